@@ -1,0 +1,342 @@
+//! Fixed-width vectors built from `R` of pulp's native registers.
+
+use std::ops::{Add, AddAssign, BitAnd, BitOr, Div, Mul, MulAssign, Neg, Not, Sub, SubAssign};
+
+use crate::elementary::{scale_by_bits, split_by_bits};
+use crate::{LANES, LANES_F32, Mask, Simd, Vector};
+
+/// An instruction set whose vectors take `R` registers for doubles, and `Q` for singles.
+#[derive(Clone, Copy, Debug)]
+pub struct Backend<S, const R: usize, const Q: usize>(pub(crate) S);
+
+impl<S: Native, const R: usize, const Q: usize> Backend<S, R, Q> {
+    /// Runs `kernel` with the instruction set enabled.
+    #[inline(always)]
+    pub fn enter<T>(self, kernel: impl FnOnce() -> T) -> T {
+        struct Call<F>(F);
+        impl<T, F: FnOnce() -> T> pulp::WithSimd for Call<F> {
+            type Output = T;
+            #[inline(always)]
+            fn with_simd<S: pulp::Simd>(self, _: S) -> T {
+                (self.0)()
+            }
+        }
+        self.0.vectorize(Call(kernel))
+    }
+}
+
+/// What pulp's generic trait lacks. The defaults suit any instruction set.
+pub trait Native: pulp::Simd {
+    const NATIVE_REGISTERS: usize;
+
+    #[inline(always)]
+    fn bits_f64(self, mask: Self::m64s) -> u32 {
+        let ones = self.select_f64s(mask, self.splat_f64s(1.0), self.splat_f64s(0.0));
+        non_zero_lanes::<f64>(bytemuck::cast_slice(&[ones]))
+    }
+
+    #[inline(always)]
+    fn bits_f32(self, mask: Self::m32s) -> u32 {
+        let ones = self.select_f32s(mask, self.splat_f32s(1.0), self.splat_f32s(0.0));
+        non_zero_lanes::<f32>(bytemuck::cast_slice(&[ones]))
+    }
+
+    #[inline(always)]
+    fn scale(self, x: Self::f64s, n: Self::f64s) -> Self::f64s {
+        scale_by_bits(self, x, n)
+    }
+
+    #[inline(always)]
+    fn split(self, x: Self::f64s) -> (Self::f64s, Self::f64s) {
+        split_by_bits(self, x)
+    }
+}
+
+#[inline(always)]
+fn non_zero_lanes<T: Default + PartialEq>(lanes: &[T]) -> u32 {
+    let mut bits = 0;
+    for (i, lane) in lanes.iter().enumerate() {
+        bits |= u32::from(*lane != T::default()) << i;
+    }
+    bits
+}
+
+impl Native for pulp::Scalar {
+    // The compiler packs two doubles into each of the sixteen baseline registers.
+    const NATIVE_REGISTERS: usize = 32;
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Native for pulp::aarch64::Neon {
+    const NATIVE_REGISTERS: usize = 32;
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use pulp::cast;
+    use pulp::x86::{V3, V4};
+
+    impl super::Native for V3 {
+        const NATIVE_REGISTERS: usize = 16;
+
+        #[inline(always)]
+        fn bits_f64(self, mask: Self::m64s) -> u32 {
+            self.avx._mm256_movemask_pd(cast(mask)) as u32
+        }
+
+        #[inline(always)]
+        fn bits_f32(self, mask: Self::m32s) -> u32 {
+            self.avx._mm256_movemask_ps(cast(mask)) as u32
+        }
+    }
+
+    impl super::Native for V4 {
+        const NATIVE_REGISTERS: usize = 32;
+
+        #[inline(always)]
+        fn bits_f64(self, mask: Self::m64s) -> u32 {
+            mask.0.into()
+        }
+
+        #[inline(always)]
+        fn bits_f32(self, mask: Self::m32s) -> u32 {
+            mask.0.into()
+        }
+
+        #[inline(always)]
+        fn scale(self, x: Self::f64s, n: Self::f64s) -> Self::f64s {
+            cast(self.avx512f._mm512_scalef_pd(cast(x), cast(n)))
+        }
+
+        #[inline(always)]
+        fn split(self, x: Self::f64s) -> (Self::f64s, Self::f64s) {
+            let mantissa = self.avx512f._mm512_getmant_pd::<0, 0>(cast(x));
+            (cast(mantissa), cast(self.avx512f._mm512_getexp_pd(cast(x))))
+        }
+    }
+}
+
+/// An array with `$value` for each register `$i`. `array::from_fn` is not always inlined.
+macro_rules! each {
+    ($count:ident, |$i:ident| $value:expr) => {{
+        let $i = 0;
+        let mut parts = [$value; $count];
+        for ($i, part) in parts.iter_mut().enumerate().skip(1) {
+            *part = $value;
+        }
+        parts
+    }};
+}
+
+macro_rules! binary {
+    ($Out:ident: $($method:ident = $native:ident),+) => {$(
+        #[inline(always)]
+        fn $method(self, other: Self) -> $Out<S, R> {
+            $Out(self.0, each!(R, |i| self.0.$native(self.1[i], other.1[i])))
+        }
+    )+};
+}
+
+macro_rules! unary {
+    ($($method:ident = $native:ident),+) => {$(
+        #[inline(always)]
+        fn $method(self) -> Self {
+            Self(self.0, each!(R, |i| self.0.$native(self.1[i])))
+        }
+    )+};
+}
+
+macro_rules! reduction {
+    ($T:ty: $($method:ident = $combine:ident then $reduce:ident),+) => {$(
+        #[inline(always)]
+        fn $method(self) -> $T {
+            let mut total = self.1[0];
+            for part in &self.1[1..] {
+                total = self.0.$combine(total, *part);
+            }
+            self.0.$reduce(total)
+        }
+    )+};
+}
+
+macro_rules! arithmetic {
+    ($V:ident, $T:ty, $splat:ident: $($Op:ident::$op:ident = $native:ident $(& $Assign:ident::$assign:ident)?),+) => {$(
+        impl<S: Native, const R: usize> $Op for $V<S, R> {
+            type Output = Self;
+            binary!($V: $op = $native);
+        }
+
+        impl<S: Native, const R: usize> $Op<$T> for $V<S, R> {
+            type Output = Self;
+            #[inline(always)]
+            fn $op(self, scalar: $T) -> Self {
+                self.$op(Self(self.0, [self.0.$splat(scalar); R]))
+            }
+        }
+
+        $(impl<S: Native, const R: usize> $Assign for $V<S, R> {
+            #[inline(always)]
+            fn $assign(&mut self, other: Self) {
+                *self = $Op::$op(*self, other);
+            }
+        })?
+    )+};
+}
+
+macro_rules! vector {
+    (
+        $V:ident, $M:ident, $T:ty, $N:ident, $register:ident, $mask:ident;
+        $splat:ident, $add:ident, $sub:ident, $mul:ident, $div:ident, $neg:ident, $mul_add:ident,
+        $min:ident, $max:ident, $abs:ident, $sqrt:ident, $lt:ident, $le:ident, $eq:ident,
+        $select:ident, $sum:ident, $smallest:ident, $largest:ident, $store:ident,
+        $and:ident, $or:ident, $not:ident, $bits:ident
+    ) => {
+        #[derive(Clone, Copy)]
+        pub struct $V<S: Native, const R: usize>(S, [S::$register; R]);
+
+        #[derive(Clone, Copy)]
+        pub struct $M<S: Native, const R: usize>(S, [S::$mask; R]);
+
+        arithmetic!($V, $T, $splat:
+            Add::add = $add & AddAssign::add_assign,
+            Sub::sub = $sub & SubAssign::sub_assign,
+            Mul::mul = $mul & MulAssign::mul_assign,
+            Div::div = $div
+        );
+
+        impl<S: Native, const R: usize> Neg for $V<S, R> {
+            type Output = Self;
+            unary!(neg = $neg);
+        }
+
+        impl<S: Native, const R: usize> Vector<$T, $N> for $V<S, R> {
+            type Mask = $M<S, R>;
+
+            binary!($V: min = $min, max = $max);
+            binary!($M: lt = $lt, le = $le, eq = $eq);
+            unary!(abs = $abs, sqrt = $sqrt);
+            reduction!($T: sum = $add then $sum, smallest = $min then $smallest, largest = $max then $largest);
+
+            #[inline(always)]
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                Self(self.0, each!(R, |i| self.0.$mul_add(self.1[i], factor.1[i], addend.1[i])))
+            }
+
+            #[inline(always)]
+            fn keep(self, mask: Self::Mask, otherwise: Self) -> Self {
+                Self(self.0, each!(R, |i| self.0.$select(mask.1[i], self.1[i], otherwise.1[i])))
+            }
+
+            #[inline(always)]
+            fn to_array(self) -> [$T; $N] {
+                bytemuck::cast(self.1)
+            }
+
+            #[inline(always)]
+            fn store_partial(self, out: &mut [$T]) {
+                if out.len() >= $N {
+                    return self.store(out);
+                }
+                for (chunk, part) in out.chunks_mut($N / R).zip(self.1) {
+                    self.0.$store(chunk, part);
+                }
+            }
+        }
+
+        impl<S: Native, const R: usize> BitAnd for $M<S, R> {
+            type Output = Self;
+            binary!($M: bitand = $and);
+        }
+
+        impl<S: Native, const R: usize> BitOr for $M<S, R> {
+            type Output = Self;
+            binary!($M: bitor = $or);
+        }
+
+        impl<S: Native, const R: usize> Not for $M<S, R> {
+            type Output = Self;
+            unary!(not = $not);
+        }
+
+        impl<S: Native, const R: usize> Mask for $M<S, R> {
+            #[inline(always)]
+            fn bits(self) -> u32 {
+                let mut bits = 0;
+                for (i, part) in self.1.iter().enumerate() {
+                    bits |= self.0.$bits(*part) << (i * $N / R);
+                }
+                bits
+            }
+        }
+    };
+}
+
+vector! {
+    Doubles, DoublesMask, f64, LANES, f64s, m64s;
+    splat_f64s, add_f64s, sub_f64s, mul_f64s, div_f64s, neg_f64s, mul_add_e_f64s,
+    min_f64s, max_f64s, abs_f64s, sqrt_f64s, less_than_f64s, less_than_or_equal_f64s, equal_f64s,
+    select_f64s, reduce_sum_f64s, reduce_min_f64s, reduce_max_f64s, partial_store_f64s,
+    and_m64s, or_m64s, not_m64s, bits_f64
+}
+
+vector! {
+    Singles, SinglesMask, f32, LANES_F32, f32s, m32s;
+    splat_f32s, add_f32s, sub_f32s, mul_f32s, div_f32s, neg_f32s, mul_add_e_f32s,
+    min_f32s, max_f32s, abs_f32s, sqrt_f32s, less_than_f32s, less_than_or_equal_f32s, equal_f32s,
+    select_f32s, reduce_sum_f32s, reduce_min_f32s, reduce_max_f32s, partial_store_f32s,
+    and_m32s, or_m32s, not_m32s, bits_f32
+}
+
+impl<S: Native, const R: usize, const Q: usize> Simd for Backend<S, R, Q> {
+    type F64 = Doubles<S, R>;
+    type F32 = Singles<S, Q>;
+    const REGISTERS: usize = S::NATIVE_REGISTERS / R;
+
+    #[inline(always)]
+    fn vector(self, values: [f64; LANES]) -> Self::F64 {
+        Doubles(self.0, bytemuck::cast(values))
+    }
+
+    #[inline(always)]
+    fn vector_f32(self, values: [f32; LANES_F32]) -> Self::F32 {
+        Singles(self.0, bytemuck::cast(values))
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f64) -> Self::F64 {
+        Doubles(self.0, [self.0.splat_f64s(value); R])
+    }
+
+    #[inline(always)]
+    fn splat_f32(self, value: f32) -> Self::F32 {
+        Singles(self.0, [self.0.splat_f32s(value); Q])
+    }
+
+    #[inline(always)]
+    fn load_partial(self, values: &[f64], fill: f64) -> Self::F64 {
+        if values.len() >= LANES {
+            return self.load(values);
+        }
+        let parts = each!(R, |i| {
+            self.0
+                .partial_load_f64s(&values[values.len().min(i * LANES / R)..])
+        });
+        let lane = self.vector([0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+        let present = lane.lt(self.splat(values.len() as f64));
+        Doubles(self.0, parts).keep(present, self.splat(fill))
+    }
+
+    #[inline(always)]
+    fn scale(self, x: Self::F64, n: Self::F64) -> Self::F64 {
+        Doubles(self.0, each!(R, |i| self.0.scale(x.1[i], n.1[i])))
+    }
+
+    #[inline(always)]
+    fn split(self, x: Self::F64) -> (Self::F64, Self::F64) {
+        let parts = each!(R, |i| self.0.split(x.1[i]));
+        (
+            Doubles(self.0, each!(R, |i| parts[i].0)),
+            Doubles(self.0, each!(R, |i| parts[i].1)),
+        )
+    }
+}
