@@ -1,0 +1,1 @@
+"""gllim beside its peers, on the same data and in one run."""

@@ -1,0 +1,48 @@
+"""What a case is, and how its two sides are timed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+# Each side runs until it has had this much time, or this many turns.
+SECONDS_PER_SIDE = 1.0
+MOST_TURNS = 200
+
+
+@dataclass(frozen=True)
+class Sides:
+    """One job done twice. `check(ours, peer)` raises unless the two answers agree."""
+
+    ours: Callable[[], Any]
+    peer: Callable[[], Any]
+    check: Callable[[Any, Any], object]
+    # How many units of work, such as iterations, one call does.
+    our_units: int = 1
+    peer_units: int = 1
+
+
+@dataclass(frozen=True)
+class Case:
+    """A row of the table. `prepare` makes the data, and is not timed."""
+
+    name: str
+    peer: str
+    at_least: float
+    prepare: Callable[[], Sides]
+
+
+def measure(sides: Sides) -> tuple[float, float]:
+    """The best seconds per unit of our side and of the peer's, which take turns."""
+    calls = (sides.ours, sides.peer)
+    times: tuple[list[float], list[float]] = ([], [])
+    answers = [None, None]
+    for _ in range(MOST_TURNS):
+        for side, call in enumerate(calls):
+            if sum(times[side]) < SECONDS_PER_SIDE:
+                answers[side] = None
+                start = time.perf_counter()
+                answers[side] = call()
+                times[side].append(time.perf_counter() - start)
+    sides.check(*answers)
+    return min(times[0]) / sides.our_units, min(times[1]) / sides.peer_units

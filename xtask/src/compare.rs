@@ -1,0 +1,13 @@
+//! `cargo xtask compare`.
+
+use crate::python::Environment;
+use crate::shell::{Outcome, cargo, run, target};
+
+pub fn with_peers(words: &[&str]) -> Outcome {
+    run(&mut cargo("build --release -p gllim-py -p gllim-cli"))?;
+    let environment = Environment::cached("venv-peers", "benches/compare/requirements.txt")?;
+    let mut python = environment.python_with_gllim("-m benches.compare")?;
+    run(python
+        .args(words)
+        .env("GLLIM_COMMAND", target().join("release/gllim")))
+}
