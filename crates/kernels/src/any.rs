@@ -1,0 +1,127 @@
+//! A built-in kernel chosen at run time.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use crate::kernel::forward_kernel;
+use crate::{
+    Kernel, Matern12, Matern32, Matern52, Product, RationalQuadratic, SqExponential, Sum,
+    WithLengthscale, WithVariance, stored,
+};
+
+/// Any combination of the built-in kernels, as one type that can be saved. Make one with `into()`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum AnyKernel {
+    /// See [`SqExponential`].
+    #[default]
+    SqExponential,
+    /// See [`Matern12`].
+    Matern12,
+    /// See [`Matern32`].
+    Matern32,
+    /// See [`Matern52`].
+    Matern52,
+    /// See [`RationalQuadratic`].
+    RationalQuadratic(RationalQuadratic),
+    /// See [`WithLengthscale`].
+    WithLengthscale(Box<WithLengthscale<AnyKernel>>),
+    /// See [`WithVariance`].
+    WithVariance(Box<WithVariance<AnyKernel>>),
+    /// See [`Sum`].
+    Sum(Box<Sum<AnyKernel, AnyKernel>>),
+    /// See [`Product`].
+    Product(Box<Product<AnyKernel, AnyKernel>>),
+}
+
+impl AnyKernel {
+    /// The most [`parts`](Self::parts) that can be saved or loaded.
+    pub const MAX_PARTS: usize = 512;
+
+    /// How many base kernels, wrappers, sums and products it is made of.
+    pub fn parts(&self) -> usize {
+        1 + match self {
+            Self::WithLengthscale(wrapped) => wrapped.kernel.parts(),
+            Self::WithVariance(wrapped) => wrapped.kernel.parts(),
+            Self::Sum(sum) => sum.0.parts() + sum.1.parts(),
+            Self::Product(product) => product.0.parts() + product.1.parts(),
+            _ => 0,
+        }
+    }
+
+    fn inner(&self) -> &dyn Kernel {
+        match self {
+            Self::SqExponential => &SqExponential,
+            Self::Matern12 => &Matern12,
+            Self::Matern32 => &Matern32,
+            Self::Matern52 => &Matern52,
+            Self::RationalQuadratic(kernel) => kernel,
+            Self::WithLengthscale(kernel) => &**kernel,
+            Self::WithVariance(kernel) => &**kernel,
+            Self::Sum(kernel) => &**kernel,
+            Self::Product(kernel) => &**kernel,
+        }
+    }
+}
+
+impl Kernel for AnyKernel {
+    forward_kernel!(|self| self.inner());
+}
+
+impl Serialize for AnyKernel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let steps = stored::to_steps(self).map_err(ser::Error::custom)?;
+        steps.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for AnyKernel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        stored::from_steps(Vec::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+macro_rules! from_unit_kernels {
+    ($($name:ident),*) => {$(
+        impl From<$name> for AnyKernel {
+            fn from(_: $name) -> Self {
+                Self::$name
+            }
+        }
+    )*};
+}
+from_unit_kernels!(SqExponential, Matern12, Matern32, Matern52);
+
+impl From<RationalQuadratic> for AnyKernel {
+    fn from(kernel: RationalQuadratic) -> Self {
+        Self::RationalQuadratic(kernel)
+    }
+}
+
+impl<K: Into<AnyKernel>> From<WithLengthscale<K>> for AnyKernel {
+    fn from(wrapped: WithLengthscale<K>) -> Self {
+        Self::WithLengthscale(Box::new(WithLengthscale {
+            kernel: wrapped.kernel.into(),
+            lengthscale: wrapped.lengthscale,
+        }))
+    }
+}
+
+impl<K: Into<AnyKernel>> From<WithVariance<K>> for AnyKernel {
+    fn from(wrapped: WithVariance<K>) -> Self {
+        Self::WithVariance(Box::new(WithVariance {
+            kernel: wrapped.kernel.into(),
+            variance: wrapped.variance,
+        }))
+    }
+}
+
+impl<A: Into<AnyKernel>, B: Into<AnyKernel>> From<Sum<A, B>> for AnyKernel {
+    fn from(Sum(a, b): Sum<A, B>) -> Self {
+        Self::Sum(Box::new(Sum(a.into(), b.into())))
+    }
+}
+
+impl<A: Into<AnyKernel>, B: Into<AnyKernel>> From<Product<A, B>> for AnyKernel {
+    fn from(Product(a, b): Product<A, B>) -> Self {
+        Self::Product(Box::new(Product(a.into(), b.into())))
+    }
+}

@@ -1,0 +1,190 @@
+//! Blocks of squared distances.
+//!
+//! They are sums of squared differences. Unlike ‖a‖² + ‖b‖² − 2a·b, those keep their digits for
+//! close points, are exactly zero for equal ones, and do not depend on the shape of the block.
+
+use faer::{MatMut, MatRef};
+use vecmath::{Aligned, LANES, Simd, Vector, packed_columns, with_simd};
+
+use crate::Lengthscale;
+
+/// Distances are made, mapped and written out in tiles of this many, which stay in cache.
+const TILE_VALUES: usize = 1024;
+const TILE_ROWS: usize = 256;
+
+#[repr(align(64))]
+struct Tile([f64; TILE_VALUES]);
+
+/// Centred and scaled points in panels of [`LANES`], each holding one vector per dimension.
+pub(crate) struct Panels {
+    values: Aligned,
+    count: usize,
+    origin: Vec<f64>,
+    scale: Vec<f64>,
+}
+
+impl Panels {
+    pub(crate) fn new(points: MatRef<'_, f64>, lengthscale: &Lengthscale) -> Self {
+        let (dimension, count) = points.shape();
+        let origin: Vec<f64> = (0..dimension).map(|axis| middle(points, axis)).collect();
+        let scale: Vec<f64> = (0..dimension)
+            .map(|axis| lengthscale.along(axis).recip())
+            .collect();
+        let mut values = Aligned::zeros(vecmath::padded(count) * dimension);
+        let packed = packed_columns(points);
+        let panels = values.as_chunks_mut::<LANES>().0.chunks_mut(dimension);
+        for (panel, group) in panels.zip(packed.chunks(LANES * dimension)) {
+            for (lane, point) in group.chunks(dimension).enumerate().take(LANES) {
+                for (((row, x), origin), scale) in
+                    panel.iter_mut().zip(point).zip(&origin).zip(&scale)
+                {
+                    row[lane] = (x - origin) * scale;
+                }
+            }
+        }
+        Self {
+            values,
+            count,
+            origin,
+            scale,
+        }
+    }
+
+    /// Writes `map` of the squared distances from the points that start at `first` to `others`.
+    pub(crate) fn map_distances(
+        &self,
+        first: usize,
+        others: MatRef<'_, f64>,
+        map: &dyn Fn(&mut [f64]),
+        mut out: MatMut<'_, f64>,
+    ) {
+        let (dimension, end) = (self.origin.len(), first + out.nrows());
+        assert!(end <= self.count, "more rows than prepared points");
+        assert_eq!(others.shape(), (dimension, out.ncols()));
+        let others = self.scaled(others);
+        let mut tile = Tile([0.0; TILE_VALUES]);
+        for top in (first - first % LANES..end).step_by(TILE_ROWS) {
+            let height = vecmath::padded(TILE_ROWS.min(end - top));
+            let panels = &self.values[top * dimension..][..height * dimension];
+            let wanted = first.max(top)..end.min(top + height);
+            let width = TILE_VALUES / height / 4 * 4;
+            for (group, others) in others.chunks(width * dimension).enumerate() {
+                let columns = others.len() / dimension;
+                let values = &mut tile.0[..height * columns];
+                with_simd!(|simd| fill_tile(simd, dimension, panels, others, values));
+                map(values);
+                for (j, column) in values.chunks(height).enumerate() {
+                    let target = out.as_mut().col_mut(group * width + j);
+                    let target = target.subrows_mut(wanted.start - first, wanted.len());
+                    write_column(target, &column[wanted.start - top..wanted.end - top]);
+                }
+            }
+        }
+    }
+
+    fn scaled(&self, points: MatRef<'_, f64>) -> Vec<f64> {
+        let mut scaled = packed_columns(points).into_owned();
+        for point in scaled.chunks_mut(self.origin.len()) {
+            for ((x, origin), scale) in point.iter_mut().zip(&self.origin).zip(&self.scale) {
+                *x = (*x - origin) * scale;
+            }
+        }
+        scaled
+    }
+}
+
+/// The median of three of the points' values: an origin that no single outlier can move.
+fn middle(points: MatRef<'_, f64>, axis: usize) -> f64 {
+    let Some(last) = points.ncols().checked_sub(1) else {
+        return 0.0;
+    };
+    let [a, b, c] = [0, last / 2, last].map(|j| points[(axis, j)]);
+    a.min(b).max(a.max(b).min(c))
+}
+
+fn write_column(target: faer::ColMut<'_, f64>, values: &[f64]) {
+    if target.row_stride() == 1 {
+        let target = target.try_as_col_major_mut().expect("the stride is 1");
+        target.as_slice_mut().copy_from_slice(values);
+    } else {
+        for (target, value) in target.iter_mut().zip(values) {
+            *target = *value;
+        }
+    }
+}
+
+#[inline(always)]
+fn fill_tile<S: Simd>(simd: S, dimension: usize, panels: &[f64], others: &[f64], out: &mut [f64]) {
+    let (panels, out) = (panels.as_chunks().0, out.as_chunks_mut().0);
+    let height = panels.len() / dimension;
+    let columns = others.len() / dimension;
+    let mut j = 0;
+    while j < columns {
+        let (others, out) = (&others[j * dimension..], &mut out[j * height..]);
+        j += if columns - j < 4 {
+            fill_columns::<S, 4, 1>(simd, dimension, panels, others, out)
+        } else if S::REGISTERS >= 32 {
+            fill_columns::<S, 4, 4>(simd, dimension, panels, others, out)
+        } else {
+            fill_columns::<S, 1, 4>(simd, dimension, panels, others, out)
+        };
+    }
+}
+
+/// Fills `COLUMNS` columns, `PANELS` vectors at a time, and returns `COLUMNS`.
+#[inline(always)]
+fn fill_columns<S: Simd, const PANELS: usize, const COLUMNS: usize>(
+    simd: S,
+    dimension: usize,
+    panels: &[[f64; LANES]],
+    others: &[f64],
+    out: &mut [[f64; LANES]],
+) -> usize {
+    let height = panels.len() / dimension;
+    let mut i = 0;
+    while i < height {
+        let (panels, out) = (&panels[i * dimension..], &mut out[i..]);
+        if height - i >= PANELS {
+            sum_squares::<S, PANELS, COLUMNS>(simd, dimension, panels, others, out, height);
+            i += PANELS;
+        } else {
+            sum_squares::<S, 1, COLUMNS>(simd, dimension, panels, others, out, height);
+            i += 1;
+        }
+    }
+    COLUMNS
+}
+
+#[inline(always)]
+fn sum_squares<S: Simd, const PANELS: usize, const COLUMNS: usize>(
+    simd: S,
+    dimension: usize,
+    panels: &[[f64; LANES]],
+    others: &[f64],
+    out: &mut [[f64; LANES]],
+    out_stride: usize,
+) {
+    // Slices of one known length leave no bounds checks in the loop.
+    let mut rows = [&panels[..dimension]; PANELS];
+    for (i, row) in rows.iter_mut().enumerate() {
+        *row = &panels[i * dimension..][..dimension];
+    }
+    let mut columns = [&others[..dimension]; COLUMNS];
+    for (j, column) in columns.iter_mut().enumerate() {
+        *column = &others[j * dimension..][..dimension];
+    }
+    let mut sums = [[simd.zero(); PANELS]; COLUMNS];
+    for axis in 0..dimension {
+        for (sums, column) in sums.iter_mut().zip(&columns) {
+            for (sum, row) in sums.iter_mut().zip(&rows) {
+                let difference = simd.vector(row[axis]) - column[axis];
+                *sum = difference.mul_add(difference, *sum);
+            }
+        }
+    }
+    for (j, sums) in sums.iter().enumerate() {
+        for (out, sum) in out[j * out_stride..][..PANELS].iter_mut().zip(sums) {
+            *out = sum.to_array();
+        }
+    }
+}

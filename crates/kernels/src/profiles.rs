@@ -1,0 +1,153 @@
+//! The built-in stationary kernels: each formula on one value, then on a vector.
+
+use serde::{Deserialize, Serialize};
+use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
+
+use crate::error::positive;
+use crate::{KernelError, Profile};
+
+/// Matérn kernels are zero long before this r², and an infinite one would make them NaN.
+const FAR: f64 = 1e10;
+
+/// Defines [`Profile::apply`] from an expression on vectors, for a decreasing profile.
+macro_rules! decreasing_lanes {
+    (|$simd:ident, $r2:ident| $body:expr) => {
+        fn apply(&self, variance: f64, values: &mut [f64]) {
+            with_simd!(|$simd| for chunk in values.chunks_mut(LANES) {
+                let $r2 = $simd.load_partial(chunk, 0.0);
+                ($body * variance).store_partial(chunk);
+            });
+        }
+
+        fn is_decreasing(&self) -> bool {
+            true
+        }
+    };
+}
+
+/// exp(−r² / 2), where r is the distance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SqExponential;
+
+impl Profile for SqExponential {
+    fn at(&self, r2: f64) -> f64 {
+        (-0.5 * r2).exp()
+    }
+
+    decreasing_lanes!(|simd, r2| exp(simd, r2 * -0.5));
+
+    fn is_gaussian(&self) -> bool {
+        true
+    }
+}
+
+/// exp(−r), where r is the distance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Matern12;
+
+impl Profile for Matern12 {
+    fn at(&self, r2: f64) -> f64 {
+        (-r2.sqrt()).exp()
+    }
+
+    decreasing_lanes!(|simd, r2| exp(simd, -r2.sqrt()));
+}
+
+/// (1 + s) exp(−s), where s is √3 times the distance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Matern32;
+
+impl Profile for Matern32 {
+    fn at(&self, r2: f64) -> f64 {
+        let s = (3.0 * r2.clamp(0.0, FAR)).sqrt();
+        (1.0 + s) * (-s).exp()
+    }
+
+    decreasing_lanes!(|simd, r2| {
+        let s = (r2.min(simd.splat(FAR)) * 3.0).sqrt();
+        (s + 1.0) * exp(simd, -s)
+    });
+}
+
+/// (1 + s + s² / 3) exp(−s), where s is √5 times the distance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Matern52;
+
+impl Profile for Matern52 {
+    fn at(&self, r2: f64) -> f64 {
+        let s = (5.0 * r2.clamp(0.0, FAR)).sqrt();
+        (1.0 + s + s * s / 3.0) * (-s).exp()
+    }
+
+    decreasing_lanes!(|simd, r2| {
+        let s = (r2.min(simd.splat(FAR)) * 5.0).sqrt();
+        (s * (1.0 / 3.0)).mul_add(s, s + 1.0) * exp(simd, -s)
+    });
+}
+
+/// (1 + r² / 2α)^−α, where r is the distance.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct RationalQuadratic {
+    alpha: f64,
+}
+
+impl RationalQuadratic {
+    /// The kernel of shape α. It tends to [`SqExponential`] as α grows.
+    pub fn new(alpha: f64) -> Result<Self, KernelError> {
+        positive("alpha", alpha).map(|alpha| Self { alpha })
+    }
+
+    /// The shape α.
+    pub fn alpha(&self) -> f64 {
+        self.alpha
+    }
+}
+
+impl Default for RationalQuadratic {
+    /// α = 2.
+    fn default() -> Self {
+        Self { alpha: 2.0 }
+    }
+}
+
+impl TryFrom<f64> for RationalQuadratic {
+    type Error = KernelError;
+
+    fn try_from(alpha: f64) -> Result<Self, KernelError> {
+        Self::new(alpha)
+    }
+}
+
+impl From<RationalQuadratic> for f64 {
+    fn from(kernel: RationalQuadratic) -> f64 {
+        kernel.alpha
+    }
+}
+
+impl Profile for RationalQuadratic {
+    fn at(&self, r2: f64) -> f64 {
+        let t = (r2 * (0.5 / self.alpha)).clamp(0.0, f64::MAX);
+        (-self.alpha * t.ln_1p()).exp()
+    }
+
+    fn apply(&self, variance: f64, values: &mut [f64]) {
+        let (alpha, half_inverse) = (self.alpha, 0.5 / self.alpha);
+        // Two short loops overlap their iterations better than one long one.
+        with_simd!(|simd| {
+            for chunk in values.chunks_mut(LANES) {
+                let t = (simd.load_partial(chunk, 0.0) * half_inverse).min(simd.splat(f64::MAX));
+                // What rounding took from 1 + t is put back: a large α would magnify it.
+                let sum = t + 1.0;
+                (ln(simd, sum) + (t - (sum - 1.0)) / sum).store_partial(chunk);
+            }
+            for chunk in values.chunks_mut(LANES) {
+                (exp(simd, simd.load_partial(chunk, 0.0) * -alpha) * variance).store_partial(chunk);
+            }
+        });
+    }
+
+    fn is_decreasing(&self) -> bool {
+        true
+    }
+}
