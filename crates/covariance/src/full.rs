@@ -1,0 +1,196 @@
+//! The unconstrained covariance.
+
+use faer::{Accum, Mat, MatMut, MatRef};
+use serde::{Deserialize, Serialize};
+use vecmath::dense;
+
+use crate::error::expect_len;
+use crate::{Covariance, CovarianceError, CovarianceKind, Floor, Form, Scatter};
+
+/// Mirrored entries may differ by this share of √(Cᵢᵢ Cⱼⱼ), as after rounding to single precision.
+const SYMMETRY_TOLERANCE: f64 = 1e-6;
+/// Up to this size a plain loop factors faster than the blocked routine can start.
+const SMALL_DIM: usize = 16;
+
+/// Any positive definite matrix. It is factored once, when made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<f64>", into = "Vec<f64>")]
+pub struct Full {
+    dim: usize,
+    /// The matrix and then its Cholesky factor, each column by column.
+    storage: Vec<f64>,
+}
+
+impl Full {
+    /// The covariance with this symmetric matrix.
+    pub fn new(matrix: MatRef<'_, f64>) -> Result<Self, CovarianceError> {
+        expect_len("columns", matrix.nrows(), matrix.ncols())?;
+        for column in 0..matrix.ncols() {
+            for row in column + 1..matrix.nrows() {
+                let scale = matrix[(row, row)].sqrt() * matrix[(column, column)].sqrt();
+                let gap = (matrix[(row, column)] - matrix[(column, row)]).abs();
+                if !gap.is_finite() {
+                    return Err(CovarianceError::NotFinite { row, column });
+                }
+                if gap > SYMMETRY_TOLERANCE * scale {
+                    return Err(CovarianceError::NotSymmetric { row, column });
+                }
+            }
+        }
+        Self::from_lower(matrix.nrows(), |i, j| matrix[(i, j)])
+    }
+
+    /// The covariance whose entry at `(row, column)`, for `row ≥ column`, is `entry(row, column)`.
+    pub fn from_lower(
+        dim: usize,
+        entry: impl Fn(usize, usize) -> f64,
+    ) -> Result<Self, CovarianceError> {
+        if dim == 0 {
+            return Err(CovarianceError::Empty);
+        }
+        let mut storage = vec![0.0; 2 * dim * dim];
+        let (matrix, factor) = storage.split_at_mut(dim * dim);
+        for column in 0..dim {
+            for row in column..dim {
+                let value = entry(row, column);
+                if !value.is_finite() {
+                    return Err(CovarianceError::NotFinite { row, column });
+                }
+                matrix[row + column * dim] = value;
+                matrix[column + row * dim] = value;
+                factor[row + column * dim] = value;
+            }
+        }
+        cholesky(factor, dim).map_err(|index| CovarianceError::NotPositiveDefinite { index })?;
+        Ok(Self { dim, storage })
+    }
+
+    /// The symmetric matrix.
+    #[inline]
+    pub fn matrix(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.storage[..self.dim * self.dim], self.dim, self.dim)
+    }
+
+    /// The lower Cholesky factor.
+    #[inline]
+    pub fn factor(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.storage[self.dim * self.dim..], self.dim, self.dim)
+    }
+
+    fn with_added(scatter: Scatter<'_>, added: &[f64], sign: f64) -> Result<Self, CovarianceError> {
+        Self::from_lower(scatter.dim(), |i, j| {
+            scatter.entry(i, j) + if i == j { sign * added[i] } else { 0.0 }
+        })
+    }
+
+    /// Raises to 1 the smaller eigenvalues of the scatter, in units in which the floor is I.
+    fn clamped(scatter: Scatter<'_>, floors: &[f64]) -> Result<Self, CovarianceError> {
+        let dim = scatter.dim();
+        // A floor below the scatter's own rounding would not keep it positive definite.
+        let rounding = 4.0 * (dim * dim) as f64 * f64::EPSILON;
+        let floor_of = |i: usize| floors[i].max(rounding * scatter.entry(i, i));
+        let floors: Vec<f64> = (0..dim).map(floor_of).collect();
+        match Self::with_added(scatter, &floors, -1.0) {
+            Ok(_) => return Self::from_lower(dim, |i, j| scatter.entry(i, j)),
+            Err(CovarianceError::NotPositiveDefinite { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        if let Some(index) = floors.iter().position(|floor| *floor <= 0.0) {
+            return Err(CovarianceError::NotPositiveDefinite { index });
+        }
+        let units: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
+        let scaled = Mat::from_fn(dim, dim, |i, j| scatter.entry(i, j) / units[i] / units[j]);
+        let (values, vectors) = dense::symmetric_eigen(scaled.as_ref())
+            .ok_or(CovarianceError::NotPositiveDefinite { index: 0 })?;
+        let low = values.partition_point(|value| *value < 1.0);
+        let lift = Mat::from_fn(dim, low, |i, j| {
+            units[i] * vectors[(i, j)] * (1.0 - values[j]).sqrt()
+        });
+        let mut matrix = scatter.to_dense();
+        dense::multiply_lower(
+            matrix.as_mut(),
+            Accum::Add,
+            lift.as_ref(),
+            lift.transpose(),
+            1.0,
+        );
+        Self::from_lower(dim, |i, j| matrix[(i, j)])
+    }
+}
+
+/// Factors a column-major lower triangle in place. The error is the first bad pivot.
+fn cholesky(lower: &mut [f64], dim: usize) -> Result<(), usize> {
+    if dim > SMALL_DIM {
+        return dense::cholesky_in_place(MatMut::from_column_major_slice_mut(lower, dim, dim));
+    }
+    for j in 0..dim {
+        let (done, rest) = lower.split_at_mut(j * dim);
+        let column = &mut rest[j..dim];
+        for earlier in done.chunks_exact(dim) {
+            for (value, factor) in column.iter_mut().zip(&earlier[j..]) {
+                *value -= factor * earlier[j];
+            }
+        }
+        if !(column[0].is_normal() && column[0] > 0.0) {
+            return Err(j);
+        }
+        let pivot = column[0].sqrt();
+        for value in column {
+            *value /= pivot;
+        }
+    }
+    Ok(())
+}
+
+impl Covariance for Full {
+    type Structure = ();
+
+    fn kind(_: &()) -> CovarianceKind {
+        CovarianceKind::Full
+    }
+
+    fn estimate(_: &(), scatter: Scatter<'_>, floor: Floor<'_>) -> Result<Self, CovarianceError> {
+        scatter.check(floor)?;
+        match floor {
+            Floor::None => Self::from_lower(scatter.dim(), |i, j| scatter.entry(i, j)),
+            Floor::Clamp(floors) => Self::clamped(scatter, floors),
+            // What is added may be lost to rounding beside a large, singular scatter.
+            Floor::Add(floors) => {
+                Self::with_added(scatter, floors, 1.0).or_else(|_| Self::clamped(scatter, floors))
+            }
+        }
+    }
+
+    fn structure(&self) {}
+
+    #[inline]
+    fn dim(&self) -> usize {
+        self.dim
+    }
+
+    #[inline]
+    fn form(&self) -> Form<'_> {
+        Form::Dense {
+            matrix: self.matrix(),
+            factor: self.factor(),
+        }
+    }
+}
+
+/// From the entries of a square matrix.
+impl TryFrom<Vec<f64>> for Full {
+    type Error = CovarianceError;
+
+    fn try_from(entries: Vec<f64>) -> Result<Self, CovarianceError> {
+        let dim = entries.len().isqrt();
+        expect_len("covariance entries", dim * dim, entries.len())?;
+        Self::new(MatRef::from_column_major_slice(&entries, dim, dim))
+    }
+}
+
+impl From<Full> for Vec<f64> {
+    fn from(mut full: Full) -> Self {
+        full.storage.truncate(full.dim * full.dim);
+        full.storage
+    }
+}
