@@ -1,0 +1,5 @@
+//! The crate's public behaviour.
+
+mod models;
+mod simulation;
+mod support;
