@@ -1,7 +1,10 @@
 //! Why a clustering can fail, and the checks of its input.
 
+use std::ops::Range;
+
 use faer::MatRef;
-use run_control::Cancelled;
+use run_control::{Cancelled, reduce_blocks};
+use vecmath::{LANES, Simd, Vector, first_non_finite, packed_columns, with_simd};
 
 /// Why points could not be clustered.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -29,6 +32,9 @@ pub enum Error {
         /// The coordinate's index.
         coordinate: usize,
     },
+    /// Squared distances would overflow or vanish.
+    #[error("the largest coordinate has size {0:e}, outside 1e-100 to 1e100: rescale the points")]
+    Scale(f64),
     /// There is not one weight per point.
     #[error("there are {weights} weights for {points} points")]
     WeightCount {
@@ -56,15 +62,43 @@ pub enum Error {
     Cancelled(#[from] Cancelled),
 }
 
-/// Checks that the points have coordinates, all finite.
+/// Checks that the points have coordinates, all finite, and that the largest of them is zero or
+/// between 1e-100 and 1e100 in size.
 pub fn check_points(points: MatRef<f64>) -> Result<(), Error> {
-    if points.nrows() == 0 {
+    const BLOCK_VALUES: usize = 1 << 17;
+    let (dimension, count) = points.shape();
+    if dimension == 0 {
         return Err(Error::NoDimensions);
     }
-    match vecmath::first_non_finite_entry(points) {
-        Some((coordinate, point)) => Err(Error::NonFinite { point, coordinate }),
-        None => Ok(()),
+    let largest_of = |block: Range<usize>| {
+        let values = packed_columns(points.subcols(block.start, block.len()));
+        largest_size(&values).map_err(|at| Error::NonFinite {
+            point: block.start + at / dimension,
+            coordinate: at % dimension,
+        })
+    };
+    let largest = reduce_blocks(count, BLOCK_VALUES / dimension, largest_of, f64::max)?;
+    if largest != 0.0 && !(1e-100..=1e100).contains(&largest) {
+        return Err(Error::Scale(largest));
     }
+    Ok(())
+}
+
+/// The largest absolute value, or the position of the first value that is not finite.
+fn largest_size(values: &[f64]) -> Result<f64, usize> {
+    let (largest, total) = with_simd!(|simd| {
+        let (mut largest, mut total) = (simd.zero(), simd.zero());
+        for chunk in values.chunks(LANES) {
+            let sizes = simd.load_partial(chunk, 0.0).abs();
+            largest = largest.max(sizes);
+            total += sizes;
+        }
+        (largest.largest(), total.sum())
+    });
+    if total.is_finite() {
+        return Ok(largest);
+    }
+    first_non_finite(values).map_or(Ok(largest), Err)
 }
 
 /// Checks that there is one finite weight per point, that none is negative, and that one is positive.

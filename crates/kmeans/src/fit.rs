@@ -1,13 +1,15 @@
 //! The settings of a clustering, and its result.
 
 use faer::{Mat, MatRef};
-use rand::RngExt;
-use run_control::{Observer, Stage, stream};
+use run_control::{Observer, Stage};
 
+use crate::Error;
 use crate::error::{check_points, check_weights};
-use crate::{Error, NearestCentres};
+use crate::lloyd::Lloyd;
+use crate::sample::Sample;
+use crate::seeding::seed_centres;
 
-/// k-means++ seeding, then Lloyd's iterations.
+/// Greedy k-means++ seeding, then Lloyd's iterations.
 #[derive(Clone, Copy, Debug)]
 pub struct KMeans<'a> {
     clusters: usize,
@@ -77,70 +79,18 @@ impl<'a> KMeans<'a> {
     /// Clusters the columns of `points`.
     pub fn fit(&self, points: MatRef<f64>, observer: &dyn Observer) -> Result<Clustering, Error> {
         self.check(points)?;
-        let (d, n) = points.shape();
         let stage = Stage::begin(observer, "clustering", self.max_iterations)?;
-        let x = vecmath::packed_columns(points);
-        let weight = |i: usize| self.weights.map_or(1.0, |w| w[i]);
-        let mut rng = stream(self.seed, 0);
-        let mut search = NearestCentres::new(d);
-        let mut mass: Vec<f64> = (0..n).map(weight).collect();
-        while search.len() < self.clusters {
-            let mut left = rng.random::<f64>() * mass.iter().sum::<f64>();
-            let Some(at) = mass.iter().position(|m| {
-                left -= m;
-                left < 0.0
-            }) else {
-                break;
-            };
-            let centre = &x[at * d..][..d];
-            for (i, point) in x.chunks(d).enumerate() {
-                let new = weight(i) * vecmath::squared_distance(point, centre);
-                mass[i] = if search.is_empty() {
-                    new
-                } else {
-                    mass[i].min(new)
-                };
-            }
-            search.push(centre);
-        }
-        let (mut iterations, mut previous) = (0, f64::INFINITY);
-        loop {
-            let found = search.nearest_each(points);
-            let mut sums = vec![0.0; search.len() * d];
-            let mut totals = vec![0.0; search.len()];
-            let mut mse = 0.0;
-            for (i, near) in found.iter().enumerate() {
-                vecmath::add_scaled(
-                    &mut sums[near.index * d..][..d],
-                    weight(i),
-                    &x[i * d..][..d],
-                );
-                totals[near.index] += weight(i);
-                mse += weight(i) * near.squared_distance;
-            }
-            mse /= totals.iter().sum::<f64>();
-            let converged = previous - mse <= self.tolerance * mse;
-            if converged || iterations == self.max_iterations {
-                let labels = found.iter().map(|near| near.index).collect();
-                return Ok(Clustering {
-                    centres: search.centres().to_owned(),
-                    labels,
-                    mse,
-                    iterations,
-                    converged,
-                });
-            }
-            for (k, sum) in sums
-                .chunks_mut(d)
-                .enumerate()
-                .filter(|(k, _)| totals[*k] > 0.0)
-            {
-                sum.iter_mut().for_each(|v| *v /= totals[k]);
-                search.set(k, sum);
-            }
-            (iterations, previous) = (iterations + 1, mse);
+        let sample = Sample::new(points, self.weights);
+        let (centres, labels) = seed_centres(&sample, self.clusters, self.seed, observer)?;
+        let mut lloyd = Lloyd::new(&sample, centres, labels, observer);
+        let mut converged = false;
+        while !converged && lloyd.iterations() < self.max_iterations {
+            let before = lloyd.mse();
+            lloyd.step()?;
+            converged = before - lloyd.mse() <= self.tolerance * lloyd.mse();
             stage.advance(1)?;
         }
+        Ok(lloyd.finish(converged))
     }
 
     fn check(&self, points: MatRef<f64>) -> Result<(), Error> {

@@ -13,10 +13,16 @@
 
 mod error;
 mod fit;
+mod groups;
+mod lloyd;
 mod nearest;
 mod radius;
+mod sample;
+mod screen;
+mod seeding;
+mod tiles;
 
-pub use error::Error;
+pub use error::{Error, check_points, check_weights};
 pub use fit::{Clustering, KMeans};
 pub use nearest::{Nearest, NearestCentres};
 pub use radius::RadiusIndex;

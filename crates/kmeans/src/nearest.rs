@@ -1,10 +1,16 @@
 //! The nearest of a changing set of centres.
 
 use faer::MatRef;
-use vecmath::{packed_columns, squared_distance};
+use vecmath::{LANES, Simd, Vector, packed_columns, with_simd};
+
+use crate::screen::{BATCH, Candidates, Frame, Row};
+use crate::tiles::{Tiles, VECTORS, WIDTH, squared_distance};
+
+/// With fewer points than this, preparing the single-precision screen costs more than it saves.
+const FEWEST_SCREENED: usize = 16;
 
 /// The centre nearest to a point.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Nearest {
     /// The centre's index; the lowest, if several are equally near.
     pub index: usize,
@@ -12,11 +18,21 @@ pub struct Nearest {
     pub squared_distance: f64,
 }
 
-/// Centres that can be added and moved, and searched exactly.
+impl Nearest {
+    pub(crate) const NONE: Self = Self {
+        index: 0,
+        squared_distance: f64::INFINITY,
+    };
+}
+
+/// Centres that can be added and moved, and searched exactly, on the calling thread.
+///
+/// Coordinates must be finite. Every method panics on a point of another dimension.
 #[derive(Clone, Debug)]
 pub struct NearestCentres {
     dimension: usize,
     centres: Vec<f64>,
+    tiles: Tiles,
 }
 
 impl NearestCentres {
@@ -25,25 +41,27 @@ impl NearestCentres {
         Self {
             dimension,
             centres: Vec::new(),
+            tiles: Tiles::new(dimension),
         }
     }
 
     /// These centres.
     pub fn from_centres(centres: MatRef<f64>) -> Self {
-        Self {
-            dimension: centres.nrows(),
-            centres: packed_columns(centres).into_owned(),
+        let mut all = Self::new(centres.nrows());
+        for centre in packed_columns(centres).chunks(centres.nrows().max(1)) {
+            all.push(centre);
         }
+        all
     }
 
     /// The number of centres.
     pub fn len(&self) -> usize {
-        self.centres.len() / self.dimension
+        self.tiles.len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
-        self.centres.is_empty()
+        self.len() == 0
     }
 
     /// The centres, as columns.
@@ -52,43 +70,126 @@ impl NearestCentres {
     }
 
     /// One centre.
+    #[inline(always)]
     pub fn centre(&self, index: usize) -> &[f64] {
         &self.centres[index * self.dimension..][..self.dimension]
     }
 
     /// Adds a centre.
     pub fn push(&mut self, centre: &[f64]) {
+        assert_eq!(centre.len(), self.dimension);
         self.centres.extend_from_slice(centre);
+        self.tiles.push(centre);
     }
 
     /// Moves a centre.
     pub fn set(&mut self, index: usize, centre: &[f64]) {
         self.centres[index * self.dimension..][..self.dimension].copy_from_slice(centre);
+        self.tiles.set(index, centre);
+    }
+
+    #[inline(always)]
+    pub(crate) fn tiles(&self) -> &Tiles {
+        &self.tiles
     }
 
     /// The centre nearest to one point.
     pub fn nearest(&self, point: &[f64]) -> Nearest {
-        let mut best = Nearest {
-            index: 0,
-            squared_distance: f64::INFINITY,
-        };
-        for (index, centre) in self.centres.chunks(self.dimension).enumerate() {
-            let squared_distance = squared_distance(point, centre);
-            if squared_distance < best.squared_distance {
-                best = Nearest {
-                    index,
-                    squared_distance,
-                };
-            }
+        assert_eq!(point.len(), self.dimension);
+        if self.is_empty() {
+            return Nearest::NONE;
         }
-        best
+        with_simd!(|simd| self.measure(simd, self.nearest_index(simd, point), point))
     }
 
-    /// The centre nearest to each point.
+    /// [`nearest`](Self::nearest) for each column, several times faster.
     pub fn nearest_each(&self, points: MatRef<f64>) -> Vec<Nearest> {
-        packed_columns(points)
-            .chunks(self.dimension)
-            .map(|point| self.nearest(point))
-            .collect()
+        assert_eq!(points.nrows(), self.dimension);
+        let (count, values) = (points.ncols(), packed_columns(points));
+        if count < FEWEST_SCREENED || self.is_empty() || self.dimension == 0 {
+            let point = |i: usize| &values[i * self.dimension..][..self.dimension];
+            return (0..count).map(|i| self.nearest(point(i))).collect();
+        }
+        let frame = self.frame_for(&values);
+        let mut found = vec![Nearest::NONE; count];
+        with_simd!(|simd| self.screen(simd, &frame, &values, &mut found));
+        found
+    }
+
+    /// A frame around the mean of a few of the points: centres are more often outliers.
+    fn frame_for(&self, values: &[f64]) -> Frame {
+        let step = values.len() / self.dimension / FEWEST_SCREENED;
+        let few = || {
+            values
+                .chunks(self.dimension)
+                .step_by(step)
+                .take(FEWEST_SCREENED)
+        };
+        let mut mean = vec![0.0; self.dimension];
+        for point in few() {
+            for (mean, value) in mean.iter_mut().zip(point) {
+                *mean += value / FEWEST_SCREENED as f64;
+            }
+        }
+        let radius = vecmath::squared_distance(&mean, self.centre(0)).sqrt();
+        Frame::new(mean, radius)
+    }
+
+    #[inline(always)]
+    fn screen<S: Simd>(&self, simd: S, frame: &Frame, values: &[f64], found: &mut [Nearest]) {
+        let mut candidates = Candidates::default();
+        for centre in self.centres.chunks_exact(self.dimension) {
+            candidates.push(frame, centre, squared_distance(simd, centre, &frame.origin));
+        }
+        let mut batch = vec![Row::default(); self.dimension];
+        for (values, found) in values
+            .chunks(BATCH * self.dimension)
+            .zip(found.chunks_mut(BATCH))
+        {
+            for (lane, point) in values.chunks(self.dimension).enumerate() {
+                frame.place(point, &mut batch, lane);
+            }
+            let verdict = candidates.search(simd, &batch);
+            for (lane, (point, found)) in values.chunks(self.dimension).zip(found).enumerate() {
+                let index = match verdict.unsure >> lane & 1 {
+                    0 => verdict.positions[lane] as usize,
+                    _ => self.nearest_index(simd, point),
+                };
+                *found = self.measure(simd, index, point);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn measure<S: Simd>(&self, simd: S, index: usize, point: &[f64]) -> Nearest {
+        let squared_distance = squared_distance(simd, point, self.centre(index));
+        Nearest {
+            index,
+            squared_distance,
+        }
+    }
+
+    /// The search in double precision.
+    #[inline(always)]
+    pub(crate) fn nearest_index<S: Simd>(&self, simd: S, point: &[f64]) -> usize {
+        let far = simd.splat(f64::INFINITY);
+        let (mut best, mut tile_start) = ([far; VECTORS], [simd.zero(); VECTORS]);
+        let mut start = simd.zero();
+        for tile in 0..self.tiles.tile_count() {
+            let distances = self.tiles.squared_distances(simd, tile, point);
+            for v in 0..VECTORS {
+                tile_start[v] = start.keep(distances[v].lt(best[v]), tile_start[v]);
+                best[v] = best[v].min(distances[v]);
+            }
+            start = start + WIDTH as f64;
+        }
+        let least = simd.splat(best[0].min(best[1]).min(best[2].min(best[3])).smallest());
+        let lanes = simd.vector([0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+        let mut lowest = far;
+        for v in 0..VECTORS {
+            let indices = tile_start[v] + lanes + (v * LANES) as f64;
+            lowest = lowest.min(indices.keep(best[v].eq(least), far));
+        }
+        (lowest.smallest() as usize).min(self.len() - 1)
     }
 }

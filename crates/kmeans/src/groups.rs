@@ -1,0 +1,283 @@
+//! Points sorted into balls, so that each is compared only with the centres near its ball.
+//!
+//! If a point is within R of a ball's origin, and some centre within δ, then the point's nearest
+//! centre is within 2R + δ of the origin. A ball's points go outwards, so its candidates only grow.
+
+use std::ops::Range;
+
+use run_control::{Cancelled, Observer, for_each_chunk, map_blocks};
+use vecmath::{LANES, Mask, Simd, Vector, with_simd};
+
+use crate::NearestCentres;
+use crate::sample::Sample;
+use crate::screen::{BATCH, Candidates, Frame, Row};
+use crate::tiles::{WIDTH, set_bits, squared_distance};
+
+/// The most points in a ball, and about the number in one thread's task.
+const TASK_POINTS: usize = 4096;
+/// The points that one thread sorts by label.
+const SORT_BLOCK: usize = 1 << 15;
+/// Points are ordered outwards only to within one of this many shells.
+const SHELLS: usize = 64;
+
+/// Every point, in a ball about the centre that it had when the balls were made.
+pub(crate) struct Groups {
+    tasks: Vec<Task>,
+}
+
+struct Task {
+    balls: Vec<Ball>,
+    /// The points that the last search moved, with their new labels.
+    changes: Vec<(usize, u32)>,
+}
+
+struct Ball {
+    frame: Frame,
+    members: Vec<usize>,
+    labels: Vec<u32>,
+    batches: Vec<Row>,
+    /// For each batch, a radius that holds it and those before it.
+    radii: Vec<f64>,
+}
+
+impl Groups {
+    pub fn new(
+        sample: &Sample,
+        centres: &NearestCentres,
+        labels: &[u32],
+    ) -> Result<Self, Cancelled> {
+        let clusters = centres.len();
+        let sorted = map_blocks(labels.len(), SORT_BLOCK.max(32 * clusters), |block| {
+            Ok(CountingSort::new(block, clusters, |point| {
+                labels[point] as usize
+            }))
+        })?;
+        let clusters_per_task = (TASK_POINTS * clusters).div_ceil(labels.len());
+        let tasks = map_blocks(clusters, clusters_per_task, |block| {
+            let mut balls = Vec::new();
+            for label in block {
+                let parts: Vec<_> = sorted.iter().map(|part| part.with_key(label)).collect();
+                let members = parts.concat();
+                balls.extend(map_blocks(members.len(), TASK_POINTS, |part| {
+                    Ok(Ball::new(
+                        sample,
+                        centres.centre(label),
+                        label as u32,
+                        &members[part],
+                    ))
+                })?);
+            }
+            Ok(into_tasks(balls))
+        })?;
+        Ok(Self {
+            tasks: tasks.into_iter().flatten().collect(),
+        })
+    }
+
+    /// Sets each point's label to its nearest centre.
+    pub fn relabel(
+        &mut self,
+        sample: &Sample,
+        centres: &NearestCentres,
+        labels: &mut [u32],
+        observer: &dyn Observer,
+    ) -> Result<(), Cancelled> {
+        for_each_chunk(&mut self.tasks, 1, |_, tasks| {
+            let Task { balls, changes } = &mut tasks[0];
+            changes.clear();
+            let mut nearby = Nearby::default();
+            with_simd!(|simd| for ball in balls {
+                ball.relabel(simd, sample, centres, &mut nearby, changes);
+            });
+            observer.check()
+        })?;
+        for &(point, label) in self.tasks.iter().flat_map(|task| &task.changes) {
+            labels[point] = label;
+        }
+        Ok(())
+    }
+}
+
+fn into_tasks(balls: Vec<Ball>) -> Vec<Task> {
+    let mut tasks: Vec<Task> = Vec::new();
+    let mut points = 0;
+    for ball in balls {
+        let size = ball.members.len();
+        match tasks.last_mut() {
+            Some(task) if points < TASK_POINTS => {
+                task.balls.push(ball);
+                points += size;
+            }
+            _ => {
+                tasks.push(Task {
+                    balls: vec![ball],
+                    changes: Vec::new(),
+                });
+                points = size;
+            }
+        }
+    }
+    tasks
+}
+
+impl Ball {
+    fn new(sample: &Sample, origin: &[f64], label: u32, members: &[usize]) -> Self {
+        let mut distances = vec![0.0; members.len()];
+        with_simd!(
+            |simd| for (distance, &point) in distances.iter_mut().zip(members) {
+                *distance = squared_distance(simd, sample.point(point), origin);
+            }
+        );
+        let largest = distances
+            .iter()
+            .fold(0.0, |top, &d| if d > top { d } else { top });
+        let per_shell = SHELLS as f64 / largest;
+        let shell = |at: usize| ((distances[at] * per_shell) as u32 as usize).min(SHELLS - 1);
+        let outwards = CountingSort::new(0..members.len(), SHELLS, shell).order;
+
+        let frame = Frame::new(origin.to_vec(), largest.sqrt());
+        let mut batches = vec![Row::default(); members.len().div_ceil(BATCH) * origin.len()];
+        let (mut radii, mut reached) = (Vec::new(), 0.0);
+        for (batch, places) in batches.chunks_mut(origin.len()).zip(outwards.chunks(BATCH)) {
+            for (lane, &at) in places.iter().enumerate() {
+                frame.place(sample.point(members[at]), batch, lane);
+                reached = if distances[at] > reached {
+                    distances[at]
+                } else {
+                    reached
+                };
+            }
+            radii.push(f64::sqrt(reached));
+        }
+        Self {
+            frame,
+            members: outwards.iter().map(|&at| members[at]).collect(),
+            labels: vec![label; members.len()],
+            batches,
+            radii,
+        }
+    }
+
+    #[inline(always)]
+    fn relabel<S: Simd>(
+        &mut self,
+        simd: S,
+        sample: &Sample,
+        centres: &NearestCentres,
+        nearby: &mut Nearby,
+        changes: &mut Vec<(usize, u32)>,
+    ) {
+        let closest = nearby.start(simd, centres, &self.frame.origin);
+        for (at, labels) in self.labels.chunks_mut(BATCH).enumerate() {
+            // The slack covers rounding.
+            let reach = (2.0 * self.radii[at] + closest) * (1.0 + 1e-9);
+            nearby.widen(simd, centres, &self.frame, reach * reach);
+            let batch = &self.batches[at * sample.dimension..][..sample.dimension];
+            let verdict = nearby.candidates.search(simd, batch);
+            let last = nearby.labels.len() - 1;
+            let mut suspects = verdict.unsure & (u32::MAX >> (BATCH - labels.len()));
+            for (lane, (&label, &position)) in labels.iter().zip(&verdict.positions).enumerate() {
+                suspects |= u32::from(nearby.labels[last.min(position as usize)] != label) << lane;
+            }
+            for lane in set_bits(suspects) {
+                let point = self.members[at * BATCH + lane];
+                labels[lane] = match verdict.unsure >> lane & 1 {
+                    0 => nearby.labels[verdict.positions[lane] as usize],
+                    _ => centres.nearest_index(simd, sample.point(point)) as u32,
+                };
+                changes.push((point, labels[lane]));
+            }
+        }
+    }
+}
+
+/// The centres within a growing distance of a ball's origin.
+#[derive(Default)]
+struct Nearby {
+    squared_distances: Vec<[f64; WIDTH]>,
+    squared_reach: f64,
+    candidates: Candidates,
+    labels: Vec<u32>,
+}
+
+impl Nearby {
+    /// Starts again with no centres, and returns the distance to the closest.
+    #[inline(always)]
+    fn start<S: Simd>(&mut self, simd: S, centres: &NearestCentres, origin: &[f64]) -> f64 {
+        self.squared_distances
+            .resize(centres.tiles().tile_count(), [0.0; WIDTH]);
+        self.squared_reach = -1.0;
+        self.candidates.clear();
+        self.labels.clear();
+        let mut closest = simd.splat(f64::INFINITY);
+        for (tile, out) in self.squared_distances.iter_mut().enumerate() {
+            let distances = centres.tiles().squared_distances(simd, tile, origin);
+            for (out, distances) in out.chunks_exact_mut(LANES).zip(distances) {
+                distances.store(out);
+                closest = closest.min(distances);
+            }
+        }
+        closest.smallest().sqrt()
+    }
+
+    #[inline(always)]
+    fn widen<S: Simd>(
+        &mut self,
+        simd: S,
+        centres: &NearestCentres,
+        frame: &Frame,
+        squared_reach: f64,
+    ) {
+        if self.labels.len() == centres.len() {
+            return;
+        }
+        let (inner, outer) = (simd.splat(self.squared_reach), simd.splat(squared_reach));
+        let known = self.labels.len();
+        for (tile, distances) in self.squared_distances.iter().enumerate() {
+            let mut entering = 0;
+            for (v, distances) in distances.chunks_exact(LANES).enumerate() {
+                let distances = simd.load(distances);
+                entering |= (inner.lt(distances) & distances.le(outer)).bits() << (v * LANES);
+            }
+            for lane in set_bits(entering) {
+                self.labels.push((tile * WIDTH + lane) as u32);
+            }
+        }
+        for &label in &self.labels[known..] {
+            let label = label as usize;
+            let squared_distance = self.squared_distances.as_flattened()[label];
+            self.candidates
+                .push(frame, centres.centre(label), squared_distance);
+        }
+        self.squared_reach = squared_reach;
+    }
+}
+
+/// Items in the order of their small whole keys.
+struct CountingSort {
+    order: Vec<usize>,
+    ends: Vec<usize>,
+}
+
+impl CountingSort {
+    fn new(items: Range<usize>, keys: usize, key: impl Fn(usize) -> usize) -> Self {
+        let mut next = vec![0; keys];
+        items.clone().for_each(|item| next[key(item)] += 1);
+        let mut total = 0;
+        for slot in &mut next {
+            total += std::mem::replace(slot, total);
+        }
+        let mut order = vec![0; items.len()];
+        for item in items {
+            let slot = &mut next[key(item)];
+            order[*slot] = item;
+            *slot += 1;
+        }
+        Self { order, ends: next }
+    }
+
+    fn with_key(&self, key: usize) -> &[usize] {
+        let start = if key == 0 { 0 } else { self.ends[key - 1] };
+        &self.order[start..self.ends[key]]
+    }
+}

@@ -1,0 +1,264 @@
+//! Greedy k-means++: draw a few points in proportion to their squared distance from the centres,
+//! and make a centre of the one that lowers the error most.
+//!
+//! A large sample is stood in for by a pool drawn from all of it in that same proportion, and
+//! drawn again once most of the pool's error is gone.
+
+use std::convert::Infallible;
+use std::hint::select_unpredictable;
+
+use rand::RngExt;
+use run_control::{Cancelled, Observer, Stream, for_each_chunk, map_blocks, stream};
+use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
+
+use crate::NearestCentres;
+use crate::sample::Sample;
+use crate::tiles::{Tiles, VECTORS, WIDTH};
+
+/// The points in one thread's task.
+const BLOCK: usize = 4096;
+/// A pool is drawn again when this share of its error is left.
+const SPENT: f64 = 0.125;
+
+/// At most `clusters` distinct centres, and each point's nearest.
+pub(crate) fn seed_centres(
+    sample: &Sample,
+    clusters: usize,
+    seed: u64,
+    observer: &dyn Observer,
+) -> Result<(NearestCentres, Vec<u32>), Cancelled> {
+    let mut rng = stream(seed, 0);
+    let trials = 2 + (clusters as f64).ln() as usize;
+    let pool_size = (4 * clusters).clamp(1024, 4096);
+    let mut centres = NearestCentres::new(sample.dimension);
+    // Until there is a centre, equal distances make the draw follow the weights alone.
+    let mut coverage = Coverage::new(sample);
+    let first = coverage.draw(sample, 1, &mut rng)[0].0;
+    centres.push(sample.point(first));
+    coverage.update(sample, &centres, observer)?;
+    while centres.len() < clusters {
+        let whole = sample.len() <= pool_size;
+        let members = match whole {
+            true => (0..sample.len())
+                .map(|point| (point, sample.weight(point)))
+                .collect(),
+            false => coverage.draw(sample, pool_size, &mut rng),
+        };
+        let mut pool = Pool::new(sample, &coverage, members);
+        if pool.error() == 0.0 {
+            break;
+        }
+        let (spent, most) = match whole {
+            true => (0.0, clusters),
+            false => (
+                SPENT * pool.error(),
+                clusters.min(centres.len() + pool_size / 4),
+            ),
+        };
+        while centres.len() < most && pool.error() > spent {
+            centres.push(sample.point(pool.take_best(sample, trials, &mut rng)));
+            observer.check()?;
+        }
+        coverage.update(sample, &centres, observer)?;
+    }
+    let labels: Vec<_> = coverage
+        .blocks
+        .into_iter()
+        .map(|block| block.labels)
+        .collect();
+    Ok((centres, labels.concat()))
+}
+
+/// Every point's nearest centre, among those seen so far.
+struct Coverage {
+    blocks: Vec<Block>,
+    seen: usize,
+}
+
+struct Block {
+    labels: Vec<u32>,
+    squared_distances: Vec<f64>,
+    /// The weighted sum of the squared distances.
+    error: f64,
+}
+
+impl Coverage {
+    fn new(sample: &Sample) -> Self {
+        let Ok(blocks) = map_blocks(sample.len(), BLOCK, |block| {
+            Ok::<_, Infallible>(Block {
+                labels: vec![0; block.len()],
+                squared_distances: vec![1.0; block.len()],
+                error: block.map(|point| sample.weight(point)).sum(),
+            })
+        });
+        Self { blocks, seen: 0 }
+    }
+
+    fn squared_distance(&self, point: usize) -> f64 {
+        self.blocks[point / BLOCK].squared_distances[point % BLOCK]
+    }
+
+    fn update(
+        &mut self,
+        sample: &Sample,
+        centres: &NearestCentres,
+        observer: &dyn Observer,
+    ) -> Result<(), Cancelled> {
+        let seen = std::mem::replace(&mut self.seen, centres.len());
+        let new = NearestCentres::from_centres(centres.centres().get(.., seen..));
+        for_each_chunk(&mut self.blocks, 1, |at, blocks| {
+            let (
+                Block {
+                    labels,
+                    squared_distances,
+                    error,
+                },
+                start,
+            ) = (&mut blocks[0], at * BLOCK);
+            let found = new.nearest_each(sample.columns(start..start + labels.len()));
+            let mut total = 0.0;
+            let known = labels.iter_mut().zip(squared_distances);
+            for (point, ((label, distance), nearest)) in (start..).zip(known.zip(found)) {
+                let nearer = (seen == 0) | (nearest.squared_distance < *distance);
+                *label = select_unpredictable(nearer, (seen + nearest.index) as u32, *label);
+                *distance = select_unpredictable(nearer, nearest.squared_distance, *distance);
+                total += sample.weight(point) * *distance;
+            }
+            *error = total;
+            observer.check()
+        })
+    }
+
+    /// One point from each of `count` equal shares of the error, with weights that undo the bias.
+    fn draw(&self, sample: &Sample, count: usize, rng: &mut Stream) -> Vec<(usize, f64)> {
+        let mut ends = Vec::with_capacity(self.blocks.len());
+        let mut total = 0.0;
+        for block in &self.blocks {
+            total += block.error;
+            ends.push(total);
+        }
+        let marks: Vec<f64> = (0..count)
+            .map(|share| {
+                ((share as f64 + rng.random::<f64>()) / count as f64 * total).min(total.next_down())
+            })
+            .collect();
+        let Ok(drawn) = map_blocks(ends.len(), 1, |at| {
+            let (at, mut drawn) = (at.start, Vec::new());
+            let start = if at == 0 { 0.0 } else { ends[at - 1] };
+            let before = |end: f64| marks.partition_point(|&mark| mark < end);
+            let mut marks = &marks[before(start)..before(ends[at])];
+            let mut reached = 0.0;
+            for (point, &distance) in (at * BLOCK..).zip(&self.blocks[at].squared_distances) {
+                if marks.is_empty() {
+                    break;
+                }
+                reached += sample.weight(point) * distance;
+                while marks.first().is_some_and(|&mark| mark < start + reached) {
+                    drawn.push((point, distance.recip().min(f64::MAX)));
+                    marks = &marks[1..];
+                }
+            }
+            Ok::<_, Infallible>(drawn)
+        });
+        drawn.concat()
+    }
+}
+
+/// Weighted points on which trial centres are compared.
+struct Pool {
+    members: Vec<usize>,
+    tiles: Tiles,
+    weights: Aligned,
+    squared_distances: Aligned,
+    /// The running sum of the error, at the end of each tile.
+    ends: Vec<f64>,
+}
+
+impl Pool {
+    fn new(sample: &Sample, coverage: &Coverage, members: Vec<(usize, f64)>) -> Self {
+        let places = members.len().next_multiple_of(WIDTH);
+        let mut pool = Self {
+            members: members.iter().map(|member| member.0).collect(),
+            tiles: Tiles::new(sample.dimension),
+            weights: Aligned::zeros(places),
+            squared_distances: Aligned::zeros(places),
+            ends: vec![0.0; places / WIDTH],
+        };
+        let mut total = 0.0;
+        for (at, (point, weight)) in members.into_iter().enumerate() {
+            pool.tiles.push(sample.point(point));
+            pool.weights[at] = weight;
+            pool.squared_distances[at] = coverage.squared_distance(point);
+            total += weight * pool.squared_distances[at];
+            pool.ends[at / WIDTH] = total;
+        }
+        pool
+    }
+
+    fn error(&self) -> f64 {
+        self.ends.last().copied().unwrap_or(0.0)
+    }
+
+    /// A point drawn in proportion to its error, which must not be zero for all.
+    fn draw(&self, rng: &mut Stream) -> usize {
+        let mark = (rng.random::<f64>() * self.error()).min(self.error().next_down());
+        let tile = self.ends.partition_point(|&end| end <= mark);
+        let mut left = mark - if tile == 0 { 0.0 } else { self.ends[tile - 1] };
+        let mut drawn = tile * WIDTH;
+        for at in tile * WIDTH..(tile + 1) * WIDTH {
+            let error = self.weights[at] * self.squared_distances[at];
+            if error > 0.0 && left >= 0.0 {
+                (drawn, left) = (at, left - error);
+            }
+        }
+        self.members[drawn]
+    }
+
+    /// Makes a centre of the best of some drawn points, and returns it.
+    fn take_best(&mut self, sample: &Sample, trials: usize, rng: &mut Stream) -> usize {
+        let drawn: Vec<_> = (0..trials).map(|_| self.draw(rng)).collect();
+        with_simd!(|simd| {
+            let mut errors = vec![simd.zero(); trials];
+            for tile in 0..self.ends.len() {
+                for (error, &point) in errors.iter_mut().zip(&drawn) {
+                    *error += self.with_centre(simd, tile, sample.point(point)).1;
+                }
+            }
+            let mut best = (f64::INFINITY, drawn[0]);
+            for (error, &point) in errors.iter().zip(&drawn) {
+                if error.sum() < best.0 {
+                    best = (error.sum(), point);
+                }
+            }
+            let mut total = 0.0;
+            for tile in 0..self.ends.len() {
+                let (distances, error) = self.with_centre(simd, tile, sample.point(best.1));
+                for (v, distances) in distances.into_iter().enumerate() {
+                    distances.store(&mut self.squared_distances[tile * WIDTH + v * LANES..]);
+                }
+                total += error.sum();
+                self.ends[tile] = total;
+            }
+            best.1
+        })
+    }
+
+    /// A tile's squared distances and error, were `centre` added.
+    #[inline(always)]
+    fn with_centre<S: Simd>(
+        &self,
+        simd: S,
+        tile: usize,
+        centre: &[f64],
+    ) -> ([S::F64; VECTORS], S::F64) {
+        let mut distances = self.tiles.squared_distances(simd, tile, centre);
+        let known = &self.squared_distances[tile * WIDTH..][..WIDTH];
+        let weights = &self.weights[tile * WIDTH..][..WIDTH];
+        let mut error = simd.zero();
+        for (v, distances) in distances.iter_mut().enumerate() {
+            *distances = distances.min(simd.load(&known[v * LANES..]));
+            error = distances.mul_add(simd.load(&weights[v * LANES..]), error);
+        }
+        (distances, error)
+    }
+}
