@@ -1,0 +1,13 @@
+//! Binary arrays: NPY, NPZ, and the rows of any flat binary file.
+
+mod element;
+mod npy;
+mod npz;
+mod raw;
+mod tables;
+
+pub(crate) use element::{Element, Scalar};
+pub(crate) use npy::npy_header;
+pub(crate) use npz::Npz;
+pub(crate) use raw::{ArrayReader, Calibration, RawArray, Storage};
+pub(crate) use tables::{open_npy, open_npz};

@@ -1,0 +1,87 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use crate::error::{Result, about};
+
+/// A file that takes the place of `path` only when it is committed.
+///
+/// Dropping it, or killing the process, leaves what was at `path` as it was.
+#[derive(Debug)]
+pub struct AtomicFile {
+    file: File,
+    /// `None` for a device or a named pipe, which is written directly.
+    draft: Option<TempPath>,
+    path: PathBuf,
+}
+
+impl AtomicFile {
+    /// Starts a draft beside `path`. This fails at once if the folder cannot be written to.
+    pub fn create(path: &Path) -> Result<Self> {
+        about(path, || {
+            let old = fs::metadata(path).ok();
+            if old.as_ref().is_some_and(|old| !old.is_file()) {
+                return Ok(Self {
+                    file: File::create(path)?,
+                    draft: None,
+                    path: path.to_owned(),
+                });
+            }
+            // Write through a symbolic link, as opening the path would.
+            let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+            let (file, draft) = tempfile::Builder::new()
+                .prefix(".gllim-")
+                .suffix(".part")
+                .make_in(path.parent().unwrap_or(&path), |draft| {
+                    File::create_new(draft)
+                })?
+                .into_parts();
+            if let Some(old) = old {
+                if old.permissions().readonly() {
+                    return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
+                }
+                // Some file systems have no permissions to copy.
+                file.set_permissions(old.permissions()).ok();
+            }
+            Ok(Self {
+                file,
+                draft: Some(draft),
+                path,
+            })
+        })
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// A nameless scratch file on the same disk.
+    pub(crate) fn scratch(&self) -> io::Result<File> {
+        match self.draft.as_ref().and_then(|draft| draft.parent()) {
+            Some(folder) => tempfile::tempfile_in(folder),
+            None => tempfile::tempfile(),
+        }
+    }
+
+    /// Writes `bytes` as the rest of the file, and commits it.
+    pub fn finish(mut self, bytes: &[u8]) -> Result<()> {
+        about(&self.path, || Ok(self.file.write_all(bytes)?))?;
+        self.commit()
+    }
+
+    /// Puts the file in its place.
+    pub(crate) fn commit(self) -> Result<()> {
+        let Some(draft) = self.draft else {
+            return Ok(());
+        };
+        about(&self.path, || {
+            self.file.sync_all()?;
+            drop(self.file);
+            Ok(draft.persist(&self.path).map_err(|failed| failed.error)?)
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! Writes a table of pixels as a band-sequential cube of 64-bit floats.
+
+use std::fmt::Write as _;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::Path;
+
+use super::Grid;
+use super::read::{find_data, is_header};
+use crate::atomic::AtomicFile;
+use crate::error::{Error, Result};
+use crate::table::Rows;
+use crate::write::{Sink, TableLayout};
+
+pub(crate) struct CubeWriter {
+    header: AtomicFile,
+    header_text: String,
+    data: AtomicFile,
+    pixels: usize,
+    bands: usize,
+    written: usize,
+}
+
+impl CubeWriter {
+    pub fn create(path: &Path, layout: &TableLayout) -> Result<Self> {
+        let Some(grid) = &layout.grid else {
+            return Err(Error::mismatch(
+                "only the results of an image cube can be written as a cube",
+            ));
+        };
+        let (header, data) = if is_header(path) {
+            // Readers would take an older image of the same stem for this header's.
+            (
+                path.to_owned(),
+                find_data(path).unwrap_or_else(|| path.with_extension("img")),
+            )
+        } else {
+            (path.with_extension("hdr"), path.to_owned())
+        };
+        Ok(Self {
+            header: AtomicFile::create(&header)?,
+            header_text: header_text(grid, layout),
+            data: AtomicFile::create(&data)?,
+            pixels: grid.samples * grid.lines,
+            bands: layout.values.len(),
+            written: 0,
+        })
+    }
+}
+
+fn header_text(grid: &Grid, layout: &TableLayout) -> String {
+    // A list in a header has no way to quote these.
+    let plain = |name: &str| name.replace([',', '{', '}', '\n', '\r'], "_");
+    let names: Vec<_> = layout
+        .values
+        .iter()
+        .map(|field| plain(&field.name))
+        .collect();
+    let mut description = "Written by gllim".to_owned();
+    for field in layout
+        .values
+        .iter()
+        .filter(|field| !field.categories.is_empty())
+    {
+        let codes = field
+            .categories
+            .iter()
+            .enumerate()
+            .map(|(code, name)| format!("{code} {name}"));
+        let _ = write!(
+            description,
+            ". {}: {}",
+            field.name,
+            codes.collect::<Vec<_>>().join("; ")
+        );
+    }
+    let mut text = format!(
+        "ENVI\ndescription = {{{description}}}\nsamples = {}\nlines = {}\nbands = {}\nheader offset = 0\n\
+         file type = ENVI Standard\ndata type = 5\ninterleave = bsq\nbyte order = 0\nband names = {{{}}}\n",
+        grid.samples,
+        grid.lines,
+        names.len(),
+        names.join(", "),
+    );
+    for (key, value) in &grid.map_entries {
+        let _ = writeln!(text, "{key} = {value}");
+    }
+    text
+}
+
+impl Sink for CubeWriter {
+    fn write(&mut self, rows: &Rows) -> Result<()> {
+        let mut file = self.data.file();
+        for band in 0..self.bands {
+            let values = rows.values.iter().skip(band).step_by(self.bands);
+            let bytes: Vec<_> = values.map(|value| value.to_le_bytes()).collect();
+            file.seek(SeekFrom::Start(
+                8 * (band * self.pixels + self.written) as u64,
+            ))?;
+            file.write_all(bytes.as_flattened())?;
+        }
+        self.written += rows.len;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        if self.written != self.pixels {
+            return Err(Error::mismatch(format!(
+                "{} rows cannot fill {} pixels",
+                self.written, self.pixels
+            )));
+        }
+        // Both drafts are whole before either takes its place.
+        self.header.file().write_all(self.header_text.as_bytes())?;
+        self.header.file().sync_all()?;
+        self.data.commit()?;
+        self.header.commit()
+    }
+}

@@ -1,0 +1,249 @@
+//! Finds a model's columns in a table.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::error::{Error, Result, about, listed, quoted};
+use crate::geometry::Angles;
+use crate::table::{Role, Table};
+
+/// What two spellings of one name share: `B1` and `b1`, or `400` and `400.0`.
+pub(crate) fn name_key(name: &str) -> String {
+    match name.trim().replace(',', ".").parse::<f64>() {
+        Ok(number) if number.is_finite() => format!("{number:e}"),
+        _ => name.trim().to_lowercase(),
+    }
+}
+
+/// Whether a column called `name` says which row it is, as `wavelength (nm)` does.
+pub(crate) fn is_label_name(name: &str) -> bool {
+    const NAMES: [&str; 12] = [
+        "wavelength",
+        "wavelengths",
+        "lambda",
+        "wavenumber",
+        "frequency",
+        "time",
+        "id",
+        "index",
+        "row",
+        "sample",
+        "label",
+        "name",
+    ];
+    let first_word = name.split([' ', '_', '(', '[']).next().unwrap_or_default();
+    !name.ends_with(char::is_numeric)
+        && NAMES
+            .iter()
+            .any(|known| first_word.eq_ignore_ascii_case(known))
+}
+
+/// A name without its number: `band` for `Band12`.
+fn stem(name: &str) -> String {
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+        .to_lowercase()
+}
+
+/// Whether `names` are `x1, x2…` or `y1, y2…`, which a model has when its data had none.
+fn are_placeholders(names: &[String]) -> bool {
+    ["x", "y"].iter().any(|letter| {
+        (1..)
+            .zip(names)
+            .all(|(at, name): (usize, _)| *name == format!("{letter}{at}"))
+    })
+}
+
+impl Table {
+    /// The columns whose role is [`Role::Value`].
+    pub fn value_columns(&self) -> Vec<usize> {
+        (0..self.columns.len())
+            .filter(|&at| self.columns[at].role == Role::Value)
+            .collect()
+    }
+
+    fn names_at(&self, columns: &[usize]) -> String {
+        listed(columns.iter().map(|&at| self.columns[at].name.as_str()))
+    }
+
+    /// Each name's column, if it has one. Letter case matters only between columns that it alone
+    /// tells apart.
+    fn look_up(&self, names: &[String]) -> Result<Vec<Option<usize>>> {
+        let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
+        for (at, column) in self.columns.iter().enumerate() {
+            by_key.entry(name_key(&column.name)).or_default().push(at);
+        }
+        let find = |name: &String| {
+            let Some(alike) = by_key.get(&name_key(name)) else {
+                return Ok(None);
+            };
+            let exact: Vec<_> = alike
+                .iter()
+                .filter(|&&at| self.columns[at].name == *name)
+                .collect();
+            match (&alike[..], &exact[..]) {
+                (&[only], _) | (_, &[&only]) => Ok(Some(only)),
+                _ => Err(Error::ambiguous(format!(
+                    "this column and column {} are both named {}: rename one",
+                    alike[0] + 1,
+                    quoted(name)
+                ))
+                .in_column(alike[1])),
+            }
+        };
+        about(&self.path, || names.iter().map(find).collect())
+    }
+
+    /// The columns called `names`.
+    pub fn by_name(&self, names: &[String]) -> Result<Vec<usize>> {
+        let found = self.look_up(names)?;
+        found.iter().copied().collect::<Option<_>>().ok_or_else(|| {
+            let absent = names.iter().zip(&found).filter(|(_, at)| at.is_none());
+            let present = self
+                .columns
+                .iter()
+                .map(|column| column.name.as_str())
+                .filter(|name| !name.is_empty());
+            Error::mismatch(format!(
+                "no column is named {}; the file's names are {}",
+                listed(absent.map(|(name, _)| name.as_str())),
+                listed(present)
+            ))
+            .in_file(&self.path)
+        })
+    }
+
+    /// The `count` columns of values. Spare ones with names such as `wavelength` are left out.
+    pub fn by_position(&self, count: usize) -> Result<Vec<usize>> {
+        let mut values = self.value_columns();
+        values.retain(|&at| !is_label_name(&self.columns[at].name));
+        if values.len() == count {
+            return Ok(values);
+        }
+        let mut message = format!(
+            "the file has {} columns of values, and the model has {count}",
+            values.len()
+        );
+        if self.named {
+            message += &format!("; they are {}", self.names_at(&values));
+            if values.len() > count {
+                message += ". Name any that are labels in --labels";
+            }
+        }
+        Err(Error::mismatch(message).in_file(&self.path))
+    }
+
+    /// The columns for a model's `names`: by name where both have names, and otherwise in order.
+    pub fn match_columns(&self, names: &[String]) -> Result<Vec<usize>> {
+        if self.by_position || !self.named {
+            return self.by_position(names.len());
+        }
+        if self.look_up(names)?.iter().all(Option::is_none) {
+            let values = self.value_columns();
+            let counts_columns = (0..)
+                .zip(&values)
+                .all(|(place, &at)| self.columns[at].name.parse() == Ok::<usize, _>(place));
+            if counts_columns || are_placeholders(names) {
+                return self
+                    .by_position(names.len())
+                    .map(|found| self.in_numbered_order(found));
+            }
+            return Err(Error::mismatch(format!(
+                "the model's columns are {}, and the file's are {}: rename them, or give --by-position",
+                listed(names.iter().map(String::as_str)),
+                self.names_at(&values)
+            )).in_file(&self.path));
+        }
+        let found = self.by_name(names)?;
+        // A tenth band beside a model's nine is no label: this is another instrument.
+        let stems: HashSet<_> = names
+            .iter()
+            .filter(|name| name.ends_with(char::is_numeric))
+            .map(|name| stem(name))
+            .collect();
+        let mut spare = self.selection(found.clone(), true).labels;
+        spare.retain(|&at| {
+            let column = &self.columns[at];
+            column.role == Role::Value
+                && column.name.ends_with(char::is_numeric)
+                && stems.contains(&stem(&column.name))
+        });
+        match spare.first() {
+            Some(&first) => Err(Error::mismatch(format!(
+                "the model was trained without {}: remove such columns, or name them in --labels",
+                self.names_at(&spare)
+            ))
+            .in_file(&self.path)
+            .in_column(first)),
+            None => Ok(found),
+        }
+    }
+
+    /// Columns called `b2, b1, b3` are taken in the order of their numbers.
+    fn in_numbered_order(&self, columns: Vec<usize>) -> Vec<usize> {
+        let shared = columns
+            .first()
+            .map(|&at| stem(&self.columns[at].name))
+            .unwrap_or_default();
+        let number = |&at: &usize| {
+            Some((
+                self.columns[at]
+                    .name
+                    .to_lowercase()
+                    .strip_prefix(&shared)?
+                    .parse::<usize>()
+                    .ok()?,
+                at,
+            ))
+        };
+        let mut numbered: Vec<_> = columns.iter().map_while(number).collect();
+        numbered.sort_unstable();
+        let counts = numbered.len() == columns.len()
+            && (0..2).any(|first| {
+                numbered
+                    .iter()
+                    .map(|&(number, _)| number)
+                    .eq(first..first + columns.len())
+            });
+        if counts {
+            numbered.into_iter().map(|(_, at)| at).collect()
+        } else {
+            columns
+        }
+    }
+
+    /// The columns measured at each of a model's `geometries`; `None` if the file has no geometries.
+    pub fn match_geometries(&self, geometries: &[Angles]) -> Result<Option<Vec<usize>>> {
+        // Angles that were once stored in single precision still match.
+        const TOLERANCE_DEGREES: f64 = 1e-4;
+        let Some(own) = &self.geometries else {
+            return Ok(None);
+        };
+        let differ = |how: String| {
+            Error::mismatch(format!("the geometries differ from the model's: {how}"))
+                .in_file(&self.path)
+        };
+        if own.len() != geometries.len() {
+            return Err(differ(format!(
+                "the file has {}, and the model {}",
+                own.len(),
+                geometries.len()
+            )));
+        }
+        let mut unused: std::collections::VecDeque<_> =
+            own.iter().zip(self.value_columns()).collect();
+        let take = |wanted: &Angles| {
+            let is_same = |own: &Angles| {
+                own.iter()
+                    .zip(wanted)
+                    .all(|(a, b)| (a - b).abs() <= TOLERANCE_DEGREES)
+            };
+            let found = unused
+                .iter()
+                .position(|(own, _)| is_same(own))
+                .and_then(|at| unused.remove(at));
+            found
+                .map(|(_, column)| column)
+                .ok_or_else(|| differ(format!("the file has none at {wanted:?}")))
+        };
+        geometries.iter().map(take).collect::<Result<_>>().map(Some)
+    }
+}
