@@ -1,0 +1,135 @@
+//! The pivots, and the features that they give any point.
+
+use faer::{MatMut, MatRef};
+use kernels::{Kernel, Prepared};
+use vecmath::{Aligned, LANES, Simd, Vector, add_scaled, dot, padded, with_simd};
+
+/// The most points whose features are computed at once.
+pub(crate) const TILE: usize = 64;
+/// The rows of L⁻¹ that are applied at once.
+const PANEL: usize = 6;
+
+/// Pivots Z, with the rows of L⁻¹. Any of a point's features then follows without the earlier ones.
+pub(crate) struct Basis<'a> {
+    pub kernel: &'a dyn Kernel,
+    dimension: usize,
+    points: Vec<f64>,
+    /// Padded with zeros to the end of their panel's diagonal block, and to whole vectors.
+    rows: Vec<Aligned>,
+}
+
+/// Room for the features of a tile of points.
+pub(crate) struct Features {
+    covariances: Aligned,
+    values: Aligned,
+}
+
+impl<'a> Basis<'a> {
+    pub fn new(kernel: &'a dyn Kernel, dimension: usize) -> Self {
+        Self { kernel, dimension, points: Vec::new(), rows: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn points(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.points, self.dimension, self.len())
+    }
+
+    /// Adds a pivot, given k(Z, point) and k(point, point), and returns its row of L⁻¹.
+    ///
+    /// It is refused if it is a pivot already, or if its residual is not above `floor`.
+    pub fn push(&mut self, point: &[f64], mut covariances: Vec<f64>, variance: f64, floor: f64) -> Option<&[f64]> {
+        if self.points.chunks(self.dimension).any(|pivot| pivot == point) {
+            return None;
+        }
+        let size = self.len();
+        let mut new = Aligned::zeros(padded((size + 1).next_multiple_of(PANEL)));
+        covariances.resize(new.len(), 0.0);
+        let mut residual = variance;
+        for row in &self.rows {
+            let feature = dot(row, &covariances[..row.len()]);
+            residual -= feature * feature;
+            add_scaled(&mut new[..row.len()], -feature, row);
+        }
+        if residual.is_nan() || residual <= floor {
+            return None;
+        }
+        new[size] = 1.0;
+        let scale = residual.sqrt().recip();
+        new.iter_mut().for_each(|value| *value *= scale);
+        self.points.extend_from_slice(point);
+        self.rows.push(new);
+        Some(&self.rows[size][..=size])
+    }
+
+    /// Room for the features from number `first` on.
+    pub fn room(&self, first: usize) -> Features {
+        let end = self.len().next_multiple_of(PANEL);
+        Features {
+            covariances: Aligned::zeros(end * TILE),
+            values: Aligned::zeros((end - first / PANEL * PANEL) * TILE),
+        }
+    }
+
+    /// The features from number `first` on, of `count` prepared points from `start` on. Each
+    /// feature takes [`TILE`] values, of which those past `count` mean nothing.
+    pub fn features<'r>(&self, prepared: &dyn Prepared, start: usize, count: usize, first: usize, room: &'r mut Features) -> &'r [f64] {
+        let size = self.len();
+        let covariances = MatMut::from_column_major_slice_mut(&mut room.covariances[..size * TILE], TILE, size);
+        prepared.block(start, self.points(), covariances.subrows_mut(0, count));
+        with_simd!(|simd| self.multiply(simd, count, first / PANEL * PANEL, room));
+        &room.values[first % PANEL * TILE..][..(size - first) * TILE]
+    }
+
+    #[inline(always)]
+    fn multiply<S: Simd>(&self, simd: S, count: usize, first: usize, room: &mut Features) {
+        let covariances = room.covariances.as_chunks::<TILE>().0;
+        let outs = room.values.as_chunks_mut::<TILE>().0.chunks_mut(PANEL);
+        for (top, out) in (first..self.len()).step_by(PANEL).zip(outs) {
+            let covariances = &covariances[..top + PANEL];
+            // The last panel repeats a row in place of those that it lacks.
+            let mut rows = [&[][..]; PANEL];
+            for (i, row) in rows.iter_mut().enumerate() {
+                *row = &self.rows[(top + i).min(self.len() - 1)];
+            }
+            if S::REGISTERS >= 32 {
+                multiply_panel::<S, 4>(simd, rows, covariances, count, out);
+            } else {
+                multiply_panel::<S, 1>(simd, rows, covariances, count, out);
+            }
+        }
+    }
+}
+
+/// `out = rows · covariances`, for `V` vectors of points at a time.
+#[inline(always)]
+fn multiply_panel<S: Simd, const V: usize>(
+    simd: S,
+    mut rows: [&[f64]; PANEL],
+    covariances: &[[f64; TILE]],
+    count: usize,
+    out: &mut [[f64; TILE]],
+) {
+    for row in &mut rows {
+        *row = &row[..covariances.len()];
+    }
+    for strip in 0..count.min(TILE).div_ceil(V * LANES) {
+        let lane = strip * V * LANES % TILE;
+        let mut sums = [[simd.zero(); V]; PANEL];
+        for (pivot, column) in covariances.iter().enumerate() {
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                let factor = simd.splat(row[pivot]);
+                for (v, sum) in sums.iter_mut().enumerate() {
+                    *sum = simd.load(&column[lane + v * LANES..]).mul_add(factor, *sum);
+                }
+            }
+        }
+        for (out, sums) in out[..PANEL].iter_mut().zip(sums) {
+            for (v, sum) in sums.into_iter().enumerate() {
+                sum.store(&mut out[lane + v * LANES..]);
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Pivoting on the largest residual, with only the largest bounds kept up to date.
+
+use std::cmp::Reverse;
+
+use run_control::{Cancelled, Stage, map_blocks};
+use vecmath::{LANES, Mask, Simd, Vector, with_simd};
+
+use super::{Leaders, Residuals};
+use crate::Error;
+
+/// The most leaders in a round.
+const LEADERS: usize = 256;
+/// The bounds that one thread scans.
+const SCAN_BLOCK: usize = 1 << 16;
+
+/// Orders points by their bound, and equal ones lowest index first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// Doubles that are not negative are ordered like their bits.
+    bound_bits: u64,
+    index: Reverse<usize>,
+}
+
+impl Rank {
+    fn new(bound: f64, index: usize) -> Self {
+        Self { bound_bits: bound.to_bits(), index: Reverse(index) }
+    }
+}
+
+/// Adds pivots until there are `most`, or the largest residual is under `tolerance` times the
+/// largest variance.
+pub(crate) fn pivot_on_largest(residuals: &mut Residuals, most: usize, tolerance: f64) -> Result<(), Error> {
+    let stage = Stage::begin(residuals.observer, "selecting", most)?;
+    let largest = residuals.bounds().iter().fold(0.0, |top, &v| if v > top { v } else { top });
+    let lowest = Rank::new((tolerance * largest).max(0f64.next_up()), usize::MAX);
+    while residuals.pivots.len() < most {
+        let (indices, barrier) = find_leaders(residuals, lowest)?;
+        if indices.is_empty() {
+            break;
+        }
+        let mut leaders = Leaders::new(residuals, indices, most - residuals.pivots.len());
+        while residuals.pivots.len() < most {
+            let ranks = leaders.indices().iter().map(|&index| Rank::new(residuals.bounds()[index], index));
+            let Some((_, place)) = ranks.zip(0..).max().filter(|(rank, _)| *rank >= barrier) else {
+                break;
+            };
+            let before = residuals.pivots.len();
+            leaders.take(residuals, place)?;
+            stage.advance(residuals.pivots.len() - before)?;
+        }
+    }
+    Ok(())
+}
+
+/// The points with the largest residuals, and a rank that no other point reaches.
+fn find_leaders(residuals: &mut Residuals, lowest: Rank) -> Result<(Vec<usize>, Rank), Error> {
+    let mut depth = (4 * LEADERS).max(residuals.bounds().len() / 128);
+    loop {
+        let mut barrier = rank_at(residuals.bounds(), depth).map_or(lowest, |rank| rank.max(lowest));
+        let top = at_or_above(residuals.bounds(), barrier)?;
+        residuals.refresh(&top)?;
+        let ranks = top.iter().map(|&index| Rank::new(residuals.bounds()[index], index));
+        let mut leading: Vec<_> = ranks.filter(|&rank| rank >= barrier).map(Reverse).collect();
+        if leading.len() >= LEADERS || barrier == lowest {
+            if leading.len() > LEADERS {
+                barrier = leading.select_nth_unstable(LEADERS - 1).1.0;
+                leading.truncate(LEADERS);
+            }
+            return Ok((leading.iter().map(|rank| rank.0.index.0).collect(), barrier));
+        }
+        depth += depth / 2;
+    }
+}
+
+/// A rank that about `depth` points reach, judged from a sample.
+fn rank_at(bounds: &[f64], depth: usize) -> Option<Rank> {
+    const SAMPLED_ABOVE: usize = 24;
+    let sample = (0..bounds.len()).step_by((depth / SAMPLED_ABOVE) | 1);
+    let mut ranks: Vec<_> = sample.map(|index| Reverse(Rank::new(bounds[index], index))).collect();
+    (ranks.len() > SAMPLED_ABOVE).then(|| ranks.select_nth_unstable(SAMPLED_ABOVE).1.0)
+}
+
+fn at_or_above(bounds: &[f64], barrier: Rank) -> Result<Vec<usize>, Cancelled> {
+    let found = map_blocks(bounds.len(), SCAN_BLOCK, |block| {
+        let mut found = Vec::new();
+        with_simd!(|simd| {
+            let limit = simd.splat(f64::from_bits(barrier.bound_bits));
+            for (vector, chunk) in bounds[block.clone()].chunks(8 * LANES).enumerate() {
+                let mut near = 0;
+                for (v, bounds) in chunk.chunks(LANES).enumerate() {
+                    near |= u64::from(limit.le(simd.load_partial(bounds, 0.0)).bits()) << (v * LANES);
+                }
+                while near != 0 {
+                    let index = block.start + vector * 8 * LANES + near.trailing_zeros() as usize;
+                    if Rank::new(bounds[index], index) >= barrier {
+                        found.push(index);
+                    }
+                    near &= near - 1;
+                }
+            }
+        });
+        Ok(found)
+    })?;
+    Ok(found.concat())
+}
