@@ -11,7 +11,9 @@ use crate::{Error, Problem, Selection, Selector};
 ///
 /// It is given 60 points in the unit square with a kernel and targets, so it should ask for fewer.
 pub fn check(selector: &dyn Selector) {
-    let kernel = Matern52.with_lengthscale(0.3).expect("a positive lengthscale");
+    let kernel = Matern52
+        .with_lengthscale(0.3)
+        .expect("a positive lengthscale");
     check_with(selector, &kernel);
 }
 
@@ -30,34 +32,66 @@ pub fn check_with(selector: &dyn Selector, kernel: &dyn Kernel) {
         check_selection(points.as_ref(), &chosen);
         let by_rows = points.transpose().to_owned();
         let again = select(by_rows.transpose(), seed);
-        assert_eq!(Ok(chosen), again, "one seed must give one result, with any strides");
+        assert_eq!(
+            Ok(chosen),
+            again,
+            "one seed must give one result, with any strides"
+        );
     }
 
     for bad in [f64::NAN, f64::INFINITY] {
         let mut points = points.clone();
         points[(1, 59)] = bad;
         let message = select(points.as_ref(), 0).expect_err("non-finite points must be refused");
-        assert!(message.to_string().contains("59"), "the error must name the point");
+        assert!(
+            message.to_string().contains("59"),
+            "the error must name the point"
+        );
     }
-    assert!(select(points.subcols(0, 0), 0).is_err(), "no points must be an error");
-    assert!(select(points.subrows(0, 0), 0).is_err(), "no dimensions must be an error");
+    assert!(
+        select(points.subcols(0, 0), 0).is_err(),
+        "no points must be an error"
+    );
+    assert!(
+        select(points.subrows(0, 0), 0).is_err(),
+        "no dimensions must be an error"
+    );
 
-    let problem = Problem::new(points.as_ref()).kernel(kernel).targets(&y, 0.1);
+    let problem = Problem::new(points.as_ref())
+        .kernel(kernel)
+        .targets(&y, 0.1);
     let cancelled = selector.select(&problem.observer(&Impatient));
-    assert_eq!(cancelled, Err(Error::Cancelled(Cancelled)), "the observer must be able to cancel");
+    assert_eq!(
+        cancelled,
+        Err(Error::Cancelled(Cancelled)),
+        "the observer must be able to cancel"
+    );
 }
 
 fn check_selection(data: MatRef<f64>, chosen: &Selection) {
     let points = chosen.points.as_ref();
-    assert_eq!(points.nrows(), data.nrows(), "the dimension must be the data's");
+    assert_eq!(
+        points.nrows(),
+        data.nrows(),
+        "the dimension must be the data's"
+    );
     assert!(points.ncols() > 0, "there must be a point");
-    assert!(vecmath::first_non_finite_entry(points).is_none(), "the points must be finite");
+    assert!(
+        vecmath::first_non_finite_entry(points).is_none(),
+        "the points must be finite"
+    );
     for j in 0..points.ncols() {
-        assert!((0..j).all(|i| points.col(i) != points.col(j)), "the points must be distinct");
+        assert!(
+            (0..j).all(|i| points.col(i) != points.col(j)),
+            "the points must be distinct"
+        );
     }
     if let Some(indices) = &chosen.indices {
         let indexed = Selection::from_indices(data, indices.clone());
-        assert_eq!(indexed.points, points, "the indices must be those of the points");
+        assert_eq!(
+            indexed.points, points,
+            "the indices must be those of the points"
+        );
     }
 }
 

@@ -131,8 +131,17 @@ impl From<DppError> for Error {
 }
 
 /// `value`, if it is `valid`.
-pub(crate) fn setting(name: &'static str, allowed: &'static str, value: f64, valid: bool) -> Result<f64, Error> {
-    valid.then_some(value).ok_or(Error::Setting { name, allowed, value })
+pub(crate) fn setting(
+    name: &'static str,
+    allowed: &'static str,
+    value: f64,
+    valid: bool,
+) -> Result<f64, Error> {
+    valid.then_some(value).ok_or(Error::Setting {
+        name,
+        allowed,
+        value,
+    })
 }
 
 pub(crate) fn at_least_one(name: &'static str, count: usize) -> Result<usize, Error> {
@@ -140,7 +149,12 @@ pub(crate) fn at_least_one(name: &'static str, count: usize) -> Result<usize, Er
 }
 
 pub(crate) fn positive(name: &'static str, value: f64) -> Result<f64, Error> {
-    setting(name, "positive and finite", value, value > 0.0 && value.is_finite())
+    setting(
+        name,
+        "positive and finite",
+        value,
+        value > 0.0 && value.is_finite(),
+    )
 }
 
 pub(crate) fn fraction(name: &'static str, value: f64) -> Result<f64, Error> {

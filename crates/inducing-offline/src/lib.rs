@@ -39,6 +39,7 @@ pub use problem::Problem;
 pub use quality::{Quality, ResidualVariance};
 pub use selection::{Selection, Selector};
 pub use selectors::{
-    CoverTree, Greedy, GreedyStep, GreedyVarSelection, KDpp, KMeans, RandomSubset, RpCholesky, StdDpp,
+    CoverTree, Greedy, GreedyStep, GreedyVarSelection, KDpp, KMeans, RandomSubset, RpCholesky,
+    StdDpp,
 };
 pub use {faer, kernels, run_control};

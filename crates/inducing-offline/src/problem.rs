@@ -30,7 +30,14 @@ pub struct Problem<'a> {
 impl<'a> Problem<'a> {
     /// These points alone, with seed 0.
     pub fn new(points: MatRef<'a, f64>) -> Self {
-        Self { points, kernel: None, weights: None, targets: None, seed: 0, observer: &Silent }
+        Self {
+            points,
+            kernel: None,
+            weights: None,
+            targets: None,
+            seed: 0,
+            observer: &Silent,
+        }
     }
 
     /// Sets the kernel.
@@ -71,7 +78,10 @@ impl<'a> Problem<'a> {
             return Err(Error::NoPoints);
         }
         if count < wanted {
-            return Err(Error::TooFewPoints { wanted, available: count });
+            return Err(Error::TooFewPoints {
+                wanted,
+                available: count,
+            });
         }
         kmeans::check_points(self.points)?;
         if let Some(kernel) = self.kernel {
@@ -83,10 +93,16 @@ impl<'a> Problem<'a> {
         if let Some((y, noise_variance)) = self.targets {
             positive("the noise variance", noise_variance)?;
             if y.len() != count {
-                return Err(Error::TargetCount { targets: y.len(), points: count });
+                return Err(Error::TargetCount {
+                    targets: y.len(),
+                    points: count,
+                });
             }
             if let Some(point) = y.iter().position(|y| y.is_nan() || y.abs() > 1e100) {
-                return Err(Error::InvalidTarget { point, value: y[point] });
+                return Err(Error::InvalidTarget {
+                    point,
+                    value: y[point],
+                });
             }
         }
         Ok(self.observer.check()?)

@@ -57,19 +57,29 @@ impl Quality {
         }
         let (centres, separation) = centres_and_separation(problem, inducing)?;
         let quiet = Quiet(problem.observer);
-        let basis = problem.kernel.map(|kernel| independent_basis(kernel, inducing, &quiet));
+        let basis = problem
+            .kernel
+            .map(|kernel| independent_basis(kernel, inducing, &quiet));
         let basis = basis.transpose().map_err(unusable)?;
 
         let count = problem.points.ncols();
         let stage = Stage::begin(problem.observer, "measuring", count)?;
-        let heaviest = problem.weights.map_or(1.0, |weights| weights.iter().copied().fold(0.0, f64::max));
+        let heaviest = problem
+            .weights
+            .map_or(1.0, |weights| weights.iter().copied().fold(0.0, f64::max));
         let of_block = |block: Range<usize>| {
             let weights = match problem.weights {
-                Some(weights) => weights[block.clone()].iter().map(|weight| weight / heaviest).collect(),
+                Some(weights) => weights[block.clone()]
+                    .iter()
+                    .map(|weight| weight / heaviest)
+                    .collect(),
                 None => vec![1.0; block.len()],
             };
             let found = centres.nearest_each(problem.points.subcols(block.start, block.len()));
-            let distances: Vec<_> = found.iter().map(|nearest| nearest.squared_distance).collect();
+            let distances: Vec<_> = found
+                .iter()
+                .map(|nearest| nearest.squared_distance)
+                .collect();
             let (residuals, regression) = match &basis {
                 Some(basis) => project(problem, basis, block.clone())?,
                 None => (vec![0.0; block.len()], None),
@@ -78,22 +88,31 @@ impl Quality {
             let summaries = [distances, residuals].map(|values| Summary::new(&values, &weights));
             Ok::<_, Error>((summaries, regression))
         };
-        let ([distances, residuals], regression) = reduce_blocks(count, BLOCK, of_block, |left, right| {
-            let summaries = [0, 1].map(|i| left.0[i].merge(right.0[i]));
-            (summaries, left.1.zip(right.1).map(Regression::merge))
-        })?;
+        let ([distances, residuals], regression) =
+            reduce_blocks(count, BLOCK, of_block, |left, right| {
+                let summaries = [0, 1].map(|i| left.0[i].merge(right.0[i]));
+                (summaries, left.1.zip(right.1).map(Regression::merge))
+            })?;
         let elbo = regression.zip(problem.targets);
         Ok(Self {
             mean_squared_distance: distances.mean(),
             covering_radius: distances.largest.sqrt(),
             separation,
-            residual_variance: basis.map(|_| ResidualVariance { mean: residuals.mean(), largest: residuals.largest }),
-            elbo: elbo.map(|(sums, (y, noise_variance))| sums.elbo(y, noise_variance)).transpose()?,
+            residual_variance: basis.map(|_| ResidualVariance {
+                mean: residuals.mean(),
+                largest: residuals.largest,
+            }),
+            elbo: elbo
+                .map(|(sums, (y, noise_variance))| sums.elbo(y, noise_variance))
+                .transpose()?,
         })
     }
 }
 
-fn centres_and_separation(problem: &Problem, inducing: MatRef<f64>) -> Result<(NearestCentres, f64), Cancelled> {
+fn centres_and_separation(
+    problem: &Problem,
+    inducing: MatRef<f64>,
+) -> Result<(NearestCentres, f64), Cancelled> {
     let mut centres = NearestCentres::new(inducing.nrows());
     let mut closest = f64::INFINITY;
     for point in packed_columns(inducing).chunks(inducing.nrows()) {
@@ -104,19 +123,31 @@ fn centres_and_separation(problem: &Problem, inducing: MatRef<f64>) -> Result<(N
     Ok((centres, closest.sqrt()))
 }
 
-fn independent_basis<'a>(kernel: &'a dyn Kernel, inducing: MatRef<'a, f64>, quiet: &'a Quiet) -> Result<Basis<'a>, Error> {
+fn independent_basis<'a>(
+    kernel: &'a dyn Kernel,
+    inducing: MatRef<'a, f64>,
+    quiet: &'a Quiet,
+) -> Result<Basis<'a>, Error> {
     let mut residuals = Residuals::new(kernel, inducing, quiet)?;
     pivot_on_largest(&mut residuals, inducing.ncols(), 0.0)?;
     Ok(residuals.basis)
 }
 
 /// A block's residual variances, and its sums for the ELBO if there are targets.
-fn project(problem: &Problem, basis: &Basis, block: Range<usize>) -> Result<(Vec<f64>, Option<Regression>), Error> {
+fn project(
+    problem: &Problem,
+    basis: &Basis,
+    block: Range<usize>,
+) -> Result<(Vec<f64>, Option<Regression>), Error> {
     let points = problem.points.subcols(block.start, block.len());
     let mut residuals = vec![0.0; block.len()];
     basis.kernel.diagonal(points, &mut residuals);
     let (prepared, mut room, size) = (basis.kernel.prepare(points), basis.room(0), basis.len());
-    let mut regression = problem.targets.map(|_| Regression { gram: Mat::zeros(size, size), products: Mat::zeros(size, 1), trace: 0.0 });
+    let mut regression = problem.targets.map(|_| Regression {
+        gram: Mat::zeros(size, size),
+        products: Mat::zeros(size, 1),
+        trace: 0.0,
+    });
     for (start, residuals) in (0..).step_by(TILE).zip(residuals.chunks_mut(TILE)) {
         let count = residuals.len();
         let features = basis.features(&*prepared, start, count, 0, &mut room);
@@ -126,14 +157,30 @@ fn project(problem: &Problem, basis: &Basis, block: Range<usize>) -> Result<(Vec
             }
         }
         if let Some(at) = vecmath::first_non_finite(residuals) {
-            return Err(Error::InvalidKernel { point: block.start + start + at });
+            return Err(Error::InvalidKernel {
+                point: block.start + start + at,
+            });
         }
-        residuals.iter_mut().for_each(|residual| *residual = residual.max(0.0));
+        residuals
+            .iter_mut()
+            .for_each(|residual| *residual = residual.max(0.0));
         if let Some((sums, (y, _))) = regression.as_mut().zip(problem.targets) {
             let features = MatRef::from_column_major_slice(features, TILE, size).subrows(0, count);
             let y = MatRef::from_column_major_slice(&y[block.start + start..][..count], count, 1);
-            multiply_lower(sums.gram.as_mut(), Accum::Add, features.transpose(), features, 1.0);
-            multiply(sums.products.as_mut(), Accum::Add, features.transpose(), y, 1.0);
+            multiply_lower(
+                sums.gram.as_mut(),
+                Accum::Add,
+                features.transpose(),
+                features,
+                1.0,
+            );
+            multiply(
+                sums.products.as_mut(),
+                Accum::Add,
+                features.transpose(),
+                y,
+                1.0,
+            );
             sums.trace += residuals.iter().sum::<f64>();
         }
         problem.observer.check()?;
@@ -194,6 +241,8 @@ impl Regression {
         let log_det = (count - size as f64) * v.ln() + cholesky_log_det(self.gram.as_ref());
         let misfit = (dot(y, y) - dot(fitted, fitted)).max(0.0) + self.trace;
         let elbo = -0.5 * (count * std::f64::consts::TAU.ln() + log_det + misfit / v);
-        elbo.is_finite().then_some(elbo).ok_or(Error::NoiseTooSmall(v))
+        elbo.is_finite()
+            .then_some(elbo)
+            .ok_or(Error::NoiseTooSmall(v))
     }
 }

@@ -25,13 +25,21 @@ pub struct Selection {
 impl Selection {
     /// Points that need not be among the data.
     pub fn from_points(points: Mat<f64>) -> Self {
-        Self { points, indices: None, approximate: false }
+        Self {
+            points,
+            indices: None,
+            approximate: false,
+        }
     }
 
     /// These columns of `data`. Panics if one is out of range.
     pub fn from_indices(data: MatRef<f64>, indices: Vec<usize>) -> Self {
         let points = gather(data, &indices);
-        Self { points, indices: Some(indices), approximate: false }
+        Self {
+            points,
+            indices: Some(indices),
+            approximate: false,
+        }
     }
 }
 

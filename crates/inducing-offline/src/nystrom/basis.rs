@@ -26,7 +26,12 @@ pub(crate) struct Features {
 
 impl<'a> Basis<'a> {
     pub fn new(kernel: &'a dyn Kernel, dimension: usize) -> Self {
-        Self { kernel, dimension, points: Vec::new(), rows: Vec::new() }
+        Self {
+            kernel,
+            dimension,
+            points: Vec::new(),
+            rows: Vec::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -40,8 +45,18 @@ impl<'a> Basis<'a> {
     /// Adds a pivot, given k(Z, point) and k(point, point), and returns its row of L⁻¹.
     ///
     /// It is refused if it is a pivot already, or if its residual is not above `floor`.
-    pub fn push(&mut self, point: &[f64], mut covariances: Vec<f64>, variance: f64, floor: f64) -> Option<&[f64]> {
-        if self.points.chunks(self.dimension).any(|pivot| pivot == point) {
+    pub fn push(
+        &mut self,
+        point: &[f64],
+        mut covariances: Vec<f64>,
+        variance: f64,
+        floor: f64,
+    ) -> Option<&[f64]> {
+        if self
+            .points
+            .chunks(self.dimension)
+            .any(|pivot| pivot == point)
+        {
             return None;
         }
         let size = self.len();
@@ -75,9 +90,17 @@ impl<'a> Basis<'a> {
 
     /// The features from number `first` on, of `count` prepared points from `start` on. Each
     /// feature takes [`TILE`] values, of which those past `count` mean nothing.
-    pub fn features<'r>(&self, prepared: &dyn Prepared, start: usize, count: usize, first: usize, room: &'r mut Features) -> &'r [f64] {
+    pub fn features<'r>(
+        &self,
+        prepared: &dyn Prepared,
+        start: usize,
+        count: usize,
+        first: usize,
+        room: &'r mut Features,
+    ) -> &'r [f64] {
         let size = self.len();
-        let covariances = MatMut::from_column_major_slice_mut(&mut room.covariances[..size * TILE], TILE, size);
+        let covariances =
+            MatMut::from_column_major_slice_mut(&mut room.covariances[..size * TILE], TILE, size);
         prepared.block(start, self.points(), covariances.subrows_mut(0, count));
         with_simd!(|simd| self.multiply(simd, count, first / PANEL * PANEL, room));
         &room.values[first % PANEL * TILE..][..(size - first) * TILE]

@@ -23,15 +23,25 @@ struct Rank {
 
 impl Rank {
     fn new(bound: f64, index: usize) -> Self {
-        Self { bound_bits: bound.to_bits(), index: Reverse(index) }
+        Self {
+            bound_bits: bound.to_bits(),
+            index: Reverse(index),
+        }
     }
 }
 
 /// Adds pivots until there are `most`, or the largest residual is under `tolerance` times the
 /// largest variance.
-pub(crate) fn pivot_on_largest(residuals: &mut Residuals, most: usize, tolerance: f64) -> Result<(), Error> {
+pub(crate) fn pivot_on_largest(
+    residuals: &mut Residuals,
+    most: usize,
+    tolerance: f64,
+) -> Result<(), Error> {
     let stage = Stage::begin(residuals.observer, "selecting", most)?;
-    let largest = residuals.bounds().iter().fold(0.0, |top, &v| if v > top { v } else { top });
+    let largest = residuals
+        .bounds()
+        .iter()
+        .fold(0.0, |top, &v| if v > top { v } else { top });
     let lowest = Rank::new((tolerance * largest).max(0f64.next_up()), usize::MAX);
     while residuals.pivots.len() < most {
         let (indices, barrier) = find_leaders(residuals, lowest)?;
@@ -40,7 +50,10 @@ pub(crate) fn pivot_on_largest(residuals: &mut Residuals, most: usize, tolerance
         }
         let mut leaders = Leaders::new(residuals, indices, most - residuals.pivots.len());
         while residuals.pivots.len() < most {
-            let ranks = leaders.indices().iter().map(|&index| Rank::new(residuals.bounds()[index], index));
+            let ranks = leaders
+                .indices()
+                .iter()
+                .map(|&index| Rank::new(residuals.bounds()[index], index));
             let Some((_, place)) = ranks.zip(0..).max().filter(|(rank, _)| *rank >= barrier) else {
                 break;
             };
@@ -56,10 +69,13 @@ pub(crate) fn pivot_on_largest(residuals: &mut Residuals, most: usize, tolerance
 fn find_leaders(residuals: &mut Residuals, lowest: Rank) -> Result<(Vec<usize>, Rank), Error> {
     let mut depth = (4 * LEADERS).max(residuals.bounds().len() / 128);
     loop {
-        let mut barrier = rank_at(residuals.bounds(), depth).map_or(lowest, |rank| rank.max(lowest));
+        let mut barrier =
+            rank_at(residuals.bounds(), depth).map_or(lowest, |rank| rank.max(lowest));
         let top = at_or_above(residuals.bounds(), barrier)?;
         residuals.refresh(&top)?;
-        let ranks = top.iter().map(|&index| Rank::new(residuals.bounds()[index], index));
+        let ranks = top
+            .iter()
+            .map(|&index| Rank::new(residuals.bounds()[index], index));
         let mut leading: Vec<_> = ranks.filter(|&rank| rank >= barrier).map(Reverse).collect();
         if leading.len() >= LEADERS || barrier == lowest {
             if leading.len() > LEADERS {
@@ -76,7 +92,9 @@ fn find_leaders(residuals: &mut Residuals, lowest: Rank) -> Result<(Vec<usize>, 
 fn rank_at(bounds: &[f64], depth: usize) -> Option<Rank> {
     const SAMPLED_ABOVE: usize = 24;
     let sample = (0..bounds.len()).step_by((depth / SAMPLED_ABOVE) | 1);
-    let mut ranks: Vec<_> = sample.map(|index| Reverse(Rank::new(bounds[index], index))).collect();
+    let mut ranks: Vec<_> = sample
+        .map(|index| Reverse(Rank::new(bounds[index], index)))
+        .collect();
     (ranks.len() > SAMPLED_ABOVE).then(|| ranks.select_nth_unstable(SAMPLED_ABOVE).1.0)
 }
 
@@ -88,7 +106,8 @@ fn at_or_above(bounds: &[f64], barrier: Rank) -> Result<Vec<usize>, Cancelled> {
             for (vector, chunk) in bounds[block.clone()].chunks(8 * LANES).enumerate() {
                 let mut near = 0;
                 for (v, bounds) in chunk.chunks(LANES).enumerate() {
-                    near |= u64::from(limit.le(simd.load_partial(bounds, 0.0)).bits()) << (v * LANES);
+                    near |=
+                        u64::from(limit.le(simd.load_partial(bounds, 0.0)).bits()) << (v * LANES);
                 }
                 while near != 0 {
                     let index = block.start + vector * 8 * LANES + near.trailing_zeros() as usize;

@@ -29,9 +29,16 @@ impl<'a> Leaders<'a> {
         let height = (count.div_ceil(STRIP) | 1) * STRIP;
         let prepared = residuals.prepare(&indices);
         let mut covariances = Aligned::zeros(height * (size + most.min(count)));
-        let known = MatMut::from_column_major_slice_mut(&mut covariances[..height * size], height, size);
+        let known =
+            MatMut::from_column_major_slice_mut(&mut covariances[..height * size], height, size);
         prepared.block(0, residuals.basis.points(), known.subrows_mut(0, count));
-        Self { indices, prepared, height, covariances, feature: vec![0.0; height] }
+        Self {
+            indices,
+            prepared,
+            height,
+            covariances,
+            feature: vec![0.0; height],
+        }
     }
 
     /// Their indices.
@@ -42,14 +49,19 @@ impl<'a> Leaders<'a> {
     /// Makes a pivot of the leader in this place, unless it proves to depend on the others.
     pub fn take(&mut self, residuals: &mut Residuals, place: usize) -> Result<(), Error> {
         let (index, size) = (self.indices[place], residuals.pivots.len());
-        let own = self.covariances.chunks(self.height).take(size).map(|column| column[place]);
+        let own = self
+            .covariances
+            .chunks(self.height)
+            .take(size)
+            .map(|column| column[place]);
         if let Some(row) = residuals.push(index, own.collect()).map(<[f64]>::to_vec) {
             let column = MatMut::from_column_major_slice_mut(
                 &mut self.covariances[size * self.height..][..self.indices.len()],
                 self.indices.len(),
                 1,
             );
-            self.prepared.block(0, residuals.basis.points().subcols(size, 1), column);
+            self.prepared
+                .block(0, residuals.basis.points().subcols(size, 1), column);
             with_simd!(|simd| self.combine_columns(simd, &row));
             for (&index, feature) in self.indices.iter().zip(&self.feature) {
                 residuals.record(index, residuals.bounds()[index] - feature * feature)?;
@@ -66,7 +78,9 @@ impl<'a> Leaders<'a> {
             for (pivot, &factor) in factors.iter().enumerate() {
                 let column = &covariances[pivot * strips + strip];
                 for (v, sum) in sums.iter_mut().enumerate() {
-                    *sum = simd.load(&column[v * LANES..]).mul_add(simd.splat(factor), *sum);
+                    *sum = simd
+                        .load(&column[v * LANES..])
+                        .mul_add(simd.splat(factor), *sum);
                 }
             }
             for (v, sum) in sums.into_iter().enumerate() {

@@ -30,10 +30,16 @@ pub(crate) struct Residuals<'a> {
 }
 
 /// k(x, x) for each point.
-pub(crate) fn checked_variances(kernel: &dyn Kernel, points: MatRef<f64>) -> Result<Vec<f64>, Error> {
+pub(crate) fn checked_variances(
+    kernel: &dyn Kernel,
+    points: MatRef<f64>,
+) -> Result<Vec<f64>, Error> {
     let mut variances = vec![0.0; points.ncols()];
     kernel.diagonal(points, &mut variances);
-    match variances.iter().position(|variance| !(0.0..f64::INFINITY).contains(variance)) {
+    match variances
+        .iter()
+        .position(|variance| !(0.0..f64::INFINITY).contains(variance))
+    {
         Some(point) => Err(Error::InvalidKernel { point }),
         None if variances.iter().all(|&variance| variance == 0.0) => Err(Error::ZeroKernel),
         None => Ok(variances),
@@ -41,7 +47,11 @@ pub(crate) fn checked_variances(kernel: &dyn Kernel, points: MatRef<f64>) -> Res
 }
 
 impl<'a> Residuals<'a> {
-    pub fn new(kernel: &'a dyn Kernel, points: MatRef<'a, f64>, observer: &'a dyn Observer) -> Result<Self, Error> {
+    pub fn new(
+        kernel: &'a dyn Kernel,
+        points: MatRef<'a, f64>,
+        observer: &'a dyn Observer,
+    ) -> Result<Self, Error> {
         let variances = checked_variances(kernel, points)?;
         Ok(Self {
             basis: Basis::new(kernel, points.nrows()),
@@ -66,15 +76,23 @@ impl<'a> Residuals<'a> {
     /// The kernel with these points as one of its sides.
     pub(super) fn prepare(&self, indices: &[usize]) -> Box<dyn kernels::Prepared + 'a> {
         let mut values = Vec::with_capacity(indices.len() * self.dimension);
-        indices.iter().for_each(|&index| values.extend_from_slice(self.point(index)));
-        self.basis.kernel.prepare(MatRef::from_column_major_slice(&values, self.dimension, indices.len()))
+        indices
+            .iter()
+            .for_each(|&index| values.extend_from_slice(self.point(index)));
+        self.basis.kernel.prepare(MatRef::from_column_major_slice(
+            &values,
+            self.dimension,
+            indices.len(),
+        ))
     }
 
     /// Makes a point a pivot, as [`Basis::push`] does.
     pub(super) fn push(&mut self, index: usize, covariances: Vec<f64>) -> Option<&[f64]> {
         let point = &self.values[index * self.dimension..][..self.dimension];
         let variance = self.variances[index];
-        let row = self.basis.push(point, covariances, variance, NEGLIGIBLE * variance)?;
+        let row = self
+            .basis
+            .push(point, covariances, variance, NEGLIGIBLE * variance)?;
         self.pivots.push(index);
         Some(row)
     }
@@ -118,7 +136,9 @@ impl<'a> Residuals<'a> {
                 (bounds[lane], levels[lane]) = (self.bounds[index], f64::from(self.levels[index]));
             }
             let first = levels[0] as usize;
-            let features = self.basis.features(&*prepared, residuals.len(), tile.len(), first, &mut room);
+            let features =
+                self.basis
+                    .features(&*prepared, residuals.len(), tile.len(), first, &mut room);
             with_simd!(|simd| subtract_squares(simd, features, &levels, &mut bounds));
             residuals.extend_from_slice(&bounds[..tile.len()]);
         }
@@ -128,13 +148,20 @@ impl<'a> Residuals<'a> {
 
 /// Takes from each bound the squares of the features from its level on. They start at `levels[0]`.
 #[inline(always)]
-fn subtract_squares<S: Simd>(simd: S, features: &[f64], levels: &[f64; TILE], bounds: &mut [f64; TILE]) {
+fn subtract_squares<S: Simd>(
+    simd: S,
+    features: &[f64],
+    levels: &[f64; TILE],
+    bounds: &mut [f64; TILE],
+) {
     for (number, feature) in features.as_chunks::<TILE>().0.iter().enumerate() {
         let number = simd.splat(levels[0] + number as f64);
         for lane in (0..TILE).step_by(LANES) {
             let is_new = simd.load(&levels[lane..]).le(number);
             let feature = simd.load(&feature[lane..]).keep(is_new, simd.zero());
-            feature.neg_mul_add(feature, simd.load(&bounds[lane..])).store(&mut bounds[lane..]);
+            feature
+                .neg_mul_add(feature, simd.load(&bounds[lane..]))
+                .store(&mut bounds[lane..]);
         }
     }
 }

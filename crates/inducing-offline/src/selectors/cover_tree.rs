@@ -35,7 +35,11 @@ pub struct CoverTree {
 impl CoverTree {
     /// Sets ε, with both options on.
     pub fn new(resolution: f64) -> Result<Self, Error> {
-        Ok(Self { resolution: positive("the resolution", resolution)?, lloyd: true, voronoi: true })
+        Ok(Self {
+            resolution: positive("the resolution", resolution)?,
+            lloyd: true,
+            voronoi: true,
+        })
     }
 
     /// Whether a node moves to the mean of the uncovered points near it in its cell, where that
@@ -92,7 +96,11 @@ struct Level {
 
 impl Level {
     fn new(dimension: usize, radius: f64) -> Self {
-        Self { radius, nodes: RadiusIndex::new(dimension, radius), founders: Vec::new() }
+        Self {
+            radius,
+            nodes: RadiusIndex::new(dimension, radius),
+            founders: Vec::new(),
+        }
     }
 }
 
@@ -114,7 +122,8 @@ impl Builder<'_> {
     /// About the radius of the data.
     fn extent(&self) -> f64 {
         let sample = (0..self.count).step_by(self.count.div_ceil(FIRST_ROUND));
-        let distances = sample.map(|index| squared_distance(self.point(index), self.point(self.offset)));
+        let distances =
+            sample.map(|index| squared_distance(self.point(index), self.point(self.offset)));
         distances.fold(0.0, f64::max).sqrt() / 2.0
     }
 
@@ -127,12 +136,16 @@ impl Builder<'_> {
         while stride > 0 {
             let start = self.offset % stride;
             let size = (self.count - start).div_ceil(stride);
-            let is_fresh = |step: &usize| level.nodes.is_empty() || step % GROWTH != self.offset / stride % GROWTH;
+            let is_fresh = |step: &usize| {
+                level.nodes.is_empty() || step % GROWTH != self.offset / stride % GROWTH
+            };
             let uncovered_of = |steps: Range<usize>| {
                 let indices = steps.filter(is_fresh).map(|step| start + step * stride);
                 let uncovered = indices.filter(|&index| !level.nodes.covers(self.point(index)));
                 let with_cells = uncovered.map(|index| (self.cell(parents, index), index));
-                self.observer.check().map(|()| with_cells.collect::<Vec<_>>())
+                self.observer
+                    .check()
+                    .map(|()| with_cells.collect::<Vec<_>>())
             };
             let mut uncovered = map_blocks(size, BLOCK, uncovered_of)?.concat();
             uncovered.sort_by_key(|(cell, _)| *cell);
@@ -157,14 +170,18 @@ impl Builder<'_> {
         if !self.settings.voronoi {
             return covering.min();
         }
-        let distances = covering.map(|node| (node, squared_distance(point, parents.nodes.point(node))));
-        distances.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(node, _)| node)
+        let distances =
+            covering.map(|node| (node, squared_distance(point, parents.nodes.point(node))));
+        distances
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .map(|(node, _)| node)
     }
 
     /// Adds nodes until these points are covered.
     fn cover(&self, level: &mut Level, mut uncovered: Vec<usize>) {
         let limit = level.radius * level.radius;
-        let is_near = |node: &[f64], index: usize| squared_distance(node, self.point(index)) <= limit;
+        let is_near =
+            |node: &[f64], index: usize| squared_distance(node, self.point(index)) <= limit;
         uncovered.retain(|&index| !level.nodes.covers(self.point(index)));
         let mut mean = vec![0.0; self.dimension];
         while let Some((&founder, others)) = uncovered.split_first() {

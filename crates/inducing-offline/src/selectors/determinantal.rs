@@ -35,11 +35,20 @@ impl KDpp {
 impl Selector for KDpp {
     fn select(&self, problem: &Problem) -> Result<Selection, Error> {
         let kernel = problem.checked_kernel(self.m)?;
-        let draw = dpp::sample_k(kernel, problem.points, self.m, problem.seed, problem.observer)?;
+        let draw = dpp::sample_k(
+            kernel,
+            problem.points,
+            self.m,
+            problem.seed,
+            problem.observer,
+        )?;
         Ok(selection(problem, draw))
     }
 }
 
 fn selection(problem: &Problem, draw: dpp::Draw) -> Selection {
-    Selection { approximate: !draw.exact, ..Selection::from_indices(problem.points, draw.indices) }
+    Selection {
+        approximate: !draw.exact,
+        ..Selection::from_indices(problem.points, draw.indices)
+    }
 }

@@ -49,7 +49,10 @@ impl Greedy {
 
     /// Selects at most `m` points, each the best of `s`.
     pub fn new(m: usize, s: usize) -> Result<Self, Error> {
-        Ok(Self { m: at_least_one("m", m)?, s: at_least_one("s", s)? })
+        Ok(Self {
+            m: at_least_one("m", m)?,
+            s: at_least_one("s", s)?,
+        })
     }
 
     /// The points that `select` returns, with their gains, which show how many are worth keeping.
@@ -57,17 +60,26 @@ impl Greedy {
         let kernel = problem.checked_kernel(self.m)?;
         let (y, noise_variance) = problem.targets.ok_or(Error::NoTargets)?;
         if y.len().saturating_mul(self.m) > Self::MAX_VALUES {
-            return Err(Error::TooLarge { points: y.len(), wanted: self.m });
+            return Err(Error::TooLarge {
+                points: y.len(),
+                wanted: self.m,
+            });
         }
         let stage = Stage::begin(problem.observer, "selecting", self.m)?;
         let mut rng = stream(problem.seed, 0);
         let mut fit = Fit::new(problem, kernel, y, noise_variance)?;
         let mut steps = Vec::new();
         while steps.len() < self.m {
-            let open: Vec<_> = fit.blocks.iter().map(|block| &block.independent[..]).collect();
+            let open: Vec<_> = fit
+                .blocks
+                .iter()
+                .map(|block| &block.independent[..])
+                .collect();
             let open = open.concat();
             let mut candidates = distinct_indices(open.len(), self.s.min(open.len()), &mut rng);
-            candidates.iter_mut().for_each(|place| *place = open[*place]);
+            candidates
+                .iter_mut()
+                .for_each(|place| *place = open[*place]);
             let mut scores = Vec::new();
             for candidates in candidates.chunks(CANDIDATES) {
                 scores.extend(fit.score(candidates)?.into_iter().max_by(Score::by_gain));
@@ -132,24 +144,44 @@ impl Block {
     }
 
     /// These rows of K − Q, column by column, for points with the given features.
-    fn residual_covariances(&self, prepared: &dyn Prepared, points: MatRef<f64>, features: MatRef<f64>) -> Vec<f64> {
+    fn residual_covariances(
+        &self,
+        prepared: &dyn Prepared,
+        points: MatRef<f64>,
+        features: MatRef<f64>,
+    ) -> Vec<f64> {
         let mut values = vec![0.0; self.rows.len() * points.ncols()];
-        let mut out = MatMut::from_column_major_slice_mut(&mut values, self.rows.len(), points.ncols());
+        let mut out =
+            MatMut::from_column_major_slice_mut(&mut values, self.rows.len(), points.ncols());
         prepared.block(self.rows.start, points, out.as_mut());
-        multiply(out, Accum::Add, self.targets_and_features().get(.., 1..), features, -1.0);
+        multiply(
+            out,
+            Accum::Add,
+            self.targets_and_features().get(.., 1..),
+            features,
+            -1.0,
+        );
         values
     }
 }
 
 impl<'a> Fit<'a> {
-    fn new(problem: &'a Problem, kernel: &'a dyn Kernel, y: &[f64], noise_variance: f64) -> Result<Self, Error> {
+    fn new(
+        problem: &'a Problem,
+        kernel: &'a dyn Kernel,
+        y: &[f64],
+        noise_variance: f64,
+    ) -> Result<Self, Error> {
         let variances = checked_variances(kernel, problem.points)?;
         let block_at = |start: usize| {
             let rows = start..y.len().min(start + BLOCK);
             Block {
                 columns: y[rows.clone()].to_vec(),
                 residuals: variances[rows.clone()].to_vec(),
-                independent: rows.clone().filter(|&index| variances[index] > 0.0).collect(),
+                independent: rows
+                    .clone()
+                    .filter(|&index| variances[index] > 0.0)
+                    .collect(),
                 rows,
             }
         };
@@ -176,27 +208,40 @@ impl<'a> Fit<'a> {
     }
 
     fn score(&self, candidates: &[usize]) -> Result<Vec<Score>, Error> {
-        let (points, features) = (gather(self.problem.points, candidates), self.features(candidates));
+        let (points, features) = (
+            gather(self.problem.points, candidates),
+            self.features(candidates),
+        );
         let sums_of = |at: Range<usize>| {
             let block = &self.blocks[at.start];
             let rows = block.rows.len();
-            let values = block.residual_covariances(&*self.prepared, points.as_ref(), features.as_ref());
+            let values =
+                block.residual_covariances(&*self.prepared, points.as_ref(), features.as_ref());
             let columns = MatRef::from_column_major_slice(&values, rows, candidates.len());
             let products = product(block.targets_and_features().transpose(), columns);
-            let squares: Vec<f64> = values.chunks(rows).map(|column| dot(column, column)).collect();
+            let squares: Vec<f64> = values
+                .chunks(rows)
+                .map(|column| dot(column, column))
+                .collect();
             self.problem.observer.check().map(|()| (products, squares))
         };
-        let (products, squares) = reduce_blocks(self.blocks.len(), 1, sums_of, |mut left, right| {
-            left.0 += right.0;
-            add_scaled(&mut left.1, 1.0, &right.1);
-            left
-        })?;
+        let (products, squares) =
+            reduce_blocks(self.blocks.len(), 1, sums_of, |mut left, right| {
+                left.0 += right.0;
+                add_scaled(&mut left.1, 1.0, &right.1);
+                left
+            })?;
         let score = |(j, &index)| self.score_from_sums(index, products.col_as_slice(j), squares[j]);
         candidates.iter().enumerate().map(score).collect()
     }
 
     /// From (y, Φ)ᵀc and cᵀc, where c is the candidate's column of K − Q.
-    fn score_from_sums(&self, index: usize, products: &[f64], squares: f64) -> Result<Score, Error> {
+    fn score_from_sums(
+        &self,
+        index: usize,
+        products: &[f64],
+        squares: f64,
+    ) -> Result<Score, Error> {
         if !squares.is_finite() {
             return Err(Error::InvalidKernel { point: index });
         }
@@ -215,12 +260,19 @@ impl<'a> Fit<'a> {
             return Err(Error::NoiseTooSmall(v));
         }
         u.push(delta.sqrt());
-        Ok(Score { step: GreedyStep { index, gain }, factor_row: u, fitted })
+        Ok(Score {
+            step: GreedyStep { index, gain },
+            factor_row: u,
+            fitted,
+        })
     }
 
     fn add(&mut self, score: Score) -> Result<(), Cancelled> {
         let chosen = score.step.index;
-        let (point, features) = (self.problem.points.subcols(chosen, 1), self.features(&[chosen]));
+        let (point, features) = (
+            self.problem.points.subcols(chosen, 1),
+            self.features(&[chosen]),
+        );
         let scale = self.residual(chosen).sqrt().recip();
         for_each_chunk(&mut self.blocks, 1, |_, blocks| {
             let block = &mut blocks[0];
@@ -231,7 +283,8 @@ impl<'a> Fit<'a> {
             }
             block.columns.extend(feature);
             block.independent.retain(|&index| {
-                index != chosen && block.residuals[index % BLOCK] > DEPENDENT * self.variances[index]
+                index != chosen
+                    && block.residuals[index % BLOCK] > DEPENDENT * self.variances[index]
             });
             self.problem.observer.check()
         })?;

@@ -18,7 +18,10 @@ impl GreedyVarSelection {
 
     /// Selects at most `m` points.
     pub fn new(m: usize) -> Result<Self, Error> {
-        Ok(Self { m: at_least_one("m", m)?, tolerance: Self::TOLERANCE })
+        Ok(Self {
+            m: at_least_one("m", m)?,
+            tolerance: Self::TOLERANCE,
+        })
     }
 
     /// Stops when the largest residual is under this fraction of the largest variance.

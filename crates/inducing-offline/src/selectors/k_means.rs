@@ -21,12 +21,19 @@ impl KMeans {
 
     /// Selects `m` points.
     pub fn new(m: usize) -> Result<Self, Error> {
-        Ok(Self { m: at_least_one("m", m)?, max_iterations: Self::MAX_ITERATIONS, tolerance: Self::TOLERANCE })
+        Ok(Self {
+            m: at_least_one("m", m)?,
+            max_iterations: Self::MAX_ITERATIONS,
+            tolerance: Self::TOLERANCE,
+        })
     }
 
     /// Moves the centres at most this often. With 0 they are the k-means++ seeds.
     pub fn max_iterations(self, max_iterations: usize) -> Self {
-        Self { max_iterations, ..self }
+        Self {
+            max_iterations,
+            ..self
+        }
     }
 
     /// Stops once an iteration lowers the mean squared distance by no more than this fraction.
@@ -43,7 +50,9 @@ impl Selector for KMeans {
             .max_iterations(self.max_iterations)
             .tolerance(self.tolerance)
             .seed(problem.seed);
-        let settings = problem.weights.map_or(settings, |weights| settings.weights(weights));
+        let settings = problem
+            .weights
+            .map_or(settings, |weights| settings.weights(weights));
         let found = settings.fit(problem.points, problem.observer)?;
         Ok(Selection::from_points(found.centres))
     }

@@ -27,7 +27,10 @@ impl RandomSubset {
     /// The uniform draw from `0..count`, in O(m) time: unlike `select`, it has no data to check.
     pub fn indices(&self, count: usize, seed: u64) -> Result<Vec<usize>, Error> {
         if count < self.m {
-            return Err(Error::TooFewPoints { wanted: self.m, available: count });
+            return Err(Error::TooFewPoints {
+                wanted: self.m,
+                available: count,
+            });
         }
         Ok(distinct_indices(count, self.m, &mut stream(seed, 0)))
     }
@@ -45,18 +48,30 @@ impl RandomSubset {
         };
         let of_block = |block: std::ops::Range<usize>| {
             let mut rng = stream(seed, block.start as u64);
-            let mut log_times: Vec<f64> = block.clone().map(|_| 1.0 - rng.random::<f64>()).collect();
+            let mut log_times: Vec<f64> =
+                block.clone().map(|_| 1.0 - rng.random::<f64>()).collect();
             vecmath::ln_in_place(&mut log_times);
             log_times.iter_mut().for_each(|time| *time = -*time);
             vecmath::ln_in_place(&mut log_times);
             let mut log_rates = weights[block.clone()].to_vec();
             vecmath::ln_in_place(&mut log_rates);
-            let clocks = log_times.iter().zip(log_rates).map(|(time, rate)| time - rate).zip(block);
-            Ok::<_, Cancelled>(earliest(clocks.filter(|clock| weights[clock.1] > 0.0).collect()))
+            let clocks = log_times
+                .iter()
+                .zip(log_rates)
+                .map(|(time, rate)| time - rate)
+                .zip(block);
+            Ok::<_, Cancelled>(earliest(
+                clocks.filter(|clock| weights[clock.1] > 0.0).collect(),
+            ))
         };
-        let mut first = reduce_blocks(weights.len(), BLOCK, of_block, |a, b| earliest([a, b].concat()))?;
+        let mut first = reduce_blocks(weights.len(), BLOCK, of_block, |a, b| {
+            earliest([a, b].concat())
+        })?;
         if first.len() < self.m {
-            return Err(Error::TooFewWeighted { wanted: self.m, available: first.len() });
+            return Err(Error::TooFewWeighted {
+                wanted: self.m,
+                available: first.len(),
+            });
         }
         first.sort_unstable_by(earlier);
         Ok(first.into_iter().map(|clock| clock.1).collect())

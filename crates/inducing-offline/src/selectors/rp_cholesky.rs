@@ -44,14 +44,17 @@ impl Selector for RpCholesky {
             }
             residuals.refresh(&distinct(&proposals))?;
             proposals.retain(|proposal| proposal.is_accepted(&residuals));
-            count = (count * SURVIVORS / proposals.len().max(SURVIVORS / 4)).min(problem.points.ncols());
+            count = (count * SURVIVORS / proposals.len().max(SURVIVORS / 4))
+                .min(problem.points.ncols());
             proposals.truncate(2 * SURVIVORS);
 
             let before = residuals.pivots.len();
             let mut leaders = Leaders::new(&residuals, distinct(&proposals), self.m - before);
             for proposal in proposals {
                 if residuals.pivots.len() < self.m && proposal.is_accepted(&residuals) {
-                    let place = leaders.indices().partition_point(|&index| index < proposal.index);
+                    let place = leaders
+                        .indices()
+                        .partition_point(|&index| index < proposal.index);
                     leaders.take(&mut residuals, place)?;
                 }
             }
@@ -88,7 +91,10 @@ fn propose(bounds: &[f64], count: usize, rng: &mut Stream) -> Vec<Proposal> {
         // What is left of the mark within the point's own share is uniform too.
         for (index, &bound) in bounds.iter().enumerate().skip(run * RUN).take(RUN) {
             if left < bound {
-                return Some(Proposal { index, needed: left });
+                return Some(Proposal {
+                    index,
+                    needed: left,
+                });
             }
             left -= bound;
         }

@@ -9,11 +9,20 @@ use crate::{line, uniform};
 
 fn assert_guarantees(points: &Mat<f64>, resolution: f64, seed: u64) {
     for (lloyd, voronoi) in [(true, true), (true, false), (false, true), (false, false)] {
-        let tree = CoverTree::new(resolution).unwrap().lloyd(lloyd).voronoi(voronoi);
-        let chosen = tree.select(&Problem::new(points.as_ref()).seed(seed)).unwrap();
+        let tree = CoverTree::new(resolution)
+            .unwrap()
+            .lloyd(lloyd)
+            .voronoi(voronoi);
+        let chosen = tree
+            .select(&Problem::new(points.as_ref()).seed(seed))
+            .unwrap();
         let slack = 1.0 + 1e-14;
         assert!(separation(&chosen.points) * slack > resolution);
-        assert!(distances_to(&chosen.points, points).iter().all(|&d| d <= resolution * slack));
+        assert!(
+            distances_to(&chosen.points, points)
+                .iter()
+                .all(|&d| d <= resolution * slack)
+        );
         assert_eq!(chosen.indices.is_some(), !lloyd);
     }
 }
@@ -42,7 +51,9 @@ fn random_inputs_are_separated_and_covered() {
         let mut rng = run_control::stream(seed, 1);
         let (dimension, count) = (rng.random_range(1..10), rng.random_range(1..1500));
         let raw = uniform(dimension, count, seed);
-        let points = Mat::from_fn(dimension, count, |i, j| shapes[seed as usize % 5](raw[(i, j)], j));
+        let points = Mat::from_fn(dimension, count, |i, j| {
+            shapes[seed as usize % 5](raw[(i, j)], j)
+        });
         assert_guarantees(&points, 0.5f64.powi(rng.random_range(0..7)), seed);
     }
 }
@@ -50,6 +61,8 @@ fn random_inputs_are_separated_and_covered() {
 #[test]
 fn centring_moves_a_node_to_the_middle_of_its_points() {
     let points = line(&[0.0, 0.25, 0.5, 10.0]);
-    let chosen = CoverTree::new(1.0).unwrap().select(&Problem::new(points.as_ref()));
+    let chosen = CoverTree::new(1.0)
+        .unwrap()
+        .select(&Problem::new(points.as_ref()));
     assert_eq!(chosen.unwrap().points, line(&[0.25, 10.0]));
 }

@@ -16,15 +16,26 @@ impl<'a> Cholesky<'a> {
     pub fn new(kernel: &'a dyn Kernel, points: &'a Mat<f64>, pivots: &[usize]) -> Self {
         let variance = |j| kernel.value(points.col_as_slice(j), points.col_as_slice(j));
         let residuals = (0..points.ncols()).map(variance).collect();
-        let mut factor = Self { kernel, points, columns: Vec::new(), residuals };
+        let mut factor = Self {
+            kernel,
+            points,
+            columns: Vec::new(),
+            residuals,
+        };
         pivots.iter().for_each(|&pivot| factor.add(pivot));
         factor
     }
 
     pub fn add(&mut self, pivot: usize) {
         let entry = |j| {
-            let value = self.kernel.value(self.points.col_as_slice(j), self.points.col_as_slice(pivot));
-            let explained: f64 = self.columns.iter().map(|column| column[j] * column[pivot]).sum();
+            let value = self
+                .kernel
+                .value(self.points.col_as_slice(j), self.points.col_as_slice(pivot));
+            let explained: f64 = self
+                .columns
+                .iter()
+                .map(|column| column[j] * column[pivot])
+                .sum();
             (value - explained) / self.residuals[pivot].sqrt()
         };
         let column: Vec<f64> = (0..self.points.ncols()).map(entry).collect();
@@ -46,7 +57,11 @@ impl<'a> Cholesky<'a> {
     pub fn elbo(&self, y: &[f64], v: f64) -> f64 {
         let n = y.len();
         let mut covariance = Mat::from_fn(n, n, |i, j| {
-            let q: f64 = self.columns.iter().map(|column| column[i] * column[j]).sum();
+            let q: f64 = self
+                .columns
+                .iter()
+                .map(|column| column[i] * column[j])
+                .sum();
             q + if i == j { v } else { 0.0 }
         });
         cholesky_in_place(covariance.as_mut()).unwrap();
@@ -59,7 +74,11 @@ impl<'a> Cholesky<'a> {
 }
 
 pub fn distance(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
+    a.iter()
+        .zip(b)
+        .map(|(a, b)| (a - b).powi(2))
+        .sum::<f64>()
+        .sqrt()
 }
 
 /// From each point to the nearest of `z`.
@@ -73,5 +92,7 @@ pub fn distances_to(z: &Mat<f64>, points: &Mat<f64>) -> Vec<f64> {
 
 pub fn separation(z: &Mat<f64>) -> f64 {
     let pairs = (0..z.ncols()).flat_map(|j| (0..j).map(move |i| (i, j)));
-    pairs.map(|(i, j)| distance(z.col_as_slice(i), z.col_as_slice(j))).fold(f64::INFINITY, f64::min)
+    pairs
+        .map(|(i, j)| distance(z.col_as_slice(i), z.col_as_slice(j)))
+        .fold(f64::INFINITY, f64::min)
 }

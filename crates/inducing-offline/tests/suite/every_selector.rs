@@ -2,7 +2,8 @@
 
 use faer::Mat;
 use inducing_offline::{
-    CoverTree, Error, Greedy, GreedyVarSelection, KDpp, KMeans, Problem, Quality, RandomSubset, RpCholesky, Selector, StdDpp, conformance,
+    CoverTree, Error, Greedy, GreedyVarSelection, KDpp, KMeans, Problem, Quality, RandomSubset,
+    RpCholesky, Selector, StdDpp, conformance,
 };
 use kernels::{Kernel, SqExponential};
 
@@ -46,13 +47,24 @@ fn all_conform() {
 fn one_and_two_threads_agree() {
     let (points, kernel) = (uniform(3, 20_000, 1), gaussian(0.4));
     let y = wavy(&points);
-    let problem = Problem::new(points.as_ref()).kernel(&kernel).targets(&y, 0.1).seed(4);
-    let pools = [1, 2].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+    let problem = Problem::new(points.as_ref())
+        .kernel(&kernel)
+        .targets(&y, 0.1)
+        .seed(4);
+    let pools = [1, 2].map(|threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+    });
     for selector in every(25) {
         let [one, two] = pools.each_ref().map(|pool| {
             pool.install(|| {
                 let chosen = selector.select(&problem).unwrap();
-                (Quality::measure(&problem, chosen.points.as_ref()).unwrap(), chosen)
+                (
+                    Quality::measure(&problem, chosen.points.as_ref()).unwrap(),
+                    chosen,
+                )
             })
         });
         assert_eq!(one, two);
@@ -67,7 +79,10 @@ fn no_point_is_returned_twice() {
     for (count, seed) in [(6, 0), (6, 1), (6, 2), (5000, 3)] {
         let points = Mat::from_fn(1, count, |_, j| (2 * j / count) as f64);
         let y = wavy(&points);
-        let problem = Problem::new(points.as_ref()).kernel(&SqExponential).targets(&y, 0.1).seed(seed);
+        let problem = Problem::new(points.as_ref())
+            .kernel(&SqExponential)
+            .targets(&y, 0.1)
+            .seed(seed);
         for selector in &selectors {
             let z = selector.select(&problem).unwrap().points;
             assert_eq!((z.ncols(), separation(&z)), (2, 1.0));
@@ -80,7 +95,10 @@ fn no_point_is_returned_twice() {
 fn k_means_follows_the_weights() {
     let points = line(&[0.0, 1.0, 50.0]);
     let problem = Problem::new(points.as_ref()).weights(&[1.0, 3.0, 0.0]);
-    assert_eq!(KMeans::new(1).unwrap().select(&problem).unwrap().points, line(&[0.75]));
+    assert_eq!(
+        KMeans::new(1).unwrap().select(&problem).unwrap().points,
+        line(&[0.75])
+    );
 }
 
 #[test]
@@ -94,9 +112,16 @@ fn settings_are_checked() {
         CoverTree::new(0.0).err(),
         CoverTree::new(f64::NAN).err(),
         KMeans::new(1).unwrap().tolerance(-1.0).err(),
-        GreedyVarSelection::new(1).unwrap().tolerance(f64::NAN).err(),
+        GreedyVarSelection::new(1)
+            .unwrap()
+            .tolerance(f64::NAN)
+            .err(),
     ];
-    assert!(errors.iter().all(|error| matches!(error, Some(Error::Setting { .. }))));
+    assert!(
+        errors
+            .iter()
+            .all(|error| matches!(error, Some(Error::Setting { .. })))
+    );
 }
 
 #[test]
@@ -105,26 +130,55 @@ fn bad_problems_are_named() {
     let bare = Problem::new(points.as_ref());
     let whole = bare.kernel(&SqExponential).targets(&[0.0; 3], 1.0);
     for selector in sized(4) {
-        assert_eq!(selector.select(&whole), Err(Error::TooFewPoints { wanted: 4, available: 3 }));
+        assert_eq!(
+            selector.select(&whole),
+            Err(Error::TooFewPoints {
+                wanted: 4,
+                available: 3
+            })
+        );
     }
     let planar = SqExponential.with_lengthscales(vec![1.0, 1.0]).unwrap();
     for selector in pivoting(2) {
         assert_eq!(selector.select(&bare), Err(Error::NoKernel));
-        assert_eq!(selector.select(&whole.weights(&[1.0; 3])), Err(Error::UnusedWeights));
-        assert!(matches!(selector.select(&whole.kernel(&planar)), Err(Error::Kernel(_))));
-        assert!(matches!(selector.select(&whole.kernel(&Broken)), Err(Error::InvalidKernel { .. })));
+        assert_eq!(
+            selector.select(&whole.weights(&[1.0; 3])),
+            Err(Error::UnusedWeights)
+        );
+        assert!(matches!(
+            selector.select(&whole.kernel(&planar)),
+            Err(Error::Kernel(_))
+        ));
+        assert!(matches!(
+            selector.select(&whole.kernel(&Broken)),
+            Err(Error::InvalidKernel { .. })
+        ));
     }
     let greedy = |problem: Problem| Greedy::new(2, 2).unwrap().select(&problem).unwrap_err();
     assert_eq!(greedy(bare.kernel(&SqExponential)), Error::NoTargets);
-    assert_eq!(greedy(whole.targets(&[0.0], 1.0)), Error::TargetCount { targets: 1, points: 3 });
-    assert!(matches!(greedy(whole.targets(&[0.0, f64::NAN, 0.0], 1.0)), Error::InvalidTarget { point: 1, .. }));
-    assert!(matches!(greedy(whole.targets(&[0.0; 3], 0.0)), Error::Setting { .. }));
+    assert_eq!(
+        greedy(whole.targets(&[0.0], 1.0)),
+        Error::TargetCount {
+            targets: 1,
+            points: 3
+        }
+    );
+    assert!(matches!(
+        greedy(whole.targets(&[0.0, f64::NAN, 0.0], 1.0)),
+        Error::InvalidTarget { point: 1, .. }
+    ));
+    assert!(matches!(
+        greedy(whole.targets(&[0.0; 3], 0.0)),
+        Error::Setting { .. }
+    ));
 }
 
 #[test]
 fn greedy_refuses_a_factor_that_is_too_large() {
     let (points, y) = (uniform(1, 30_000, 2), vec![0.0; 30_000]);
-    let problem = Problem::new(points.as_ref()).kernel(&SqExponential).targets(&y, 1.0);
+    let problem = Problem::new(points.as_ref())
+        .kernel(&SqExponential)
+        .targets(&y, 1.0);
     let result = Greedy::new(30_000, 1).unwrap().select(&problem);
     assert!(matches!(result, Err(Error::TooLarge { .. })));
 }

@@ -19,7 +19,10 @@ pub fn assert_law(law: BTreeMap<Vec<usize>, f64>, draw: impl Fn(u64) -> Vec<usiz
     let total: f64 = law.values().sum();
     for (outcome, mass) in &law {
         let (count, expected) = (counts[outcome], mass / total * DRAWS as f64);
-        assert!((count - expected).abs() <= 5.0 * expected.sqrt() + 1.0, "{outcome:?}: {count}, not {expected}");
+        assert!(
+            (count - expected).abs() <= 5.0 * expected.sqrt() + 1.0,
+            "{outcome:?}: {count}, not {expected}"
+        );
     }
 }
 
@@ -29,14 +32,21 @@ pub fn sorted(mut indices: Vec<usize>) -> Vec<usize> {
 }
 
 /// The law of `steps` draws without replacement, each in proportion to `masses(those so far)`.
-fn sequential_law(steps: usize, masses: impl Fn(&[usize]) -> Vec<f64>) -> BTreeMap<Vec<usize>, f64> {
+fn sequential_law(
+    steps: usize,
+    masses: impl Fn(&[usize]) -> Vec<f64>,
+) -> BTreeMap<Vec<usize>, f64> {
     let mut law = BTreeMap::from([(Vec::new(), 1.0)]);
     for _ in 0..steps {
         for (drawn, probability) in std::mem::take(&mut law) {
             let mut masses = masses(&drawn);
             drawn.iter().for_each(|&index| masses[index] = 0.0);
             let total: f64 = masses.iter().sum();
-            for (index, mass) in masses.into_iter().enumerate().filter(|(_, mass)| *mass > 0.0) {
+            for (index, mass) in masses
+                .into_iter()
+                .enumerate()
+                .filter(|(_, mass)| *mass > 0.0)
+            {
                 law.insert([&drawn[..], &[index]].concat(), probability * mass / total);
             }
         }
@@ -48,17 +58,34 @@ fn sequential_law(steps: usize, masses: impl Fn(&[usize]) -> Vec<f64>) -> BTreeM
 fn random_subsets_follow_their_weights() {
     let points = line(&[0.0; 5]);
     let (problem, selector) = (Problem::new(points.as_ref()), RandomSubset::new(3).unwrap());
-    assert_law(sequential_law(3, |_| vec![1.0; 5]), |seed| indices(&selector, &problem.seed(seed)));
+    assert_law(sequential_law(3, |_| vec![1.0; 5]), |seed| {
+        indices(&selector, &problem.seed(seed))
+    });
     let weights = [1.0, 0.0, 5.0, 0.5, 2.0];
     let problem = problem.weights(&weights);
-    assert_law(sequential_law(3, |_| weights.to_vec()), |seed| indices(&selector, &problem.seed(seed)));
+    assert_law(sequential_law(3, |_| weights.to_vec()), |seed| {
+        indices(&selector, &problem.seed(seed))
+    });
     let error = RandomSubset::new(5).unwrap().select(&problem);
-    assert_eq!(error, Err(Error::TooFewWeighted { wanted: 5, available: 4 }));
+    assert_eq!(
+        error,
+        Err(Error::TooFewWeighted {
+            wanted: 5,
+            available: 4
+        })
+    );
 }
 
 #[test]
 fn a_uniform_draw_does_not_visit_every_index() {
-    assert_eq!(RandomSubset::new(9).unwrap().indices(usize::MAX, 0).unwrap().len(), 9);
+    assert_eq!(
+        RandomSubset::new(9)
+            .unwrap()
+            .indices(usize::MAX, 0)
+            .unwrap()
+            .len(),
+        9
+    );
 }
 
 #[test]
@@ -69,7 +96,9 @@ fn random_pivots_follow_the_residuals() {
         let kernel = gaussian(lengthscale);
         let problem = Problem::new(points.as_ref()).kernel(&kernel);
         let law = sequential_law(3, |drawn| Cholesky::new(&kernel, &points, drawn).residuals);
-        assert_law(law, |seed| indices(&RpCholesky::new(3).unwrap(), &problem.seed(seed)));
+        assert_law(law, |seed| {
+            indices(&RpCholesky::new(3).unwrap(), &problem.seed(seed))
+        });
     }
 }
 
@@ -77,11 +106,24 @@ fn random_pivots_follow_the_residuals() {
 fn a_k_dpp_seldom_takes_a_close_pair_and_never_exceeds_the_rank() {
     let points = line(&[0.0, 0.1, 3.0]);
     let problem = Problem::new(points.as_ref()).kernel(&SqExponential);
-    let law = [(vec![0, 1], 0.005), (vec![0, 2], 0.4975), (vec![1, 2], 0.4975)];
-    assert_law(law.into(), |seed| indices(&KDpp::new(2).unwrap(), &problem.seed(seed)));
+    let law = [
+        (vec![0, 1], 0.005),
+        (vec![0, 2], 0.4975),
+        (vec![1, 2], 0.4975),
+    ];
+    assert_law(law.into(), |seed| {
+        indices(&KDpp::new(2).unwrap(), &problem.seed(seed))
+    });
 
     let points = line(&[0.0, 0.0, 1.0, 1.0]);
     let problem = Problem::new(points.as_ref()).kernel(&SqExponential);
-    let message = KDpp::new(3).unwrap().select(&problem).unwrap_err().to_string();
-    assert!(message.contains("rank") && message.contains('2'), "{message}");
+    let message = KDpp::new(3)
+        .unwrap()
+        .select(&problem)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("rank") && message.contains('2'),
+        "{message}"
+    );
 }

@@ -37,7 +37,10 @@ fn wavy(points: &Mat<f64>) -> Vec<f64> {
 
 #[track_caller]
 fn assert_near(found: f64, expected: f64, tolerance: f64) {
-    assert!((found - expected).abs() <= tolerance, "{found} is not {expected}");
+    assert!(
+        (found - expected).abs() <= tolerance,
+        "{found} is not {expected}"
+    );
 }
 
 /// A kernel that gives single values alone, and whose variance differs from point to point.

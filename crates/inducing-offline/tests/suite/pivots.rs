@@ -37,14 +37,21 @@ fn each_greedy_pivot_has_the_largest_residual() {
 fn equal_residuals_go_to_the_lowest_index() {
     let (points, kernel) = (uniform(3, 5000, 8), gaussian(1e-6));
     let problem = Problem::new(points.as_ref()).kernel(&kernel);
-    assert!(indices(&GreedyVarSelection::new(600).unwrap(), &problem).into_iter().eq(0..600));
+    assert!(
+        indices(&GreedyVarSelection::new(600).unwrap(), &problem)
+            .into_iter()
+            .eq(0..600)
+    );
 }
 
 #[test]
 fn the_tolerance_is_relative_and_stops_at_the_first_chance() {
     let points = uniform(2, 3000, 9);
     let kernel = gaussian(0.3).with_variance(1e4).unwrap();
-    let selector = GreedyVarSelection::new(500).unwrap().tolerance(1e-4).unwrap();
+    let selector = GreedyVarSelection::new(500)
+        .unwrap()
+        .tolerance(1e-4)
+        .unwrap();
     let pivots = indices(&selector, &Problem::new(points.as_ref()).kernel(&kernel));
     let largest = |count| Cholesky::new(&kernel, &points, &pivots[..count]).largest();
     assert!(largest(pivots.len()) < 1.0 && largest(pivots.len() - 1) >= 1.0);

@@ -19,12 +19,24 @@ fn pivots_trace_and_elbo_match() {
     let number = |name: &str| all[name].as_f64().unwrap();
     let y: Vec<f64> = from_value(all["y"].clone()).unwrap();
     let kernel = gaussian(number("lengthscale"));
-    let problem = Problem::new(points.as_ref()).kernel(&kernel).targets(&y, number("noise_variance"));
+    let problem = Problem::new(points.as_ref())
+        .kernel(&kernel)
+        .targets(&y, number("noise_variance"));
 
-    let chosen = GreedyVarSelection::new(20).unwrap().select(&problem).unwrap();
-    assert_eq!(chosen.indices, from_value(all["greedy_variance_pivots"].clone()).unwrap());
+    let chosen = GreedyVarSelection::new(20)
+        .unwrap()
+        .select(&problem)
+        .unwrap();
+    assert_eq!(
+        chosen.indices,
+        from_value(all["greedy_variance_pivots"].clone()).unwrap()
+    );
     let quality = Quality::measure(&problem, chosen.points.as_ref()).unwrap();
-    assert_near(quality.residual_variance.unwrap().mean * 50.0, number("trace_left"), 1e-11);
+    assert_near(
+        quality.residual_variance.unwrap().mean * 50.0,
+        number("trace_left"),
+        1e-11,
+    );
     assert_near(quality.elbo.unwrap(), number("elbo_of_those_pivots"), 1e-10);
 }
 
@@ -39,7 +51,9 @@ fn determinantal_draws_match() {
     let selectors: [(&dyn Selector, _); 2] = [(&StdDpp, 1..=6), (&KDpp::new(3).unwrap(), 3..=3)];
     for (selector, sizes) in selectors {
         let law = subsets.iter().cloned().zip(probabilities.iter().copied());
-        let law = law.filter(|(subset, _)| sizes.contains(&subset.len())).collect();
+        let law = law
+            .filter(|(subset, _)| sizes.contains(&subset.len()))
+            .collect();
         assert_law(law, |seed| sorted(indices(selector, &problem.seed(seed))));
     }
 }
