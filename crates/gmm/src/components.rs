@@ -1,0 +1,167 @@
+//! A mixture as plain arrays.
+
+use covariance::{Covariance, Floor, Full, Scatter};
+use faer::{Mat, MatRef};
+use vecmath::{LANES, Simd, Vector, with_simd};
+
+use crate::{GmmError, Marginal, Mixture};
+
+/// Weighted Gaussians, neither checked nor factored: cheap to refill for each of many mixtures.
+///
+/// Moments assume that the weights sum to 1. With no components they are NaN.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Components {
+    dim: usize,
+    weights: Vec<f64>,
+    means: Vec<f64>,
+    covariances: Vec<f64>,
+}
+
+impl Components {
+    /// No components yet, in `dim` dimensions. Panics if `dim` is 0.
+    pub fn new(dim: usize) -> Self {
+        assert!(dim > 0, "at least one dimension");
+        Self {
+            dim,
+            weights: Vec::new(),
+            means: Vec::new(),
+            covariances: Vec::new(),
+        }
+    }
+
+    /// Removes every component, and keeps the memory.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.weights.clear();
+        self.means.clear();
+        self.covariances.clear();
+    }
+
+    /// Adds a component, and returns its mean and its covariance matrix, all zeros, to be filled.
+    #[inline]
+    pub fn push(&mut self, weight: f64) -> (&mut [f64], &mut [f64]) {
+        let (means_end, covariances_end) = (self.means.len(), self.covariances.len());
+        self.weights.push(weight);
+        self.means.resize(means_end + self.dim, 0.0);
+        self.covariances
+            .resize(covariances_end + self.dim * self.dim, 0.0);
+        (
+            &mut self.means[means_end..],
+            &mut self.covariances[covariances_end..],
+        )
+    }
+
+    /// The number of dimensions.
+    #[inline]
+    pub fn dim(&self) -> usize {
+        self.dim
+    }
+
+    /// The weights.
+    #[inline]
+    pub fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    /// The means, end to end.
+    #[inline]
+    pub fn means(&self) -> &[f64] {
+        &self.means
+    }
+
+    /// The covariance matrices, end to end.
+    #[inline]
+    pub fn covariances(&self) -> &[f64] {
+        &self.covariances
+    }
+
+    /// Each component's weight, mean and covariance matrix.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (f64, &[f64], &[f64])> + Clone {
+        let dim = self.dim;
+        self.weights.iter().enumerate().map(move |(k, weight)| {
+            let matrix = &self.covariances[k * dim * dim..][..dim * dim];
+            (*weight, &self.means[k * dim..][..dim], matrix)
+        })
+    }
+
+    /// Writes the mixture's mean and covariance matrix. Panics if a length is wrong.
+    pub fn moments_into(&self, mean: &mut [f64], covariance: &mut [f64]) {
+        let dim = self.dim;
+        assert_eq!((mean.len(), covariance.len()), (dim, dim * dim));
+        if self.weights.is_empty() {
+            mean.fill(f64::NAN);
+            covariance.fill(f64::NAN);
+            return;
+        }
+        weighted_mean(&self.weights, &self.means, mean);
+        with_simd!(
+            |simd| for (j, column) in covariance.chunks_exact_mut(dim).enumerate() {
+                for start in (0..dim).step_by(LANES) {
+                    let centre = simd.load_partial(&mean[start..], 0.0);
+                    let mut total = simd.zero();
+                    for (weight, own_mean, matrix) in self.iter() {
+                        let spread = simd.load_partial(&own_mean[start..], 0.0) - centre;
+                        let within = simd.load_partial(&matrix[j * dim + start..], 0.0);
+                        let entry = spread.mul_add(simd.splat(own_mean[j] - mean[j]), within);
+                        total = entry.mul_add(simd.splat(weight), total);
+                    }
+                    total.store_partial(&mut column[start..]);
+                }
+            }
+        );
+    }
+
+    /// The mixture's covariance.
+    pub fn covariance(&self) -> Mat<f64> {
+        let (mut mean, mut matrix) = (vec![0.0; self.dim], vec![0.0; self.dim * self.dim]);
+        self.moments_into(&mut mean, &mut matrix);
+        MatRef::from_column_major_slice(&matrix, self.dim, self.dim).to_owned()
+    }
+
+    /// The law of one coordinate. Panics if there is no such coordinate.
+    pub fn marginal(&self, coordinate: usize) -> Marginal {
+        self.truncated_marginal(coordinate, f64::NEG_INFINITY, f64::INFINITY)
+    }
+
+    /// The law of one coordinate, given that it lies between `lower` and `upper`.
+    pub fn truncated_marginal(&self, coordinate: usize, lower: f64, upper: f64) -> Marginal {
+        let on_diagonal = coordinate * (self.dim + 1);
+        let parts = self
+            .iter()
+            .map(|(weight, mean, matrix)| (weight, mean[coordinate], matrix[on_diagonal]));
+        Marginal::truncated(parts, lower, upper)
+    }
+
+    /// Checks and factors the components. A covariance that rounding left singular is mended.
+    pub fn to_mixture(&self) -> Result<Mixture, GmmError> {
+        let dim = self.dim;
+        let factored = self.iter().enumerate().map(|(component, (_, _, matrix))| {
+            Full::from_lower(dim, |i, j| matrix[i + j * dim])
+                .or_else(|_| {
+                    let scatter = Scatter::Dense(MatRef::from_column_major_slice(matrix, dim, dim));
+                    Full::estimate(&(), scatter, Floor::Clamp(&vec![0.0; dim]))
+                })
+                .map_err(|source| GmmError::Covariance { component, source })
+        });
+        let means = MatRef::from_column_major_slice(&self.means, dim, self.weights.len());
+        Mixture::new(
+            self.weights.clone(),
+            means,
+            factored.collect::<Result<_, _>>()?,
+        )
+    }
+}
+
+/// Σₖ wₖ μₖ, for means that lie end to end.
+pub(crate) fn weighted_mean(weights: &[f64], means: &[f64], out: &mut [f64]) {
+    let dim = out.len();
+    with_simd!(|simd| for start in (0..dim).step_by(LANES) {
+        let mut total = simd.zero();
+        for (k, weight) in weights.iter().enumerate() {
+            let mean = simd.load_partial(&means[k * dim + start..], 0.0);
+            total = mean.mul_add(simd.splat(*weight), total);
+        }
+        total.store_partial(&mut out[start..]);
+    });
+}

@@ -1,0 +1,215 @@
+//! The mixture type.
+
+use covariance::{Covariance, Full};
+use faer::{Mat, MatMut, MatRef};
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{expect_finite, expect_len, require};
+use crate::{Components, Density, GmmError, Marginal, Merger};
+
+/// Σₖ wₖ N(μₖ, Cₖ), with at least one component and weights that sum to 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(
+    try_from = "Unchecked<C>",
+    bound(deserialize = "C: Covariance + Deserialize<'de>")
+)]
+pub struct Mixture<C = Full> {
+    weights: Vec<f64>,
+    means: Vec<f64>,
+    covariances: Vec<C>,
+}
+
+#[derive(Deserialize)]
+struct Unchecked<C> {
+    weights: Vec<f64>,
+    means: Vec<f64>,
+    covariances: Vec<C>,
+}
+
+impl<C: Covariance> TryFrom<Unchecked<C>> for Mixture<C> {
+    type Error = GmmError;
+
+    fn try_from(parts: Unchecked<C>) -> Result<Self, GmmError> {
+        let count = parts.weights.len();
+        let dim = parts.means.len() / count.max(1);
+        expect_len("values in the means", dim * count, parts.means.len())?;
+        let means = MatRef::from_column_major_slice(&parts.means, dim, count);
+        Self::new(parts.weights, means, parts.covariances)
+    }
+}
+
+impl<C: Covariance> Mixture<C> {
+    /// From weights, which are scaled to sum to 1, and one column of `means` for each.
+    pub fn new(
+        mut weights: Vec<f64>,
+        means: MatRef<'_, f64>,
+        covariances: Vec<C>,
+    ) -> Result<Self, GmmError> {
+        expect_len("means", weights.len(), means.ncols())?;
+        expect_len("covariances", weights.len(), covariances.len())?;
+        for covariance in &covariances {
+            expect_len(
+                "dimensions in a covariance",
+                means.nrows(),
+                covariance.dim(),
+            )?;
+        }
+        expect_finite("mean", means)?;
+        for &weight in &weights {
+            require(weight >= 0.0, "a weight", weight, "zero or more")?;
+        }
+        let total: f64 = weights.iter().sum();
+        require(
+            total.is_normal(),
+            "the sum of the weights",
+            total,
+            "positive and finite",
+        )?;
+        // Weights that are already normalised keep their bits, so a saved fit resumes exactly.
+        if (total - 1.0).abs() > 2.0 * weights.len() as f64 * f64::EPSILON {
+            weights.iter_mut().for_each(|weight| *weight /= total);
+        }
+        let means = vecmath::packed_columns(means).into_owned();
+        Ok(Self {
+            weights,
+            means,
+            covariances,
+        })
+    }
+
+    /// The number of dimensions.
+    pub fn dim(&self) -> usize {
+        self.covariances[0].dim()
+    }
+
+    /// The number of components.
+    pub fn n_components(&self) -> usize {
+        self.weights.len()
+    }
+
+    /// The components' weights.
+    pub fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    /// The components' means, as columns.
+    pub fn means(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.means, self.dim(), self.n_components())
+    }
+
+    /// The mean of one component.
+    pub fn component_mean(&self, component: usize) -> &[f64] {
+        &self.means[component * self.dim()..][..self.dim()]
+    }
+
+    /// The components' covariances.
+    pub fn covariances(&self) -> &[C] {
+        &self.covariances
+    }
+
+    /// The mean of the whole mixture.
+    pub fn mean(&self) -> Vec<f64> {
+        let mut mean = vec![0.0; self.dim()];
+        crate::components::weighted_mean(&self.weights, &self.means, &mut mean);
+        mean
+    }
+
+    /// The covariance of the whole mixture.
+    pub fn covariance(&self) -> Mat<f64> {
+        self.to_components().covariance()
+    }
+
+    /// The law of one coordinate. Panics if there is no such coordinate.
+    pub fn marginal(&self, coordinate: usize) -> Marginal {
+        Marginal::new((0..self.n_components()).map(|k| {
+            let variance = self.covariances[k].entry(coordinate, coordinate);
+            (
+                self.weights[k],
+                self.component_mean(k)[coordinate],
+                variance,
+            )
+        }))
+    }
+
+    /// The density, prepared for many evaluations.
+    pub fn density(&self) -> Density {
+        Density::new(self)
+    }
+
+    /// The log density at each column: NaN where a column holds NaN.
+    pub fn log_density(&self, points: MatRef<'_, f64>) -> Result<Vec<f64>, GmmError> {
+        self.density().log_density(&[points])
+    }
+
+    /// `count` independent draws, as columns.
+    pub fn sample<R: Rng + ?Sized>(&self, count: usize, rng: &mut R) -> Mat<f64> {
+        let mut values = vec![0.0; self.dim() * count];
+        self.sample_into(&mut values, rng);
+        MatRef::from_column_major_slice(&values, self.dim(), count).to_owned()
+    }
+
+    /// Fills `out` with independent draws, end to end. Panics unless it holds a whole number.
+    pub fn sample_into<R: Rng + ?Sized>(&self, out: &mut [f64], rng: &mut R) {
+        let dim = self.dim();
+        assert!(
+            out.len().is_multiple_of(dim),
+            "room for a whole number of draws"
+        );
+        let mut total = 0.0;
+        let add = |weight: &f64| {
+            total += weight;
+            total
+        };
+        let cumulative: Vec<f64> = self.weights.iter().map(add).collect();
+        for draw in out.chunks_exact_mut(dim) {
+            let level = rng.random::<f64>() * total;
+            let k = cumulative[..cumulative.len() - 1].partition_point(|sum| *sum <= level);
+            draw.fill_with(|| rng.sample(StandardNormal));
+            colour_one(&self.covariances[k], draw);
+            for (value, mean) in draw.iter_mut().zip(self.component_mean(k)) {
+                *value += mean;
+            }
+        }
+    }
+
+    /// At most `max_components` components, heaviest first: see [`Merger`].
+    pub fn merge(&self, max_components: usize, threshold: f64) -> Result<Mixture, GmmError> {
+        let mut components = self.to_components();
+        Merger::new(max_components, threshold)?.merge(&mut components)?;
+        components.to_mixture()
+    }
+
+    /// The same mixture as plain arrays.
+    pub fn to_components(&self) -> Components {
+        let mut components = Components::new(self.dim());
+        for (k, covariance) in self.covariances.iter().enumerate() {
+            let (mean, matrix) = components.push(self.weights[k]);
+            mean.copy_from_slice(self.component_mean(k));
+            let matrix = MatMut::from_column_major_slice_mut(matrix, mean.len(), mean.len());
+            covariance.add_into(matrix, 1.0);
+        }
+        components
+    }
+}
+
+/// [`Covariance::colour`] for one column, without its allocation.
+#[inline]
+fn colour_one<C: Covariance>(covariance: &C, draw: &mut [f64]) {
+    match covariance.form() {
+        covariance::Form::Dense { factor, .. } => {
+            for j in (0..draw.len()).rev() {
+                let normal = std::mem::take(&mut draw[j]);
+                for (value, entry) in draw[j..].iter_mut().zip(factor.col(j).iter().skip(j)) {
+                    *value += entry * normal;
+                }
+            }
+        }
+        _ => {
+            for (j, value) in draw.iter_mut().enumerate() {
+                *value *= covariance.entry(j, j).sqrt();
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The kernels under every mixture density, for crates that evaluate mixtures of their own.
+//!
+//! A *panel* holds [`LANES`] points side by side: one [`Lanes`] for each coordinate. A point's
+//! result never depends on its lane or on its neighbours, so any split of the points into blocks
+//! gives the same bits.
+
+mod product;
+mod scores;
+
+use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
+
+pub use product::Table;
+pub use scores::{NEGLIGIBLE_NATS, Scores};
+
+/// One value for each point of a panel.
+pub type Lanes = [f64; LANES];
+
+/// Reusable, aligned room for panels.
+#[derive(Clone, Debug, Default)]
+pub struct Buffer(Aligned);
+
+impl Buffer {
+    /// The first `len` rows. What they hold is unspecified if the buffer had to grow.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> &mut [Lanes] {
+        if self.0.len() < len * LANES {
+            self.0 = Aligned::zeros(len * LANES);
+        }
+        &mut self.0.as_chunks_mut().0[..len]
+    }
+
+    /// Every row.
+    #[inline]
+    pub fn rows(&self) -> &[Lanes] {
+        self.0.as_chunks().0
+    }
+}
+
+/// Lays the `chosen` points side by side. Point `i` is `points[i * dim..][..dim]`.
+///
+/// Spare lanes of the last panel repeat the last point.
+pub fn gather(points: &[f64], dim: usize, chosen: &[u32], panels: &mut [Lanes]) {
+    with_simd!(
+        |simd| for (chosen, panel) in chosen.chunks(LANES).zip(panels.chunks_exact_mut(dim)) {
+            let mut sources = [&points[..dim]; LANES];
+            for (lane, source) in sources.iter_mut().enumerate() {
+                *source = &points[chosen[lane.min(chosen.len() - 1)] as usize * dim..][..dim];
+            }
+            transpose(simd, sources, panel);
+        }
+    );
+}
+
+#[inline(always)]
+fn transpose<S: Simd>(simd: S, sources: [&[f64]; LANES], panel: &mut [Lanes]) {
+    let len = panel.len();
+    let [a, b, c, d, e, f, g, h] = sources;
+    let (a, b, c, d) = (&a[..len], &b[..len], &c[..len], &d[..len]);
+    let (e, f, g, h) = (&e[..len], &f[..len], &g[..len], &h[..len]);
+    for j in 0..len {
+        panel[j] = simd
+            .vector([a[j], b[j], c[j], d[j], e[j], f[j], g[j], h[j]])
+            .to_array();
+    }
+}
+
+/// Subtracts `centre` from the leading coordinates of panels of `dim` rows, then multiplies by
+/// `scales` if there are any. The panels of `out` have `centre.len()` rows.
+pub fn standardise(
+    panels: &[Lanes],
+    dim: usize,
+    centre: &[f64],
+    scales: Option<&[f64]>,
+    out: &mut [Lanes],
+) {
+    let pairs = panels
+        .chunks_exact(dim)
+        .zip(out.chunks_exact_mut(centre.len()));
+    with_simd!(|simd| for (panel, out) in pairs {
+        let rows = out.iter_mut().zip(panel).zip(centre);
+        if let Some(scales) = scales {
+            for (((out, row), centre), scale) in rows.zip(scales) {
+                *out = ((simd.vector(*row) - *centre) * *scale).to_array();
+            }
+        } else {
+            for ((out, row), centre) in rows {
+                *out = (simd.vector(*row) - *centre).to_array();
+            }
+        }
+    });
+}
+
+/// The squared length of each point of a panel.
+#[inline(always)]
+pub fn squared_norms<S: Simd>(simd: S, panel: &[Lanes]) -> S::F64 {
+    let mut totals = [simd.zero(); 4];
+    let (groups, rest) = panel.as_chunks::<4>();
+    for group in groups {
+        for (total, row) in totals.iter_mut().zip(group) {
+            let row = simd.vector(*row);
+            *total = row.mul_add(row, *total);
+        }
+    }
+    let mut total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+    for row in rest {
+        let row = simd.vector(*row);
+        total = row.mul_add(row, total);
+    }
+    total
+}
