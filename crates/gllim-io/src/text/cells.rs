@@ -9,27 +9,23 @@ pub(crate) fn is_missing(cell: &str) -> bool {
     MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
 }
 
+/// `text` with its commas as points, and its points as commas.
+pub fn swap_marks(text: &str) -> Vec<u8> {
+    let swap = |byte| match byte {
+        b',' => b'.',
+        b'.' => b',',
+        other => other,
+    };
+    text.bytes().map(swap).collect()
+}
+
 /// The number in `cell`, which may have a typographic minus or spaces between its thousands.
 pub fn parse_number(cell: &str, decimal: Decimal) -> Option<f64> {
-    if decimal == Decimal::Comma {
-        if cell.contains('.') {
-            return None;
-        }
-        let mut buffer = [0; 32];
-        if let Some(copy) = buffer.get_mut(..cell.len()) {
-            for (copy, byte) in copy.iter_mut().zip(cell.bytes()) {
-                *copy = if byte == b',' { b'.' } else { byte };
-            }
-            if let Ok(value) = fast_float2::parse(copy) {
-                return Some(value);
-            }
-        }
-        return parse_number(&cell.replace(',', "."), Decimal::Point);
-    }
-    fast_float2::parse(cell).ok().or_else(|| {
-        let tidy = cell.replace('−', "-").replace(['\u{a0}', '\u{202f}'], "");
-        fast_float2::parse(tidy).ok()
-    })
+    let parse = |text: &str| match decimal {
+        Decimal::Point => fast_float2::parse(text).ok(),
+        Decimal::Comma => fast_float2::parse(swap_marks(text)).ok(),
+    };
+    parse(cell).or_else(|| parse(&cell.replace('−', "-").replace(['\u{a0}', '\u{202f}'], "")))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

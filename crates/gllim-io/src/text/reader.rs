@@ -1,12 +1,13 @@
 //! Streams the rows of a text table. Rows are found in order, and parsed in parallel.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use run_control::map_blocks;
 
-use super::cells::{Content, is_missing, parse_number};
+use super::cells::{Content, is_missing, parse_number, swap_marks};
 use super::layout::detect;
 use super::records::{Cells, Cursor, Record, SPACES, Window};
 use crate::error::{Error, Result, quoted};
@@ -191,10 +192,13 @@ impl Parser<'_> {
 
     fn parse_row(&self, row: &[u8], values: &mut [f64], labels: &mut [String]) -> Result<()> {
         let mut cells = Cells::new(utf8(row)?, self.separator);
+        let with_points = match self.decimal {
+            Decimal::Comma if self.separator != b',' => swap_marks(cells.rest()).into(),
+            _ => Cow::from(cells.rest().as_bytes()),
+        };
         for (at, &target) in self.targets.iter().enumerate() {
             if let Target::Value(slot) = target
-                && self.decimal == Decimal::Point
-                && let Some(value) = cells.plain_number()
+                && let Some(value) = cells.plain_number(&with_points)
             {
                 values[slot] = self.allowed(value, at)?;
                 continue;

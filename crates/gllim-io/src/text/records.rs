@@ -150,11 +150,19 @@ impl<'a> Cells<'a> {
         }
     }
 
-    /// Takes the next cell if it is a bare number with a decimal point, as nearly all are.
+    /// The text of the cells that have not been taken.
+    pub fn rest(&self) -> &'a str {
+        self.rest.unwrap_or_default()
+    }
+
+    /// Takes the next cell if it is a bare number, as nearly all are.
+    ///
+    /// `with_points` ends as the row does, but has points for decimal marks.
     #[inline]
-    pub fn plain_number(&mut self) -> Option<f64> {
+    pub fn plain_number(&mut self, with_points: &[u8]) -> Option<f64> {
         let rest = self.rest?;
-        let (value, len) = fast_float2::parse_partial(rest).ok()?;
+        let (value, len) =
+            fast_float2::parse_partial(&with_points[with_points.len() - rest.len()..]).ok()?;
         self.rest = match rest.as_bytes().get(len) {
             None => None,
             Some(&next) if next == self.separator => Some(&rest[len + 1..]),
