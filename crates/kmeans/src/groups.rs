@@ -19,6 +19,8 @@ const TASK_POINTS: usize = 4096;
 const SORT_BLOCK: usize = 1 << 15;
 /// Points are ordered outwards only to within one of this many shells.
 const SHELLS: usize = 64;
+/// The labels of entering centres that are written at once.
+const UNROLLED: usize = 8;
 
 /// Every point, in a ball about the centre that it had when the balls were made.
 pub(crate) struct Groups {
@@ -194,9 +196,10 @@ impl Ball {
 /// The centres within a growing distance of a ball's origin.
 #[derive(Default)]
 struct Nearby {
-    squared_distances: Vec<[f64; WIDTH]>,
+    squared_distances: Vec<f64>,
     squared_reach: f64,
     candidates: Candidates,
+    /// Starts with the candidates' labels.
     labels: Vec<u32>,
 }
 
@@ -204,20 +207,12 @@ impl Nearby {
     /// Starts again with no centres, and returns the distance to the closest.
     #[inline(always)]
     fn start<S: Simd>(&mut self, simd: S, centres: &NearestCentres, origin: &[f64]) -> f64 {
-        self.squared_distances
-            .resize(centres.tiles().tile_count(), [0.0; WIDTH]);
         self.squared_reach = -1.0;
         self.candidates.clear();
-        self.labels.clear();
-        let mut closest = simd.splat(f64::INFINITY);
-        for (tile, out) in self.squared_distances.iter_mut().enumerate() {
-            let distances = centres.tiles().squared_distances(simd, tile, origin);
-            for (out, distances) in out.chunks_exact_mut(LANES).zip(distances) {
-                distances.store(out);
-                closest = closest.min(distances);
-            }
-        }
-        closest.smallest().sqrt()
+        centres
+            .tiles()
+            .all_squared_distances(simd, origin, &mut self.squared_distances)
+            .sqrt()
     }
 
     #[inline(always)]
@@ -228,27 +223,43 @@ impl Nearby {
         frame: &Frame,
         squared_reach: f64,
     ) {
-        if self.labels.len() == centres.len() {
+        if self.candidates.len() == centres.len() {
             return;
         }
         let (inner, outer) = (simd.splat(self.squared_reach), simd.splat(squared_reach));
-        let known = self.labels.len();
-        for (tile, distances) in self.squared_distances.iter().enumerate() {
+        let known = self.candidates.len();
+        self.labels.resize(centres.len() + UNROLLED, 0);
+        let mut end = known;
+        for (tile, distances) in self
+            .squared_distances
+            .as_chunks::<WIDTH>()
+            .0
+            .iter()
+            .enumerate()
+        {
             let mut entering = 0;
             for (v, distances) in distances.chunks_exact(LANES).enumerate() {
                 let distances = simd.load(distances);
                 entering |= (inner.lt(distances) & distances.le(outer)).bits() << (v * LANES);
             }
-            for lane in set_bits(entering) {
-                self.labels.push((tile * WIDTH + lane) as u32);
+            // Writing a few labels too many is cheaper than mispredicting how many there are.
+            while entering != 0 {
+                let count = (entering.count_ones() as usize).min(UNROLLED);
+                for label in &mut self.labels[end..end + UNROLLED] {
+                    *label = (tile * WIDTH) as u32 + entering.trailing_zeros();
+                    entering &= entering.wrapping_sub(1);
+                }
+                end += count;
             }
         }
-        for &label in &self.labels[known..] {
-            let label = label as usize;
-            let squared_distance = self.squared_distances.as_flattened()[label];
-            self.candidates
-                .push(frame, centres.centre(label), squared_distance);
-        }
+        let entered = &self.labels[known..end];
+        self.candidates.extend(
+            simd,
+            frame,
+            centres.values(),
+            &self.squared_distances,
+            entered,
+        );
         self.squared_reach = squared_reach;
     }
 }

@@ -88,6 +88,12 @@ impl NearestCentres {
         self.tiles.set(index, centre);
     }
 
+    /// The centres, end to end.
+    #[inline(always)]
+    pub(crate) fn values(&self) -> &[f64] {
+        &self.centres
+    }
+
     #[inline(always)]
     pub(crate) fn tiles(&self) -> &Tiles {
         &self.tiles
@@ -138,9 +144,11 @@ impl NearestCentres {
     #[inline(always)]
     fn screen<S: Simd>(&self, simd: S, frame: &Frame, values: &[f64], found: &mut [Nearest]) {
         let mut candidates = Candidates::default();
-        for centre in self.centres.chunks_exact(self.dimension) {
-            candidates.push(frame, centre, squared_distance(simd, centre, &frame.origin));
-        }
+        let mut distances = Vec::new();
+        self.tiles
+            .all_squared_distances(simd, &frame.origin, &mut distances);
+        let labels: Vec<_> = (0..self.len() as u32).collect();
+        candidates.extend(simd, frame, &self.centres, &distances, &labels);
         let mut batch = vec![Row::default(); self.dimension];
         for (values, found) in values
             .chunks(BATCH * self.dimension)

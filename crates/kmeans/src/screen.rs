@@ -3,7 +3,7 @@
 //! The nearest centre has the lowest score ‖c‖²/2 − x·c. The search keeps the two lowest, and is
 //! sure when their gap exceeds what rounding can explain.
 
-use vecmath::{LANES_F32, Mask, Simd, Vector};
+use vecmath::{LANES, LANES_F32, Mask, Simd, Vector, padded};
 
 /// The points searched at once.
 pub(crate) const BATCH: usize = 2 * LANES_F32;
@@ -11,6 +11,8 @@ pub(crate) const BATCH: usize = 2 * LANES_F32;
 const STEP: usize = 4;
 /// Stands for the score of a centre too distant for single precision.
 const DISTANT: f32 = 1e30;
+/// Coordinates are clamped to this, which touches only centres that are [`DISTANT`] anyway.
+const FARTHEST: f64 = 2e15;
 
 /// One coordinate of a batch of points.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,11 +27,7 @@ pub(crate) struct Frame {
 
 impl Frame {
     pub fn new(origin: Vec<f64>, radius: f64) -> Self {
-        let scale = if radius.is_normal() {
-            radius.recip()
-        } else {
-            1.0
-        };
+        let scale = if radius > 1e-150 { radius.recip() } else { 1.0 };
         Self { origin, scale }
     }
 
@@ -46,8 +44,10 @@ impl Frame {
 #[derive(Default)]
 pub(crate) struct Candidates {
     len: usize,
-    /// For each centre its negated coordinates, then half its squared norm; padded to a whole step.
-    values: Vec<f32>,
+    /// Each centre's negated coordinates, in whole vectors. Only a leading part is in use.
+    coordinates: Vec<[f32; LANES]>,
+    /// Padded to a whole step.
+    half_norms: Vec<f32>,
 }
 
 /// What the search found for a batch.
@@ -59,30 +59,54 @@ pub(crate) struct Verdict {
 }
 
 impl Candidates {
-    pub fn clear(&mut self) {
-        self.len = 0;
-        self.values.clear();
+    pub fn len(&self) -> usize {
+        self.len
     }
 
-    /// Adds a centre, given its squared distance from the frame's origin.
+    pub fn clear(&mut self) {
+        self.len = 0;
+        self.half_norms.clear();
+    }
+
+    /// Adds the centres with these labels, given all their squared distances from the origin.
     #[inline(always)]
-    pub fn push(&mut self, frame: &Frame, centre: &[f64], squared_distance: f64) {
-        let stride = centre.len() + 1;
-        if self.len.is_multiple_of(STEP) {
-            self.values.resize((self.len + STEP) * stride, 0.0);
-            for slot in self.len + 1..=self.len + STEP {
-                self.values[slot * stride - 1] = DISTANT;
+    pub fn extend<S: Simd>(
+        &mut self,
+        simd: S,
+        frame: &Frame,
+        centres: &[f64],
+        squared_distances: &[f64],
+        labels: &[u32],
+    ) {
+        let dimension = frame.origin.len();
+        let vectors = dimension.div_ceil(LANES);
+        let (start, end) = (self.len, self.len + labels.len());
+        let places = end.next_multiple_of(STEP);
+        self.len = end;
+        self.half_norms.resize(places, DISTANT);
+        if self.coordinates.len() < places * vectors {
+            self.coordinates.resize(places * vectors, [0.0; LANES]);
+        }
+        let half_square = 0.5 * frame.scale * frame.scale;
+        for (out, &label) in self.half_norms[start..].iter_mut().zip(labels) {
+            *out = ((squared_distances[label as usize] * half_square) as f32).min(DISTANT);
+        }
+        let (low, high) = (simd.splat(-FARTHEST), simd.splat(FARTHEST));
+        for (v, origin) in frame.origin.chunks(LANES).enumerate() {
+            let origin = simd.load_partial(origin, 0.0);
+            for (place, &label) in (start..).zip(labels) {
+                // Lanes that run on into the next centre are never read.
+                let centre =
+                    simd.load_partial(&centres[label as usize * dimension + v * LANES..], 0.0);
+                let values = ((origin - centre) * frame.scale)
+                    .max(low)
+                    .min(high)
+                    .to_array();
+                for (out, value) in self.coordinates[place * vectors + v].iter_mut().zip(values) {
+                    *out = value as f32;
+                }
             }
         }
-        let half_norm = (0.5 * squared_distance * frame.scale * frame.scale) as f32;
-        if half_norm < DISTANT {
-            let slot = &mut self.values[self.len * stride..][..stride];
-            for ((out, value), origin) in slot.iter_mut().zip(centre).zip(&frame.origin) {
-                *out = ((origin - value) * frame.scale) as f32;
-            }
-            slot[stride - 1] = half_norm;
-        }
-        self.len += 1;
     }
 
     #[inline(always)]
@@ -118,13 +142,13 @@ impl Candidates {
         let mut second = best;
         let mut position = simd.splat_f32(0.0);
         let mut winner = [position; V];
-        let mut rest = &self.values[..];
-        while !rest.is_empty() {
+        let mut rest = self.coordinates.as_flattened();
+        for half_norms in self.half_norms.as_chunks::<STEP>().0 {
             let mut centres = [rest; STEP];
             let mut scores = [best; STEP];
-            for (centre, scores) in centres.iter_mut().zip(&mut scores) {
-                *scores = [simd.splat_f32(rest[dimension]); V];
-                (*centre, rest) = (&rest[..dimension], &rest[dimension + 1..]);
+            for i in 0..STEP {
+                scores[i] = [simd.splat_f32(half_norms[i]); V];
+                (centres[i], rest) = (&rest[..dimension], &rest[padded(dimension)..]);
             }
             for (axis, row) in batch.iter().enumerate() {
                 for (centre, scores) in centres.iter().zip(&mut scores) {
@@ -155,7 +179,7 @@ impl Candidates {
             // ‖c‖² ≤ 4 (‖x‖² + best). The constant covers underflow.
             let gamma = (dimension + 6) as f32 * f32::EPSILON / 2.0;
             let margin = (norm * 10.0 + best[v] * 8.0) * gamma + 1e-30;
-            let in_range = (norm + best[v].abs()).lt(simd.splat_f32(DISTANT * 1e-3));
+            let in_range = (norm + best[v].abs()).lt(simd.splat_f32(DISTANT * 1e-10));
             let sure = margin.lt(second[v] - best[v]) & in_range;
             verdict.unsure |= (!sure.bits() & 0xffff) << lane;
             // Adding 2²³ leaves a whole number in the low bits.

@@ -72,6 +72,29 @@ impl Tiles {
         }
         sums
     }
+
+    /// Writes the squared distances from `query` to every place, and returns the smallest.
+    #[inline(always)]
+    pub fn all_squared_distances<S: Simd>(
+        &self,
+        simd: S,
+        query: &[f64],
+        out: &mut Vec<f64>,
+    ) -> f64 {
+        out.resize(self.tile_count() * WIDTH, 0.0);
+        let mut least = simd.splat(f64::INFINITY);
+        for (tile, out) in out.as_chunks_mut::<WIDTH>().0.iter_mut().enumerate() {
+            for (v, distances) in self
+                .squared_distances(simd, tile, query)
+                .into_iter()
+                .enumerate()
+            {
+                distances.store(&mut out[v * LANES..]);
+                least = least.min(distances);
+            }
+        }
+        least.smallest()
+    }
 }
 
 /// ‖a − b‖², inlined for short points.

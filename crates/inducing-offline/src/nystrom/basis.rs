@@ -2,7 +2,7 @@
 
 use faer::{MatMut, MatRef};
 use kernels::{Kernel, Prepared};
-use vecmath::{Aligned, LANES, Simd, Vector, add_scaled, dot, padded, with_simd};
+use vecmath::{Aligned, LANES, Simd, Vector, padded, with_simd};
 
 /// The most points whose features are computed at once.
 pub(crate) const TILE: usize = 64;
@@ -55,19 +55,14 @@ impl<'a> Basis<'a> {
         if self
             .points
             .chunks(self.dimension)
-            .any(|pivot| pivot == point)
+            .any(|pivot| pivot[0] == point[0] && pivot == point)
         {
             return None;
         }
         let size = self.len();
         let mut new = Aligned::zeros(padded((size + 1).next_multiple_of(PANEL)));
         covariances.resize(new.len(), 0.0);
-        let mut residual = variance;
-        for row in &self.rows {
-            let feature = dot(row, &covariances[..row.len()]);
-            residual -= feature * feature;
-            add_scaled(&mut new[..row.len()], -feature, row);
-        }
+        let residual = variance - with_simd!(|simd| self.solve(simd, &covariances, &mut new));
         if residual.is_nan() || residual <= floor {
             return None;
         }
@@ -77,6 +72,52 @@ impl<'a> Basis<'a> {
         self.points.extend_from_slice(point);
         self.rows.push(new);
         Some(&self.rows[size][..=size])
+    }
+
+    /// Subtracts L⁻ᵀφ from `out` and returns ‖φ‖², where φ = L⁻¹ `covariances`, reading L⁻¹ once.
+    #[inline(always)]
+    fn solve<S: Simd>(&self, simd: S, covariances: &[f64], out: &mut [f64]) -> f64 {
+        let mut explained = 0.0;
+        let panels = self.len().div_ceil(PANEL);
+        for step in 0..panels {
+            // Going back and forth starts each pass with the rows that are still in cache.
+            let top = PANEL
+                * if self.len().is_multiple_of(2) {
+                    step
+                } else {
+                    panels - 1 - step
+                };
+            let vectors = self.rows[top].len() / LANES;
+            let mut rows = [&[][..]; PANEL];
+            for (row, values) in rows.iter_mut().zip(self.panel(top)) {
+                *row = &values.as_chunks::<LANES>().0[..vectors];
+            }
+            let mut sums = [simd.zero(); PANEL];
+            for (v, covariances) in covariances.as_chunks().0[..vectors].iter().enumerate() {
+                for (sum, row) in sums.iter_mut().zip(rows) {
+                    *sum = simd.vector(row[v]).mul_add(simd.vector(*covariances), *sum);
+                }
+            }
+            for (i, sum) in sums.iter_mut().enumerate() {
+                let feature = if top + i < self.len() { sum.sum() } else { 0.0 };
+                explained += feature * feature;
+                *sum = simd.splat(-feature);
+            }
+            for (v, out) in out.as_chunks_mut().0[..vectors].iter_mut().enumerate() {
+                let mut value = simd.vector(*out);
+                for (factor, row) in sums.iter().zip(rows) {
+                    value = simd.vector(row[v]).mul_add(*factor, value);
+                }
+                *out = value.to_array();
+            }
+        }
+        explained
+    }
+
+    /// The rows from `top` on. The last panel repeats a row in place of those that it lacks.
+    #[inline(always)]
+    fn panel(&self, top: usize) -> [&[f64]; PANEL] {
+        std::array::from_fn(|i| &self.rows[(top + i).min(self.len() - 1)][..])
     }
 
     /// Room for the features from number `first` on.
@@ -112,11 +153,7 @@ impl<'a> Basis<'a> {
         let outs = room.values.as_chunks_mut::<TILE>().0.chunks_mut(PANEL);
         for (top, out) in (first..self.len()).step_by(PANEL).zip(outs) {
             let covariances = &covariances[..top + PANEL];
-            // The last panel repeats a row in place of those that it lacks.
-            let mut rows = [&[][..]; PANEL];
-            for (i, row) in rows.iter_mut().enumerate() {
-                *row = &self.rows[(top + i).min(self.len() - 1)];
-            }
+            let rows = self.panel(top);
             if S::REGISTERS >= 32 {
                 multiply_panel::<S, 4>(simd, rows, covariances, count, out);
             } else {

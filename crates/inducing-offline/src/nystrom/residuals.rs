@@ -69,16 +69,17 @@ impl<'a> Residuals<'a> {
         &self.bounds
     }
 
-    fn point(&self, index: usize) -> &[f64] {
-        &self.values[index * self.dimension..][..self.dimension]
-    }
-
     /// The kernel with these points as one of its sides.
     pub(super) fn prepare(&self, indices: &[usize]) -> Box<dyn kernels::Prepared + 'a> {
-        let mut values = Vec::with_capacity(indices.len() * self.dimension);
-        indices
-            .iter()
-            .for_each(|&index| values.extend_from_slice(self.point(index)));
+        let mut values = vec![0.0; indices.len() * self.dimension + LANES];
+        with_simd!(|simd| for (place, &index) in indices.iter().enumerate() {
+            // Whole vectors are quicker to copy; the next point overwrites the excess.
+            for axis in (0..self.dimension).step_by(LANES) {
+                simd.load_partial(&self.values[index * self.dimension + axis..], 0.0)
+                    .store(&mut values[place * self.dimension + axis..]);
+            }
+        });
+        values.truncate(indices.len() * self.dimension);
         self.basis.kernel.prepare(MatRef::from_column_major_slice(
             &values,
             self.dimension,
@@ -98,6 +99,7 @@ impl<'a> Residuals<'a> {
     }
 
     /// Records a point's residual under all the pivots.
+    #[inline]
     pub(super) fn record(&mut self, index: usize, residual: f64) -> Result<(), Error> {
         if !residual.is_finite() {
             return Err(Error::InvalidKernel { point: index });
@@ -119,8 +121,10 @@ impl<'a> Residuals<'a> {
         let fresh = map_blocks(stale.len(), TASK, |task| {
             self.observer.check().map(|()| self.exact(&stale[task]))
         })?;
-        for (&index, residual) in stale.iter().zip(fresh.into_iter().flatten()) {
-            self.record(index, residual)?;
+        for (indices, residuals) in stale.chunks(TASK).zip(fresh) {
+            for (&index, residual) in indices.iter().zip(residuals) {
+                self.record(index, residual)?;
+            }
         }
         Ok(())
     }
@@ -154,14 +158,21 @@ fn subtract_squares<S: Simd>(
     levels: &[f64; TILE],
     bounds: &mut [f64; TILE],
 ) {
-    for (number, feature) in features.as_chunks::<TILE>().0.iter().enumerate() {
-        let number = simd.splat(levels[0] + number as f64);
-        for lane in (0..TILE).step_by(LANES) {
-            let is_new = simd.load(&levels[lane..]).le(number);
-            let feature = simd.load(&feature[lane..]).keep(is_new, simd.zero());
-            feature
-                .neg_mul_add(feature, simd.load(&bounds[lane..]))
-                .store(&mut bounds[lane..]);
+    // Half a tile's sums fit in the registers.
+    const VECTORS: usize = TILE / LANES / 2;
+    for start in [0, TILE / 2] {
+        let mut sums = [simd.zero(); VECTORS];
+        let mut number = simd.splat(levels[0]);
+        for feature in features.as_chunks::<TILE>().0 {
+            for (v, sum) in sums.iter_mut().enumerate() {
+                let is_new = simd.load(&levels[start + v * LANES..]).le(number);
+                let feature = simd.load(&feature[start + v * LANES..]);
+                *sum = feature.mul_add(feature, *sum).keep(is_new, *sum);
+            }
+            number = number + 1.0;
+        }
+        for (bounds, sum) in bounds[start..].chunks_mut(LANES).zip(sums) {
+            (simd.load(bounds) - sum).store(bounds);
         }
     }
 }

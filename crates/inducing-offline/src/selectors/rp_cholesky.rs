@@ -11,7 +11,7 @@ use crate::error::at_least_one;
 use crate::nystrom::{Leaders, Residuals};
 use crate::{Error, Problem, Selection, Selector};
 
-/// The proposals of a round that should outlive the pivots of earlier rounds.
+/// The most proposals of a round that should outlive the pivots of earlier rounds.
 const SURVIVORS: usize = 64;
 /// The bounds that share an entry in the running sum.
 const RUN: usize = 64;
@@ -36,16 +36,21 @@ impl Selector for RpCholesky {
         let mut residuals = Residuals::new(kernel, problem.points, problem.observer)?;
         let stage = Stage::begin(problem.observer, "selecting", self.m)?;
         let mut rng = stream(problem.seed, 0);
+        let total = problem.points.ncols();
         let mut count = SURVIVORS.min(2 * self.m);
         while residuals.pivots.len() < self.m {
+            if count > (total / 32).max(16 * SURVIVORS) {
+                // So few proposals survive that it is quicker to bring every point up to date.
+                residuals.refresh(&Vec::from_iter(0..total))?;
+                count = SURVIVORS;
+            }
             let mut proposals = propose(residuals.bounds(), count, &mut rng);
             if proposals.is_empty() {
                 break;
             }
             residuals.refresh(&distinct(&proposals))?;
             proposals.retain(|proposal| proposal.is_accepted(&residuals));
-            count = (count * SURVIVORS / proposals.len().max(SURVIVORS / 4))
-                .min(problem.points.ncols());
+            let survivors = proposals.len();
             proposals.truncate(2 * SURVIVORS);
 
             let before = residuals.pivots.len();
@@ -58,7 +63,11 @@ impl Selector for RpCholesky {
                     leaders.take(&mut residuals, place)?;
                 }
             }
-            stage.advance(residuals.pivots.len() - before)?;
+            let taken = residuals.pivots.len() - before;
+            // When residuals fall fast, a round has use for only a few survivors.
+            let wanted = (2 * taken + 4).min(SURVIVORS);
+            count = (count * wanted).div_ceil(survivors.max(wanted / 4));
+            stage.advance(taken)?;
         }
         Ok(Selection::from_indices(problem.points, residuals.pivots))
     }
