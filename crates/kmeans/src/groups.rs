@@ -13,8 +13,11 @@ use crate::sample::Sample;
 use crate::screen::{BATCH, Candidates, Frame, Row};
 use crate::tiles::{WIDTH, set_bits, squared_distance};
 
-/// The most points in a ball, and about the number in one thread's task.
-const TASK_POINTS: usize = 4096;
+/// The most points in a ball.
+const BALL_POINTS: usize = 4096;
+/// About how many tasks the work is cut into, unless they would be too small.
+const TASKS: usize = 64;
+const FEWEST_TASK_POINTS: usize = 512;
 /// The points that one thread sorts by label.
 const SORT_BLOCK: usize = 1 << 15;
 /// Points are ordered outwards only to within one of this many shells.
@@ -24,13 +27,7 @@ const UNROLLED: usize = 8;
 
 /// Every point, in a ball about the centre that it had when the balls were made.
 pub(crate) struct Groups {
-    tasks: Vec<Task>,
-}
-
-struct Task {
     balls: Vec<Ball>,
-    /// The points that the last search moved, with their new labels.
-    changes: Vec<(usize, u32)>,
 }
 
 struct Ball {
@@ -54,13 +51,12 @@ impl Groups {
                 labels[point] as usize
             }))
         })?;
-        let clusters_per_task = (TASK_POINTS * clusters).div_ceil(labels.len());
-        let tasks = map_blocks(clusters, clusters_per_task, |block| {
+        let balls = map_blocks(clusters, clusters.div_ceil(task_count(sample)), |block| {
             let mut balls = Vec::new();
             for label in block {
                 let parts: Vec<_> = sorted.iter().map(|part| part.with_key(label)).collect();
                 let members = parts.concat();
-                balls.extend(map_blocks(members.len(), TASK_POINTS, |part| {
+                balls.extend(map_blocks(members.len(), BALL_POINTS, |part| {
                     Ok(Ball::new(
                         sample,
                         centres.centre(label),
@@ -69,57 +65,38 @@ impl Groups {
                     ))
                 })?);
             }
-            Ok(into_tasks(balls))
+            Ok(balls)
         })?;
         Ok(Self {
-            tasks: tasks.into_iter().flatten().collect(),
+            balls: balls.into_iter().flatten().collect(),
         })
     }
 
-    /// Sets each point's label to its nearest centre.
+    /// The points whose nearest centre is no longer the same, with their new labels.
     pub fn relabel(
         &mut self,
         sample: &Sample,
         centres: &NearestCentres,
-        labels: &mut [u32],
         observer: &dyn Observer,
-    ) -> Result<(), Cancelled> {
-        for_each_chunk(&mut self.tasks, 1, |_, tasks| {
-            let Task { balls, changes } = &mut tasks[0];
-            changes.clear();
+    ) -> Result<Vec<(usize, u32)>, Cancelled> {
+        let balls_per_task = self.balls.len().div_ceil(task_count(sample));
+        let chunks = self.balls.chunks_mut(balls_per_task);
+        let mut tasks: Vec<_> = chunks.map(|balls| (balls, Vec::new())).collect();
+        for_each_chunk(&mut tasks, 1, |_, tasks| {
+            let (balls, changes) = &mut tasks[0];
             let mut nearby = Nearby::default();
-            with_simd!(|simd| for ball in balls {
-                ball.relabel(simd, sample, centres, &mut nearby, changes);
-            });
+            for ball in balls.iter_mut() {
+                with_simd!(|simd| ball.relabel(simd, sample, centres, &mut nearby, changes));
+            }
             observer.check()
         })?;
-        for &(point, label) in self.tasks.iter().flat_map(|task| &task.changes) {
-            labels[point] = label;
-        }
-        Ok(())
+        let changes: Vec<_> = tasks.into_iter().map(|(_, changes)| changes).collect();
+        Ok(changes.concat())
     }
 }
 
-fn into_tasks(balls: Vec<Ball>) -> Vec<Task> {
-    let mut tasks: Vec<Task> = Vec::new();
-    let mut points = 0;
-    for ball in balls {
-        let size = ball.members.len();
-        match tasks.last_mut() {
-            Some(task) if points < TASK_POINTS => {
-                task.balls.push(ball);
-                points += size;
-            }
-            _ => {
-                tasks.push(Task {
-                    balls: vec![ball],
-                    changes: Vec::new(),
-                });
-                points = size;
-            }
-        }
-    }
-    tasks
+fn task_count(sample: &Sample) -> usize {
+    (sample.len() / FEWEST_TASK_POINTS).clamp(1, TASKS)
 }
 
 impl Ball {
@@ -183,11 +160,13 @@ impl Ball {
             }
             for lane in set_bits(suspects) {
                 let point = self.members[at * BATCH + lane];
-                labels[lane] = match verdict.unsure >> lane & 1 {
+                let label = match verdict.unsure >> lane & 1 {
                     0 => nearby.labels[verdict.positions[lane] as usize],
                     _ => centres.nearest_index(simd, sample.point(point)) as u32,
                 };
-                changes.push((point, labels[lane]));
+                if std::mem::replace(&mut labels[lane], label) != label {
+                    changes.push((point, label));
+                }
             }
         }
     }

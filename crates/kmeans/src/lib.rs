@@ -20,6 +20,7 @@ mod radius;
 mod sample;
 mod screen;
 mod seeding;
+mod sums;
 mod tiles;
 
 pub use error::{Error, check_points, check_weights};

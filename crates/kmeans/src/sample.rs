@@ -47,6 +47,10 @@ impl<'a> Sample<'a> {
         MatRef::from_column_major_slice(values, self.dimension, block.len())
     }
 
+    pub fn is_weighted(&self) -> bool {
+        self.weights.is_some()
+    }
+
     #[inline(always)]
     pub fn weight(&self, index: usize) -> f64 {
         match &self.weights {

@@ -16,7 +16,7 @@ use crate::sample::Sample;
 use crate::tiles::{Tiles, VECTORS, WIDTH};
 
 /// The points in one thread's task.
-const BLOCK: usize = 4096;
+const BLOCK: usize = 2048;
 /// A pool is drawn again when this share of its error is left.
 const SPENT: f64 = 0.125;
 

@@ -117,7 +117,11 @@ impl<'a> Basis<'a> {
     /// The rows from `top` on. The last panel repeats a row in place of those that it lacks.
     #[inline(always)]
     fn panel(&self, top: usize) -> [&[f64]; PANEL] {
-        std::array::from_fn(|i| &self.rows[(top + i).min(self.len() - 1)][..])
+        let mut rows = [&[][..]; PANEL];
+        for (i, row) in rows.iter_mut().enumerate() {
+            *row = &self.rows[(top + i).min(self.len() - 1)];
+        }
+        rows
     }
 
     /// Room for the features from number `first` on.

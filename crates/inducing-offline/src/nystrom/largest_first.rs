@@ -43,8 +43,9 @@ pub(crate) fn pivot_on_largest(
         .iter()
         .fold(0.0, |top, &v| if v > top { v } else { top });
     let lowest = Rank::new((tolerance * largest).max(0f64.next_up()), usize::MAX);
+    let mut depth = 0;
     while residuals.pivots.len() < most {
-        let (indices, barrier) = find_leaders(residuals, lowest)?;
+        let (indices, barrier) = find_leaders(residuals, lowest, &mut depth)?;
         if indices.is_empty() {
             break;
         }
@@ -66,11 +67,19 @@ pub(crate) fn pivot_on_largest(
 }
 
 /// The points with the largest residuals, and a rank that no other point reaches.
-fn find_leaders(residuals: &mut Residuals, lowest: Rank) -> Result<(Vec<usize>, Rank), Error> {
-    let mut depth = (4 * LEADERS).max(residuals.bounds().len() / 128);
+///
+/// It refreshes the `depth` largest bounds, again and again. That number carries over between calls.
+fn find_leaders(
+    residuals: &mut Residuals,
+    lowest: Rank,
+    depth: &mut usize,
+) -> Result<(Vec<usize>, Rank), Error> {
+    *depth = (*depth / 3)
+        .max(4 * LEADERS)
+        .max(residuals.bounds().len() / 128);
     loop {
         let mut barrier =
-            rank_at(residuals.bounds(), depth).map_or(lowest, |rank| rank.max(lowest));
+            rank_at(residuals.bounds(), *depth).map_or(lowest, |rank| rank.max(lowest));
         let top = at_or_above(residuals.bounds(), barrier)?;
         residuals.refresh(&top)?;
         let ranks = top
@@ -84,7 +93,7 @@ fn find_leaders(residuals: &mut Residuals, lowest: Rank) -> Result<(Vec<usize>, 
             }
             return Ok((leading.iter().map(|rank| rank.0.index.0).collect(), barrier));
         }
-        depth += depth / 2;
+        *depth += *depth / 2;
     }
 }
 

@@ -59,6 +59,21 @@ fn each_iteration_moves_the_centres_to_the_weighted_means() {
 }
 
 #[test]
+fn amended_sums_follow_the_same_path_as_fresh_ones() {
+    // Weights, even equal ones, make every iteration sum all the points again.
+    let ones = vec![1.0; 5000];
+    for points in awkward(&uniform(3, 5000, 8)) {
+        let settings = KMeans::new(12).tolerance(1e-6).max_iterations(15);
+        let (amended, fresh) = (
+            fit(settings, &points),
+            fit(settings.weights(&ones), &points),
+        );
+        assert_eq!(amended.iterations, fresh.iterations);
+        assert!((amended.mse - fresh.mse).abs() <= 1e-7 * fresh.mse);
+    }
+}
+
+#[test]
 fn tight_clusters_in_sorted_order_are_all_found() {
     for (size, seed) in [(10, 0), (100, 1), (3000, 2), (3000, 3)] {
         let noise = uniform(2, 10 * size, seed);

@@ -1,0 +1,144 @@
+//! The sums from which means and errors follow.
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use run_control::reduce_blocks;
+use vecmath::{Aligned, LANES, Simd, Vector, add_scaled, padded, with_simd};
+
+use crate::NearestCentres;
+use crate::sample::Sample;
+
+/// Weighted sums over each cluster's points.
+pub(crate) struct Sums {
+    weights: Vec<f64>,
+    /// Of point minus centre, which keeps its digits far from the origin; padded to whole vectors.
+    offsets: Aligned,
+    squared_error: f64,
+    /// What the squared error was when it was last summed over all the points.
+    summed_error: f64,
+}
+
+impl Sums {
+    pub fn new(sample: &Sample, centres: &NearestCentres, labels: &[u32]) -> Self {
+        let stride = padded(sample.dimension);
+        let mut padded_centres = Aligned::zeros(centres.len() * stride);
+        for (label, out) in padded_centres.chunks_mut(stride).enumerate() {
+            out[..sample.dimension].copy_from_slice(centres.centre(label));
+        }
+        let of_block = |block: Range<usize>| {
+            Ok::<_, Infallible>(with_simd!(|simd| Self::of_block(
+                simd,
+                sample,
+                &padded_centres,
+                labels,
+                block
+            )))
+        };
+        let merge = |mut left: Self, right: Self| {
+            add_scaled(&mut left.weights, 1.0, &right.weights);
+            add_scaled(&mut left.offsets, 1.0, &right.offsets);
+            left.squared_error += right.squared_error;
+            left
+        };
+        let block_len = (16 * centres.len()).max((1 << 16) / stride);
+        let Ok(sums) = reduce_blocks(labels.len(), block_len, of_block, merge);
+        Self {
+            summed_error: sums.squared_error,
+            ..sums
+        }
+    }
+
+    pub fn mse(&self) -> f64 {
+        self.squared_error / self.weights.iter().sum::<f64>()
+    }
+
+    /// A cluster with no weight.
+    pub fn empty_cluster(&self) -> Option<usize> {
+        self.weights.iter().position(|&weight| weight == 0.0)
+    }
+
+    /// Whether most of the error has been subtracted away, and its digits with it.
+    pub fn has_lost_digits(&self) -> bool {
+        self.squared_error < 0.5 * self.summed_error
+    }
+
+    /// Moves each centre to its cluster's mean.
+    pub fn move_centres(&mut self, centres: &mut NearestCentres) {
+        let mut mean = centres.centre(0).to_vec();
+        let offsets = self.offsets.chunks_mut(padded(mean.len()));
+        for (label, (offsets, &weight)) in offsets.zip(&self.weights).enumerate() {
+            if weight > 0.0 {
+                let mut gain = 0.0;
+                for ((mean, old), offset) in mean.iter_mut().zip(centres.centre(label)).zip(offsets)
+                {
+                    *mean = old + *offset / weight;
+                    // Rounding makes the step differ from offset / weight.
+                    let step = *mean - old;
+                    gain += step * (2.0 * *offset - weight * step);
+                    *offset -= weight * step;
+                }
+                self.squared_error -= gain;
+                centres.set(label, &mean);
+            }
+        }
+    }
+
+    /// Adds a point to a cluster, or takes it away if its weight is negative.
+    pub fn add(&mut self, centres: &NearestCentres, label: usize, point: &[f64], weight: f64) {
+        let offsets = &mut self.offsets[label * padded(point.len())..];
+        let mut error = 0.0;
+        for ((offset, value), centre) in offsets.iter_mut().zip(point).zip(centres.centre(label)) {
+            *offset += weight * (value - centre);
+            error += (value - centre) * (value - centre);
+        }
+        self.squared_error += weight * error;
+        self.weights[label] += weight;
+    }
+
+    #[inline(always)]
+    fn of_block<S: Simd>(
+        simd: S,
+        sample: &Sample,
+        centres: &[f64],
+        labels: &[u32],
+        block: Range<usize>,
+    ) -> Self {
+        let vectors = sample.dimension.div_ceil(LANES);
+        let mut offsets = Aligned::zeros(centres.len());
+        let mut weights = vec![0.0; centres.len() / LANES / vectors];
+        let (sums, centres) = (
+            offsets.as_chunks_mut::<LANES>().0,
+            centres.as_chunks::<LANES>().0,
+        );
+        // A point's last vector runs on into the next point; these zeros cancel that.
+        let own_lanes = simd.load_partial(
+            &[1.0; LANES][..sample.dimension - (vectors - 1) * LANES],
+            0.0,
+        );
+        let mut errors = [simd.zero(); 2];
+        for (point, &label) in block.clone().zip(&labels[block]) {
+            let (weight, values) = (sample.weight(point), sample.values_from(point));
+            let first = label as usize * vectors;
+            weights[label as usize] += weight;
+            let mut error = simd.zero();
+            for v in 0..vectors {
+                let mut offset =
+                    simd.load_partial(&values[v * LANES..], 0.0) - simd.vector(centres[first + v]);
+                if v + 1 == vectors {
+                    offset *= own_lanes;
+                }
+                let weighted = offset * weight;
+                sums[first + v] = (simd.vector(sums[first + v]) + weighted).to_array();
+                error = weighted.mul_add(offset, error);
+            }
+            errors = [errors[1], errors[0] + error];
+        }
+        Self {
+            weights,
+            offsets,
+            squared_error: (errors[0] + errors[1]).sum(),
+            summed_error: 0.0,
+        }
+    }
+}
