@@ -1,0 +1,84 @@
+//! Samples copied out of the training data.
+
+use faer::MatRef;
+
+use super::check_shapes;
+use crate::Error;
+
+/// Pairs (x, y) that own their memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rows {
+    observed: usize,
+    bands: usize,
+    len: usize,
+    x: Vec<f64>,
+    y: Vec<f64>,
+}
+
+impl Rows {
+    /// No samples yet, of `observed` values in x and `bands` in y.
+    pub fn new(observed: usize, bands: usize) -> Self {
+        Self {
+            observed,
+            bands,
+            len: 0,
+            x: Vec::new(),
+            y: Vec::new(),
+        }
+    }
+
+    /// A copy of these samples.
+    pub fn copy_of(x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<Self, Error> {
+        let mut rows = Self::new(x.nrows(), y.nrows());
+        rows.pick(x, y, 0, &(0..x.ncols()).collect::<Vec<_>>())?;
+        Ok(rows)
+    }
+
+    /// Appends those of the rising `numbers` that lie in a chunk that starts at `first_sample`.
+    pub fn pick(
+        &mut self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        first_sample: usize,
+        numbers: &[usize],
+    ) -> Result<(), Error> {
+        check_shapes(x, y, self.observed, self.bands)?;
+        let numbers = &numbers[numbers.partition_point(|n| *n < first_sample)..];
+        let numbers = &numbers[..numbers.partition_point(|n| *n < first_sample + x.ncols())];
+        for (out, values) in [(&mut self.x, x), (&mut self.y, y)] {
+            out.reserve(numbers.len() * values.nrows());
+            for number in numbers {
+                let sample = values.subcols(number - first_sample, 1);
+                out.extend_from_slice(&vecmath::packed_columns(sample));
+            }
+        }
+        self.len += numbers.len();
+        Ok(())
+    }
+
+    /// The number of samples.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// One sample's x and y.
+    pub(crate) fn sample(&self, number: usize) -> (&[f64], &[f64]) {
+        let x = &self.x[number * self.observed..][..self.observed];
+        (x, &self.y[number * self.bands..][..self.bands])
+    }
+
+    /// x (L, n).
+    pub fn x(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.x, self.observed, self.len)
+    }
+
+    /// y (D, n).
+    pub fn y(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.y, self.bands, self.len)
+    }
+}

@@ -1,0 +1,48 @@
+//! Gaussian locally linear mapping (GLLiM; Deleforge, Forbes and Horaud 2015).
+//!
+//! Component k has weight π, x ~ N(c, Γ) and y | x ~ N(A x + b, Σ). The model is learnt in this
+//! easy direction by EM, and inverted in closed form. Matrices hold one sample per column.
+//!
+//! ```
+//! use gllim_core::faer::Mat;
+//! use gllim_core::run_control::Silent;
+//! use gllim_core::{Fit, FitSettings};
+//!
+//! // Eight bands that depend smoothly on one parameter.
+//! let x = Mat::from_fn(1, 2000, |_, n| n as f64 / 2000.0);
+//! let y = Mat::from_fn(8, 2000, |band, n| (x[(0, n)] * (1.0 + band as f64)).sin());
+//!
+//! let settings = FitSettings {
+//!     n_components: Some(10),
+//!     ..FitSettings::default()
+//! };
+//! let Fit { model, report } = settings.fit(x.as_ref(), y.as_ref(), &Silent)?;
+//! assert_eq!(model.n_components(), 10);
+//! assert!(report.log_likelihood() > report.initial_log_likelihood);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod conditional;
+mod data;
+mod error;
+mod expectation;
+mod fit;
+mod model;
+mod parameters;
+mod principal;
+mod start;
+
+pub use covariance::{self, AnyCovariance, Covariance, CovarianceKind, Diag, Full, Iso};
+pub use {faer, run_control};
+
+#[allow(unused_imports)]
+pub use conditional::*;
+pub use data::{BlockSource, InMemory, Rows, Streamed, Summary, TrainingData, VisitBlock};
+pub use error::{Error, SourceError};
+pub use expectation::{Expectation, Sums};
+pub use fit::{
+    Checkpoint, EmSettings, Fit, FitReport, FitSettings, Repair, RepairKind, Stop, VarianceFloor,
+};
+pub use model::{Component, Dimensions, Gllim};
+pub use parameters::Parameters;
+pub use start::Start;

@@ -1,0 +1,172 @@
+//! The first sharing of samples among components.
+
+use faer::{Mat, MatRef};
+use kmeans::{KMeans, NearestCentres};
+use run_control::Observer;
+
+use crate::error::{expect_len, require};
+use crate::{Error, Start, Summary};
+
+/// A sample with a smaller share in a component is left out of it.
+const LEAST_WEIGHT: f64 = 1e-16;
+
+/// The subsample's x, with every column at mean 0 and variance 1.
+pub(super) struct Standardised {
+    points: Mat<f64>,
+    mean: Vec<f64>,
+    scale: Vec<f64>,
+}
+
+impl Standardised {
+    pub fn new(x: MatRef<'_, f64>, summary: &Summary) -> Result<Self, Error> {
+        let ([mean, _], [variances, _]) = (summary.means(), summary.variances()?);
+        expect_len("values in each sample of x", mean.len(), x.nrows())?;
+        let scale = |&variance: &f64| {
+            if variance > 0.0 {
+                variance.sqrt().recip()
+            } else {
+                0.0
+            }
+        };
+        let mut standardised = Self {
+            points: Mat::new(),
+            mean,
+            scale: variances.iter().map(scale).collect(),
+        };
+        standardised.points = standardised.apply(x);
+        Ok(standardised)
+    }
+
+    fn apply(&self, x: MatRef<'_, f64>) -> Mat<f64> {
+        Mat::from_fn(x.nrows(), x.ncols(), |j, i| {
+            (x[(j, i)] - self.mean[j]) * self.scale[j]
+        })
+    }
+}
+
+/// One component's samples.
+#[derive(Clone, Default)]
+pub(super) struct Group {
+    /// The total weight of its own samples.
+    pub count: f64,
+    /// The number and weight of each sample, borrowed ones included.
+    pub members: Vec<(usize, f64)>,
+}
+
+pub(super) struct Groups(pub Vec<Group>);
+
+impl Groups {
+    pub fn new(
+        start: &Start,
+        x: &Standardised,
+        components: usize,
+        seed: u64,
+        observer: &dyn Observer,
+    ) -> Result<Self, Error> {
+        let (mut groups, points) = (Self(vec![Group::default(); components]), x.points.as_ref());
+        match start {
+            Start::KMeans { iterations } => {
+                let kmeans = KMeans::new(components)
+                    .seed(seed)
+                    .max_iterations(*iterations);
+                groups.add_labels(kmeans.fit(points, observer)?.labels);
+            }
+            Start::Centres(centres) => {
+                expect_len("values in each centre", points.nrows(), centres.nrows())?;
+                if let Some((column, sample)) = vecmath::first_non_finite_entry(centres.as_ref()) {
+                    let array = "the centres";
+                    return Err(Error::NotFinite {
+                        array,
+                        sample,
+                        column,
+                    });
+                }
+                let index = NearestCentres::from_centres(x.apply(centres.as_ref()).as_ref());
+                groups.add_labels(
+                    index
+                        .nearest_each(points)
+                        .iter()
+                        .map(|nearest| nearest.index),
+                );
+            }
+            Start::Responsibilities(weights) => {
+                expect_len(
+                    "samples with responsibilities",
+                    points.ncols(),
+                    weights.ncols(),
+                )?;
+                groups.add_weights(weights.as_ref(), 0)?;
+            }
+        }
+        Ok(groups)
+    }
+
+    fn add(&mut self, k: usize, sample: usize, weight: f64) {
+        self.0[k].count += weight;
+        self.0[k].members.push((sample, weight));
+    }
+
+    fn add_labels(&mut self, labels: impl IntoIterator<Item = usize>) {
+        for (sample, k) in labels.into_iter().enumerate() {
+            self.add(k, sample, 1.0);
+        }
+    }
+
+    fn add_weights(&mut self, weights: MatRef<'_, f64>, first_sample: usize) -> Result<(), Error> {
+        for (sample, weights) in weights.col_iter().enumerate() {
+            let total: f64 = weights.iter().sum();
+            let valid = total.is_finite() && total > 0.0;
+            require(
+                valid,
+                "each sample's total responsibility",
+                "positive and finite",
+                total,
+            )?;
+            for (k, &weight) in weights.iter().enumerate() {
+                require(weight >= 0.0, "a responsibility", "0 or more", weight)?;
+                if weight > LEAST_WEIGHT * total {
+                    self.add(k, first_sample + sample, weight / total);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the groups without samples, and says which they were.
+    pub fn drop_empty(&mut self) -> impl Iterator<Item = usize> + use<> {
+        let empty: Vec<usize> = (0..self.0.len())
+            .filter(|&k| self.0[k].count == 0.0)
+            .collect();
+        self.0.retain(|group| group.count > 0.0);
+        empty.into_iter()
+    }
+
+    /// Lends each group of under `needed` samples twice that many of the nearest, and says which.
+    pub fn widen(&mut self, x: &Standardised, needed: f64) -> Vec<usize> {
+        let starved: Vec<usize> = (0..self.0.len())
+            .filter(|&k| self.0[k].count < needed)
+            .collect();
+        let size = (2 * needed.ceil() as usize).min(x.points.ncols());
+        for &k in &starved {
+            let group = &mut self.0[k];
+            let mut centre = vec![0.0; x.points.nrows()];
+            for &(sample, weight) in &group.members {
+                vecmath::add_scaled(
+                    &mut centre,
+                    weight / group.count,
+                    x.points.col_as_slice(sample),
+                );
+            }
+            let distance =
+                |sample| vecmath::squared_distance(x.points.col_as_slice(sample), &centre);
+            let mut nearest: Vec<_> = (0..x.points.ncols()).map(|i| (distance(i), i)).collect();
+            nearest
+                .select_nth_unstable_by(size - 1, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+            group.members = nearest[..size]
+                .iter()
+                .map(|&(_, sample)| (sample, 1.0))
+                .collect();
+        }
+        starved
+    }
+}

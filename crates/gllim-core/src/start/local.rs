@@ -1,0 +1,97 @@
+//! The regression of y on x within one group.
+
+use covariance::CovarianceKind;
+use faer::{Accum, Mat};
+use vecmath::dense;
+
+use super::factors::Spectrum;
+use super::groups::Group;
+use crate::Rows;
+use crate::fit::moments::{Moments, Regression, add_outer};
+
+pub(super) struct LocalFit {
+    pub moments: Moments,
+    pub regression: Regression,
+    /// Each member's (x, y) less the mean, times the root of its share of the group.
+    deviations: Mat<f64>,
+}
+
+impl LocalFit {
+    pub fn new(rows: &Rows, group: &Group, dense_noise: bool, negligible: &[f64]) -> Self {
+        let (observed, bands) = (rows.x().nrows(), rows.y().nrows());
+        let count: f64 = group.members.iter().map(|(_, weight)| weight).sum();
+        // Measured from one member, a constant column is exactly zero.
+        let origin = <[_; 2]>::from(rows.sample(group.members[0].0)).concat();
+        let mut deviations = Mat::zeros(observed + bands, group.members.len());
+        let mut mean = vec![0.0; observed + bands];
+        for (i, &(sample, weight)) in group.members.iter().enumerate() {
+            let (column, (x, y)) = (deviations.col_as_slice_mut(i), rows.sample(sample));
+            column[..observed].copy_from_slice(x);
+            column[observed..].copy_from_slice(y);
+            vecmath::add_scaled(column, -1.0, &origin);
+            vecmath::add_scaled(&mut mean, weight / count, column);
+        }
+        let mut squares = Mat::zeros(bands, if dense_noise { bands } else { 1 });
+        for (i, (_, weight)) in group.members.iter().enumerate() {
+            let (column, root) = (deviations.col_as_slice_mut(i), (weight / count).sqrt());
+            for (value, mean) in column.iter_mut().zip(&mean) {
+                *value = (*value - mean) * root;
+            }
+        }
+        vecmath::add_scaled(&mut mean, 1.0, &origin);
+        let (of_x, of_y) = deviations.as_ref().split_at_row(observed);
+        add_outer(&mut squares, of_y, 1.0);
+        let moments = Moments {
+            count,
+            mean,
+            cross: dense::product(deviations.as_ref(), of_x.transpose()),
+            squares,
+        };
+        Self {
+            regression: moments.regress(negligible),
+            moments,
+            deviations,
+        }
+    }
+
+    /// The `rank` leading directions of the residuals, each band in units of its own spread
+    /// unless the noise is isotropic.
+    pub fn spectrum(
+        &self,
+        rank: usize,
+        floors: &[f64],
+        kind: CovarianceKind,
+        seed: u64,
+    ) -> Spectrum {
+        let scatter = self.regression.scatter();
+        let mut variances: Vec<f64> = (0..floors.len())
+            .map(|j| scatter.entry(j, j).max(floors[j]))
+            .collect();
+        if kind == CovarianceKind::Iso {
+            variances = vec![variances.iter().sum::<f64>() / floors.len() as f64; floors.len()];
+        }
+        let (of_x, of_y) = self
+            .deviations
+            .as_ref()
+            .split_at_row(self.regression.a.ncols());
+        let mut residuals = of_y.to_owned();
+        dense::multiply(
+            residuals.as_mut(),
+            Accum::Add,
+            self.regression.a.as_ref(),
+            of_x,
+            -1.0,
+        );
+        Spectrum::new(residuals, &variances, rank, seed)
+    }
+
+    /// Moves the `hidden` leading directions out of the residuals and into the loadings.
+    pub fn add_factors(&mut self, spectrum: &Spectrum, hidden: usize) {
+        let (loadings, a) = (spectrum.loadings(hidden), &mut self.regression.a);
+        let observed = a.ncols();
+        a.resize_with(a.nrows(), observed + hidden, |j, l| {
+            loadings[(j, l - observed)]
+        });
+        add_outer(&mut self.regression.residual, loadings.as_ref(), -1.0);
+    }
+}
