@@ -106,3 +106,20 @@ fn run_both(parallel: bool, left: &mut (dyn FnMut() + Send), right: &mut (dyn Fn
         right();
     }
 }
+
+/// Runs `work` on one of the pool's threads.
+///
+/// A caller outside the pool sleeps and wakes around each parallel loop, which adds up when a call
+/// runs many short ones.
+pub fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    fn enter(work: &mut (dyn FnMut() + Send)) {
+        rayon::scope(|_| work());
+    }
+
+    if rayon::current_num_threads() == 1 {
+        return work();
+    }
+    let (mut work, mut result) = (Some(work), None);
+    enter(&mut || result = work.take().map(|work| work()));
+    result.expect("the scope ran the work")
+}

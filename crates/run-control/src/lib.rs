@@ -2,7 +2,7 @@
 //! result does not depend on the number of threads.
 //!
 //! ```
-//! use rand::RngExt;
+//! use run_control::rand::RngExt;
 //! use run_control::{Cancelled, Silent, Stage, reduce_blocks, stream};
 //!
 //! let draws = 100_000;
@@ -26,6 +26,7 @@ mod blocks;
 mod observer;
 mod streams;
 
-pub use blocks::{for_each_chunk, map_blocks, reduce_blocks};
+pub use blocks::{for_each_chunk, map_blocks, on_pool, reduce_blocks};
 pub use observer::{Cancelled, Observer, Progress, Quiet, Silent, Stage};
+pub use rand;
 pub use streams::{Stream, child_seed, stream};

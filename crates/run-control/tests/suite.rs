@@ -24,6 +24,7 @@ fn a_sum_has_the_same_bits_on_any_number_of_threads() {
     };
     assert_eq!(on_threads(1, sum), on_threads(2, sum));
     assert_eq!(on_threads(1, sum), on_threads(5, sum));
+    assert_eq!(on_threads(1, sum), run_control::on_pool(sum));
 }
 
 #[test]

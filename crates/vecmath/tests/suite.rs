@@ -169,3 +169,14 @@ fn factorisations_rebuild_the_matrix() {
     }
     assert_eq!(dense::cholesky_in_place(Mat::ones(2, 2).as_mut()), Err(1));
 }
+
+#[test]
+fn large_outputs_are_zero_or_refused() {
+    assert_eq!(vecmath::try_zero_vec(1 << 20), Some(vec![0.0; 1 << 20]));
+    assert_eq!(
+        vecmath::try_zero_matrix(1001, 1000),
+        Some(Mat::zeros(1001, 1000))
+    );
+    assert_eq!(vecmath::try_zero_vec(1 << 58), None);
+    assert_eq!(vecmath::try_zero_matrix(1 << 29, 1 << 29), None);
+}
