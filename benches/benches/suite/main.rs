@@ -1,11 +1,15 @@
 //! One module of benchmarks for each crate.
 
 mod data;
+mod inducing_offline;
+mod kmeans;
 mod run_control;
 mod vecmath;
 
 fn main() {
     let criterion = &mut criterion::Criterion::default().configure_from_args();
+    inducing_offline::benches(criterion);
+    kmeans::benches(criterion);
     run_control::benches(criterion);
     vecmath::benches(criterion);
     criterion.final_summary();

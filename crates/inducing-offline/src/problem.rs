@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 use kernels::Kernel;
-use run_control::{Observer, Silent};
+use run_control::{Observer, Silent, on_pool};
 
 use crate::Error;
 use crate::error::positive;
@@ -106,6 +106,15 @@ impl<'a> Problem<'a> {
             }
         }
         Ok(self.observer.check()?)
+    }
+
+    /// Does work with many parallel loops: on the pool, unless waking it would take longer.
+    pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        if self.points.ncols() < 512 {
+            work()
+        } else {
+            on_pool(work)
+        }
     }
 
     pub(crate) fn check_unweighted(&self, wanted: usize) -> Result<(), Error> {

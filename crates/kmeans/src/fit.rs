@@ -1,7 +1,7 @@
 //! The settings of a clustering, and its result.
 
 use faer::{Mat, MatRef};
-use run_control::{Observer, Stage};
+use run_control::{Observer, Stage, on_pool};
 
 use crate::Error;
 use crate::error::{check_points, check_weights};
@@ -78,6 +78,14 @@ impl<'a> KMeans<'a> {
 
     /// Clusters the columns of `points`.
     pub fn fit(&self, points: MatRef<f64>, observer: &dyn Observer) -> Result<Clustering, Error> {
+        // Waking another thread would take longer than clustering a few points.
+        match points.ncols() < 1024 {
+            true => self.fit_here(points, observer),
+            false => on_pool(|| self.fit_here(points, observer)),
+        }
+    }
+
+    fn fit_here(&self, points: MatRef<f64>, observer: &dyn Observer) -> Result<Clustering, Error> {
         self.check(points)?;
         let stage = Stage::begin(observer, "clustering", self.max_iterations)?;
         let sample = Sample::new(points, self.weights);

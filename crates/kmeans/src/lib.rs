@@ -16,6 +16,7 @@ mod fit;
 mod groups;
 mod lloyd;
 mod nearest;
+mod pool;
 mod radius;
 mod sample;
 mod screen;

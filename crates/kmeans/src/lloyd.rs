@@ -1,7 +1,7 @@
 //! Lloyd's iteration: move each centre to the mean of its points, then relabel the points.
 
+use faer::MatRef;
 use run_control::{Cancelled, Observer, for_each_chunk};
-use vecmath::squared_distance;
 
 use crate::groups::Groups;
 use crate::sample::Sample;
@@ -52,7 +52,7 @@ impl<'a> Lloyd<'a> {
     }
 
     pub fn step(&mut self) -> Result<(), Cancelled> {
-        self.sums.move_centres(&mut self.centres);
+        let moved = self.sums.move_centres(&mut self.centres);
         self.iterations += 1;
         // The centres leave their balls ever more slowly: regroup at iterations 1, 4, 16, …
         let due = self.iterations == 1 << (self.iterations.ilog2() & !1);
@@ -60,9 +60,9 @@ impl<'a> Lloyd<'a> {
             self.groups = None;
             self.groups = Some(Groups::new(self.sample, &self.centres, &self.labels)?);
         }
-        self.relabel(due)?;
-        while self.revive_an_empty_cluster() {
-            self.relabel(true)?;
+        self.relabel(&moved, due)?;
+        while let Some(revived) = self.revive_an_empty_cluster() {
+            self.relabel(&[revived], true)?;
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl<'a> Lloyd<'a> {
         }
     }
 
-    fn relabel(&mut self, sum_afresh: bool) -> Result<(), Cancelled> {
+    fn relabel(&mut self, moved: &[usize], sum_afresh: bool) -> Result<(), Cancelled> {
         let Self {
             sample,
             observer,
@@ -101,37 +101,98 @@ impl<'a> Lloyd<'a> {
                 return Ok(());
             }
         } else {
-            for_each_chunk(labels, SEARCH_BLOCK, |block, labels| {
-                let start = block * SEARCH_BLOCK;
-                let found = centres.nearest_each(sample.columns(start..start + labels.len()));
-                for (label, nearest) in labels.iter_mut().zip(found) {
-                    *label = nearest.index as u32;
-                }
-                observer.check()
-            })?;
+            relabel_after_moves(sample, centres, moved, labels, *observer)?;
         }
         *sums = Sums::new(sample, centres, labels);
         Ok(())
     }
 
     /// Moves a centre that has no points, if there is one, onto the worst served point.
-    fn revive_an_empty_cluster(&mut self) -> bool {
-        let Some(empty) = self.sums.empty_cluster() else {
-            return false;
-        };
+    fn revive_an_empty_cluster(&mut self) -> Option<usize> {
+        let empty = self.sums.empty_cluster()?;
         let error = |point: usize| {
-            let centre = self.centres.centre(self.labels[point] as usize);
-            self.sample.weight(point) * squared_distance(self.sample.point(point), centre)
+            let label = self.labels[point] as usize;
+            self.sample.weight(point)
+                * self
+                    .centres
+                    .squared_distance(label, self.sample.point(point))
         };
         let errors = (0..self.sample.len()).map(|point| (point, error(point)));
-        match errors.max_by(|a, b| a.1.total_cmp(&b.1)) {
-            Some((worst, error)) if error > 0.0 => {
-                self.centres.set(empty, self.sample.point(worst));
-                true
-            }
-            _ => false,
-        }
+        let (worst, _) = errors
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .filter(|worst| worst.1 > 0.0)?;
+        self.centres.set(empty, self.sample.point(worst));
+        Some(empty)
     }
+}
+
+/// Some of the centres, in the order of their labels.
+struct Subset {
+    labels: Vec<usize>,
+    centres: NearestCentres,
+}
+
+impl Subset {
+    fn new(all: &NearestCentres, labels: Vec<usize>) -> Self {
+        let mut centres = NearestCentres::new(all.centres().nrows());
+        labels
+            .iter()
+            .for_each(|&label| centres.push(all.centre(label)));
+        Self { labels, centres }
+    }
+
+    /// Each point's squared distance to the nearest, and its label: lower pairs win.
+    fn nearest_each(&self, points: MatRef<f64>) -> Vec<(f64, usize)> {
+        let label = |index: usize| self.labels.get(index).copied().unwrap_or(usize::MAX);
+        let found = self.centres.nearest_each(points).into_iter();
+        found
+            .map(|nearest| (nearest.squared_distance, label(nearest.index)))
+            .collect()
+    }
+}
+
+/// Relabels without balls. A point whose centre stood still can only be won by one that moved.
+fn relabel_after_moves(
+    sample: &Sample,
+    centres: &NearestCentres,
+    moved: &[usize],
+    labels: &mut [u32],
+    observer: &dyn Observer,
+) -> Result<(), Cancelled> {
+    let mut is_still = vec![true; centres.len()];
+    moved.iter().for_each(|&label| is_still[label] = false);
+    let still = Subset::new(
+        centres,
+        (0..centres.len())
+            .filter(|&label| is_still[label])
+            .collect(),
+    );
+    let moved = Subset::new(centres, moved.to_vec());
+    for_each_chunk(labels, SEARCH_BLOCK, |block, labels| {
+        let start = block * SEARCH_BLOCK;
+        let rivals = moved.nearest_each(sample.columns(start..start + labels.len()));
+        let mut adrift = Vec::new();
+        for (point, &label) in (start..).zip(&*labels) {
+            if !is_still[label as usize] {
+                adrift.extend_from_slice(sample.point(point));
+            }
+        }
+        let adrift = MatRef::from_column_major_slice(
+            &adrift,
+            sample.dimension,
+            adrift.len() / sample.dimension,
+        );
+        let mut nearest_still = still.nearest_each(adrift).into_iter();
+        for (point, (label, rival)) in (start..).zip(labels.iter_mut().zip(rivals)) {
+            let own = *label as usize;
+            let other = match is_still[own] {
+                true => (centres.squared_distance(own, sample.point(point)), own),
+                false => nearest_still.next().expect("one for each point adrift"),
+            };
+            *label = if rival < other { rival.1 } else { other.1 } as u32;
+        }
+        observer.check()
+    })
 }
 
 #[cfg(test)]

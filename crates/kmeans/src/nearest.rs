@@ -99,6 +99,11 @@ impl NearestCentres {
         &self.tiles
     }
 
+    /// From a point to one centre, rounded as in the searches.
+    pub(crate) fn squared_distance(&self, index: usize, point: &[f64]) -> f64 {
+        with_simd!(|simd| self.measure(simd, index, point).squared_distance)
+    }
+
     /// The centre nearest to one point.
     pub fn nearest(&self, point: &[f64]) -> Nearest {
         assert_eq!(point.len(), self.dimension);

@@ -9,11 +9,10 @@ use std::hint::select_unpredictable;
 
 use rand::RngExt;
 use run_control::{Cancelled, Observer, Stream, for_each_chunk, map_blocks, stream};
-use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
 
 use crate::NearestCentres;
+use crate::pool::Pool;
 use crate::sample::Sample;
-use crate::tiles::{Tiles, VECTORS, WIDTH};
 
 /// The points in one thread's task.
 const BLOCK: usize = 2048;
@@ -28,7 +27,12 @@ pub(crate) fn seed_centres(
     observer: &dyn Observer,
 ) -> Result<(NearestCentres, Vec<u32>), Cancelled> {
     let mut rng = stream(seed, 0);
-    let trials = 2 + (clusters as f64).ln() as usize;
+    // More trials pay only where the iterations that follow cost far more than they do.
+    let trial_groups = if clusters >= 16 && sample.len() >= 16_384.max(32 * clusters) {
+        2
+    } else {
+        1
+    };
     let pool_size = (4 * clusters).clamp(1024, 4096);
     let mut centres = NearestCentres::new(sample.dimension);
     // Until there is a centre, equal distances make the draw follow the weights alone.
@@ -44,7 +48,7 @@ pub(crate) fn seed_centres(
                 .collect(),
             false => coverage.draw(sample, pool_size, &mut rng),
         };
-        let mut pool = Pool::new(sample, &coverage, members);
+        let mut pool = Pool::new(sample, members, |point| coverage.squared_distance(point));
         if pool.error() == 0.0 {
             break;
         }
@@ -56,7 +60,7 @@ pub(crate) fn seed_centres(
             ),
         };
         while centres.len() < most && pool.error() > spent {
-            centres.push(sample.point(pool.take_best(sample, trials, &mut rng)));
+            centres.push(sample.point(pool.take_best(sample, trial_groups, &mut rng)));
             observer.check()?;
         }
         coverage.update(sample, &centres, observer)?;
@@ -161,104 +165,5 @@ impl Coverage {
             Ok::<_, Infallible>(drawn)
         });
         drawn.concat()
-    }
-}
-
-/// Weighted points on which trial centres are compared.
-struct Pool {
-    members: Vec<usize>,
-    tiles: Tiles,
-    weights: Aligned,
-    squared_distances: Aligned,
-    /// The running sum of the error, at the end of each tile.
-    ends: Vec<f64>,
-}
-
-impl Pool {
-    fn new(sample: &Sample, coverage: &Coverage, members: Vec<(usize, f64)>) -> Self {
-        let places = members.len().next_multiple_of(WIDTH);
-        let mut pool = Self {
-            members: members.iter().map(|member| member.0).collect(),
-            tiles: Tiles::new(sample.dimension),
-            weights: Aligned::zeros(places),
-            squared_distances: Aligned::zeros(places),
-            ends: vec![0.0; places / WIDTH],
-        };
-        let mut total = 0.0;
-        for (at, (point, weight)) in members.into_iter().enumerate() {
-            pool.tiles.push(sample.point(point));
-            pool.weights[at] = weight;
-            pool.squared_distances[at] = coverage.squared_distance(point);
-            total += weight * pool.squared_distances[at];
-            pool.ends[at / WIDTH] = total;
-        }
-        pool
-    }
-
-    fn error(&self) -> f64 {
-        self.ends.last().copied().unwrap_or(0.0)
-    }
-
-    /// A point drawn in proportion to its error, which must not be zero for all.
-    fn draw(&self, rng: &mut Stream) -> usize {
-        let mark = (rng.random::<f64>() * self.error()).min(self.error().next_down());
-        let tile = self.ends.partition_point(|&end| end <= mark);
-        let mut left = mark - if tile == 0 { 0.0 } else { self.ends[tile - 1] };
-        let mut drawn = tile * WIDTH;
-        for at in tile * WIDTH..(tile + 1) * WIDTH {
-            let error = self.weights[at] * self.squared_distances[at];
-            if error > 0.0 && left >= 0.0 {
-                (drawn, left) = (at, left - error);
-            }
-        }
-        self.members[drawn]
-    }
-
-    /// Makes a centre of the best of some drawn points, and returns it.
-    fn take_best(&mut self, sample: &Sample, trials: usize, rng: &mut Stream) -> usize {
-        let drawn: Vec<_> = (0..trials).map(|_| self.draw(rng)).collect();
-        with_simd!(|simd| {
-            let mut errors = vec![simd.zero(); trials];
-            for tile in 0..self.ends.len() {
-                for (error, &point) in errors.iter_mut().zip(&drawn) {
-                    *error += self.with_centre(simd, tile, sample.point(point)).1;
-                }
-            }
-            let mut best = (f64::INFINITY, drawn[0]);
-            for (error, &point) in errors.iter().zip(&drawn) {
-                if error.sum() < best.0 {
-                    best = (error.sum(), point);
-                }
-            }
-            let mut total = 0.0;
-            for tile in 0..self.ends.len() {
-                let (distances, error) = self.with_centre(simd, tile, sample.point(best.1));
-                for (v, distances) in distances.into_iter().enumerate() {
-                    distances.store(&mut self.squared_distances[tile * WIDTH + v * LANES..]);
-                }
-                total += error.sum();
-                self.ends[tile] = total;
-            }
-            best.1
-        })
-    }
-
-    /// A tile's squared distances and error, were `centre` added.
-    #[inline(always)]
-    fn with_centre<S: Simd>(
-        &self,
-        simd: S,
-        tile: usize,
-        centre: &[f64],
-    ) -> ([S::F64; VECTORS], S::F64) {
-        let mut distances = self.tiles.squared_distances(simd, tile, centre);
-        let known = &self.squared_distances[tile * WIDTH..][..WIDTH];
-        let weights = &self.weights[tile * WIDTH..][..WIDTH];
-        let mut error = simd.zero();
-        for (v, distances) in distances.iter_mut().enumerate() {
-            *distances = distances.min(simd.load(&known[v * LANES..]));
-            error = distances.mul_add(simd.load(&weights[v * LANES..]), error);
-        }
-        (distances, error)
     }
 }

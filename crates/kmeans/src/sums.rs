@@ -63,8 +63,9 @@ impl Sums {
         self.squared_error < 0.5 * self.summed_error
     }
 
-    /// Moves each centre to its cluster's mean.
-    pub fn move_centres(&mut self, centres: &mut NearestCentres) {
+    /// Moves each centre to its cluster's mean, and returns the labels of those that were not there.
+    pub fn move_centres(&mut self, centres: &mut NearestCentres) -> Vec<usize> {
+        let mut moved = Vec::new();
         let mut mean = centres.centre(0).to_vec();
         let offsets = self.offsets.chunks_mut(padded(mean.len()));
         for (label, (offsets, &weight)) in offsets.zip(&self.weights).enumerate() {
@@ -79,9 +80,13 @@ impl Sums {
                     *offset -= weight * step;
                 }
                 self.squared_error -= gain;
-                centres.set(label, &mean);
+                if mean != centres.centre(label) {
+                    centres.set(label, &mean);
+                    moved.push(label);
+                }
             }
         }
+        moved
     }
 
     /// Adds a point to a cluster, or takes it away if its weight is negative.

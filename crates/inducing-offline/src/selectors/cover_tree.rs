@@ -66,20 +66,7 @@ impl Selector for CoverTree {
             offset: stream(problem.seed, 0).random_range(0..count),
             observer: problem.observer,
         };
-        let halvings = (tree.extent() / self.resolution).log2().floor() as i32;
-        let halvings = halvings.clamp(0, MOST_HALVINGS);
-        let stage = Stage::begin(problem.observer, "selecting", halvings as usize + 1)?;
-        let mut parents = Level::new(dimension, 0.0);
-        for height in (1..=halvings).rev() {
-            parents = tree.level(self.resolution * 2f64.powi(height), &parents, false)?;
-            stage.advance(1)?;
-            // Smaller cells would hold too few points to matter.
-            if parents.nodes.len() * 8 > count {
-                break;
-            }
-        }
-        let leaves = tree.level(self.resolution, &parents, true)?;
-        stage.advance(1)?;
+        let leaves = problem.run(|| tree.leaves())?;
         Ok(match self.lloyd {
             true => Selection::from_points(leaves.nodes.points().to_owned()),
             false => Selection::from_indices(problem.points, leaves.founders),
@@ -117,6 +104,25 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn point(&self, index: usize) -> &[f64] {
         &self.values[index * self.dimension..][..self.dimension]
+    }
+
+    fn leaves(&self) -> Result<Level, Cancelled> {
+        let resolution = self.settings.resolution;
+        let halvings = (self.extent() / resolution).log2().floor() as i32;
+        let halvings = halvings.clamp(0, MOST_HALVINGS);
+        let stage = Stage::begin(self.observer, "selecting", halvings as usize + 1)?;
+        let mut parents = Level::new(self.dimension, 0.0);
+        for height in (1..=halvings).rev() {
+            parents = self.level(resolution * 2f64.powi(height), &parents, false)?;
+            stage.advance(1)?;
+            // Smaller cells would hold too few points to matter.
+            if parents.nodes.len() * 8 > self.count {
+                break;
+            }
+        }
+        let leaves = self.level(resolution, &parents, true)?;
+        stage.advance(1)?;
+        Ok(leaves)
     }
 
     /// About the radius of the data.

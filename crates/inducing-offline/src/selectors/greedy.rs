@@ -65,9 +65,12 @@ impl Greedy {
                 wanted: self.m,
             });
         }
-        let stage = Stage::begin(problem.observer, "selecting", self.m)?;
-        let mut rng = stream(problem.seed, 0);
-        let mut fit = Fit::new(problem, kernel, y, noise_variance)?;
+        problem.run(|| self.ascend(Fit::new(problem, kernel, y, noise_variance)?))
+    }
+
+    fn ascend(&self, mut fit: Fit) -> Result<Vec<GreedyStep>, Error> {
+        let stage = Stage::begin(fit.problem.observer, "selecting", self.m)?;
+        let mut rng = stream(fit.problem.seed, 0);
         let mut steps = Vec::new();
         while steps.len() < self.m {
             let open: Vec<_> = fit

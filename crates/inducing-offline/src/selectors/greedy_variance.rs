@@ -35,7 +35,7 @@ impl Selector for GreedyVarSelection {
     fn select(&self, problem: &Problem) -> Result<Selection, Error> {
         let kernel = problem.checked_kernel(self.m)?;
         let mut residuals = Residuals::new(kernel, problem.points, problem.observer)?;
-        pivot_on_largest(&mut residuals, self.m, self.tolerance)?;
+        problem.run(|| pivot_on_largest(&mut residuals, self.m, self.tolerance))?;
         Ok(Selection::from_indices(problem.points, residuals.pivots))
     }
 }

@@ -28,12 +28,8 @@ impl RpCholesky {
     pub fn new(m: usize) -> Result<Self, Error> {
         at_least_one("m", m).map(|m| Self { m })
     }
-}
 
-impl Selector for RpCholesky {
-    fn select(&self, problem: &Problem) -> Result<Selection, Error> {
-        let kernel = problem.checked_kernel(self.m)?;
-        let mut residuals = Residuals::new(kernel, problem.points, problem.observer)?;
+    fn add_pivots(&self, residuals: &mut Residuals, problem: &Problem) -> Result<(), Error> {
         let stage = Stage::begin(problem.observer, "selecting", self.m)?;
         let mut rng = stream(problem.seed, 0);
         let total = problem.points.ncols();
@@ -49,18 +45,18 @@ impl Selector for RpCholesky {
                 break;
             }
             residuals.refresh(&distinct(&proposals))?;
-            proposals.retain(|proposal| proposal.is_accepted(&residuals));
+            proposals.retain(|proposal| proposal.is_accepted(residuals));
             let survivors = proposals.len();
             proposals.truncate(2 * SURVIVORS);
 
             let before = residuals.pivots.len();
-            let mut leaders = Leaders::new(&residuals, distinct(&proposals), self.m - before);
+            let mut leaders = Leaders::new(residuals, distinct(&proposals), self.m - before);
             for proposal in proposals {
-                if residuals.pivots.len() < self.m && proposal.is_accepted(&residuals) {
+                if residuals.pivots.len() < self.m && proposal.is_accepted(residuals) {
                     let place = leaders
                         .indices()
                         .partition_point(|&index| index < proposal.index);
-                    leaders.take(&mut residuals, place)?;
+                    leaders.take(residuals, place)?;
                 }
             }
             let taken = residuals.pivots.len() - before;
@@ -69,6 +65,15 @@ impl Selector for RpCholesky {
             count = (count * wanted).div_ceil(survivors.max(wanted / 4));
             stage.advance(taken)?;
         }
+        Ok(())
+    }
+}
+
+impl Selector for RpCholesky {
+    fn select(&self, problem: &Problem) -> Result<Selection, Error> {
+        let kernel = problem.checked_kernel(self.m)?;
+        let mut residuals = Residuals::new(kernel, problem.points, problem.observer)?;
+        problem.run(|| self.add_pivots(&mut residuals, problem))?;
         Ok(Selection::from_indices(problem.points, residuals.pivots))
     }
 }
