@@ -2,8 +2,9 @@
 
 use covariance::{Covariance, Floor, Full, Scatter};
 use faer::{Mat, MatRef};
-use vecmath::{LANES, Simd, Vector, with_simd};
+use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
+use crate::panels::Lanes;
 use crate::{GmmError, Marginal, Mixture};
 
 /// Weighted Gaussians, neither checked nor factored: cheap to refill for each of many mixtures.
@@ -119,6 +120,32 @@ impl Components {
         MatRef::from_column_major_slice(&matrix, self.dim, self.dim).to_owned()
     }
 
+    /// The log density at one point. Panics if its length is wrong.
+    pub fn log_density(&self, point: &[f64]) -> f64 {
+        let dim = self.dim;
+        assert_eq!(point.len(), dim);
+        let weighty: Vec<_> = self.iter().filter(|part| part.0 > 0.0).collect();
+        let mut logs = Vec::with_capacity(weighty.len() + LANES);
+        // Eight components side by side: V's lower triangle, with x − m as one more row.
+        let mut rows = vec![[0.0; LANES]; (dim + 1) * (dim + 1)];
+        for group in weighty.chunks(LANES) {
+            let mut weights = [0.0; LANES];
+            for lane in 0..LANES {
+                let (weight, mean, matrix) = group[lane.min(group.len() - 1)];
+                weights[lane] = weight;
+                for i in 0..dim {
+                    rows[dim * (dim + 1) + i][lane] = point[i] - mean[i];
+                    for (row, entry) in rows[i * (dim + 1)..].iter_mut().zip(&matrix[i * dim..][..=i]) {
+                        row[lane] = *entry;
+                    }
+                }
+            }
+            let found = with_simd!(|simd| (ln(simd, simd.vector(weights)) + log_normal(simd, &mut rows, dim)).to_array());
+            logs.extend(&found[..group.len()]);
+        }
+        vecmath::log_sum_exp(&logs)
+    }
+
     /// The law of one coordinate. Panics if there is no such coordinate.
     pub fn marginal(&self, coordinate: usize) -> Marginal {
         self.truncated_marginal(coordinate, f64::NEG_INFINITY, f64::INFINITY)
@@ -164,4 +191,29 @@ pub(crate) fn weighted_mean(weights: &[f64], means: &[f64], out: &mut [f64]) {
         }
         total.store_partial(&mut out[start..]);
     });
+}
+
+/// ln N(r; 0, V) by symmetric elimination, for rows of `dim + 1` values: those of V, and then r.
+#[inline(always)]
+fn log_normal<S: Simd>(simd: S, rows: &mut [Lanes], dim: usize) -> S::F64 {
+    let side = dim + 1;
+    // The unused last column remembers the diagonal, to keep each pivot above its rounding.
+    rows[side * side - 1] = [0.0; LANES];
+    for i in 0..dim {
+        rows[i * side + dim] = rows[i * side + i];
+    }
+    let mut log_det = simd.splat(dim as f64 * std::f64::consts::TAU.ln());
+    for p in 0..dim {
+        let pivot = simd.vector(rows[p * side + p]).max(simd.vector(rows[p * side + dim]) * f64::EPSILON);
+        log_det += ln(simd, pivot);
+        let per_pivot = simd.splat(1.0) / pivot;
+        for i in p + 1..side {
+            let factor = simd.vector(rows[i * side + p]) * per_pivot;
+            for j in p + 1..=i {
+                let entry = simd.vector(rows[i * side + j]);
+                rows[i * side + j] = factor.neg_mul_add(simd.vector(rows[j * side + p]), entry).to_array();
+            }
+        }
+    }
+    (simd.vector(rows[side * side - 1]) - log_det) * 0.5
 }

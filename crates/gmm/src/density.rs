@@ -5,16 +5,14 @@ use std::f64::consts::TAU;
 
 use covariance::Covariance;
 use faer::{Mat, MatMut, MatRef};
-use vecmath::{LANES, Vector, with_simd};
+use vecmath::LANES;
 
 use crate::error::expect_len;
-use crate::panels::{self, Buffer, Lanes, NEGLIGIBLE_NATS, Scores, Table};
+use crate::panels::{self, Buffer, NEGLIGIBLE_NATS, Scores, Whitening};
 use crate::{GmmError, Mixture};
 
 /// The density of this many leading coordinates bounds that of them all.
 const HEAD: usize = 12;
-/// Panel rows that stay in the first-level cache through the stages of an evaluation.
-const CACHED_ROWS: usize = 160;
 
 /// A mixture prepared for many evaluations.
 ///
@@ -23,6 +21,7 @@ const CACHED_ROWS: usize = 160;
 #[derive(Clone, Debug)]
 pub struct Density {
     dim: usize,
+    diagonal: bool,
     components: Vec<Component>,
 }
 
@@ -30,16 +29,9 @@ pub struct Density {
 struct Component {
     /// ln w − ½ ln |2π C|.
     log_peak: f64,
-    mean: Vec<f64>,
-    whitener: Whitener,
-    /// The whitener's first rows, when they are a small part of it.
-    head: Option<Table>,
-}
-
-#[derive(Clone, Debug)]
-enum Whitener {
-    Diagonal(Vec<f64>),
-    Dense(Table),
+    whitening: Whitening,
+    /// That of the first coordinates alone, when they are a small part of the whole.
+    head: Option<Whitening>,
 }
 
 /// A block of points with their responsibilities, and the memory that computing those takes.
@@ -72,27 +64,18 @@ impl Density {
     pub(crate) fn new<C: Covariance>(mixture: &Mixture<C>) -> Self {
         let dim = mixture.dim();
         let prepare = |(k, covariance): (usize, &C)| {
-            let (whitener, head) = if covariance.is_diagonal() {
-                let scales = covariance
-                    .variances()
-                    .iter()
-                    .map(|v| v.sqrt().recip())
-                    .collect();
-                (Whitener::Diagonal(scales), None)
+            let mean = mixture.component_mean(k);
+            let (whitening, head) = if covariance.is_diagonal() || dim <= 2 * HEAD {
+                (Whitening::new(mean.to_vec(), covariance), None)
             } else {
                 let matrix = covariance.whitener();
-                let head =
-                    (dim > 2 * HEAD).then(|| Table::lower_triangular(matrix.get(..HEAD, ..HEAD)));
-                (
-                    Whitener::Dense(Table::lower_triangular(matrix.as_ref())),
-                    head,
-                )
+                let head = Whitening::dense(mean[..HEAD].to_vec(), matrix.get(..HEAD, ..HEAD));
+                (Whitening::dense(mean.to_vec(), matrix.as_ref()), Some(head))
             };
             let log_volume = covariance.log_det() + dim as f64 * TAU.ln();
             Component {
                 log_peak: mixture.weights()[k].ln() - 0.5 * log_volume,
-                mean: mixture.component_mean(k).to_vec(),
-                whitener,
+                whitening,
                 head,
             }
         };
@@ -102,7 +85,8 @@ impl Density {
             .enumerate()
             .map(prepare)
             .collect();
-        Self { dim, components }
+        let diagonal = mixture.covariances().iter().all(C::is_diagonal);
+Self { dim, diagonal, components }
     }
 
     /// The log density at each point: NaN where a point holds NaN.
@@ -177,15 +161,11 @@ impl Density {
     pub(crate) fn means(&self) -> Vec<&[f64]> {
         self.components
             .iter()
-            .map(|component| &component.mean[..])
+            .map(|component| component.whitening.mean())
             .collect()
     }
 
-    pub(crate) fn is_diagonal(&self) -> bool {
-        self.components
-            .iter()
-            .all(|component| matches!(component.whitener, Whitener::Diagonal(_)))
-    }
+    pub(crate) fn is_diagonal(&self) -> bool { self.diagonal }
 
     /// Leaves the loaded block's responsibilities in its scores, and returns its log densities.
     pub(crate) fn weigh<'a>(&self, block: &'a mut Block) -> &'a [f64] {
@@ -203,49 +183,19 @@ impl Density {
         panels::gather(points, dim, &everyone, panels);
         scores.reshape(self.components.len(), count);
         for (k, component) in self.components.iter().enumerate() {
-            component.evaluate(panels, screened, stages, scores.component_mut(k));
+            let head = component.head.as_ref().filter(|_| screened);
+let whitening = head.unwrap_or(&component.whitening);
+whitening.log_densities(component.log_peak, panels, dim, stages, scores.component_mut(k));
         }
         if screened {
             scores.resolve(&mut |k, chosen, out| {
                 let panels = &mut panels[..out.len() * dim];
                 panels::gather(points, dim, chosen, panels);
-                self.components[k].evaluate(panels, false, stages, out);
+                let Component { log_peak, whitening, .. } = &self.components[k];
+whitening.log_densities(*log_peak, panels, dim, stages, out);
             });
         }
         scores.normalise(NEGLIGIBLE_NATS)
     }
 }
 
-impl Component {
-    /// The log joint density, or with `head_only` an upper bound on it.
-    fn evaluate(
-        &self,
-        panels: &[Lanes],
-        head_only: bool,
-        stages: &mut [Buffer; 2],
-        out: &mut [Lanes],
-    ) {
-        let dim = self.mean.len();
-        let (used, table, scales) = match (&self.whitener, &self.head) {
-            (_, Some(head)) if head_only => (HEAD, Some(head), None),
-            (Whitener::Dense(table), _) => (dim, Some(table), None),
-            (Whitener::Diagonal(scales), _) => (dim, None, Some(&scales[..])),
-        };
-        let step = (CACHED_ROWS / used).max(1).next_multiple_of(2);
-        for (panels, out) in panels.chunks(step * dim).zip(out.chunks_mut(step)) {
-            let [centred, product] = stages;
-            let mut white = centred.take(out.len() * used);
-            panels::standardise(panels, dim, &self.mean[..used], scales, white);
-            if let Some(table) = table {
-                let product = product.take(white.len());
-                table.multiply(white, product);
-                white = product;
-            }
-            with_simd!(
-                |simd| for (out, panel) in out.iter_mut().zip(white.chunks_exact(used)) {
-                    *out = (panels::squared_norms(simd, panel) * -0.5 + self.log_peak).to_array();
-                }
-            );
-        }
-    }
-}

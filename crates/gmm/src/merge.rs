@@ -2,7 +2,7 @@
 
 use vecmath::{LANES, Mask, Simd, Vector, ln, with_simd};
 
-use crate::error::require;
+use crate::error::{expect_len, require};
 use crate::panels::{Buffer, Lanes};
 use crate::{Components, GmmError};
 
@@ -64,8 +64,9 @@ impl Merger {
         })
     }
 
-    /// Merges in place.
-    pub fn merge(&mut self, components: &mut Components) -> Result<(), GmmError> {
+    /// Replaces the contents of `merged` by what is left of `components`.
+    pub fn merge(&mut self, components: &Components, merged: &mut Components) -> Result<(), GmmError> {
+        expect_len("dimensions", components.dim(), merged.dim())?;
         let mut count = self.load(components)?;
         if count > self.max_components {
             let width = count.div_ceil(LANES);
@@ -85,7 +86,7 @@ impl Merger {
                 }
             }
         }
-        self.unload(count, components);
+        self.unload(count, merged);
         Ok(())
     }
 

@@ -176,9 +176,9 @@ impl<C: Covariance> Mixture<C> {
 
     /// At most `max_components` components, heaviest first: see [`Merger`].
     pub fn merge(&self, max_components: usize, threshold: f64) -> Result<Mixture, GmmError> {
-        let mut components = self.to_components();
-        Merger::new(max_components, threshold)?.merge(&mut components)?;
-        components.to_mixture()
+        let mut merged = Components::new(self.dim());
+        Merger::new(max_components, threshold)?.merge(&self.to_components(), &mut merged)?;
+        merged.to_mixture()
     }
 
     /// The same mixture as plain arrays.

@@ -6,11 +6,13 @@
 
 mod product;
 mod scores;
+mod whitening;
 
 use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
 
 pub use product::Table;
 pub use scores::{NEGLIGIBLE_NATS, Scores};
+pub use whitening::{Whitening, panels_per_step};
 
 /// One value for each point of a panel.
 pub type Lanes = [f64; LANES];
@@ -27,6 +29,16 @@ impl Buffer {
             self.0 = Aligned::zeros(len * LANES);
         }
         &mut self.0.as_chunks_mut().0[..len]
+    }
+
+    /// Makes room for `len` rows, keeping what the buffer holds, and returns them.
+    #[inline]
+    pub fn grow(&mut self, len: usize) -> &mut [Lanes] {
+        if self.0.len() < len * LANES {
+            let old = std::mem::replace(&mut self.0, Aligned::zeros(2 * len * LANES));
+            self.0[..old.len()].copy_from_slice(&old);
+        }
+        self.take(len)
     }
 
     /// Every row.
@@ -62,32 +74,6 @@ fn transpose<S: Simd>(simd: S, sources: [&[f64]; LANES], panel: &mut [Lanes]) {
             .vector([a[j], b[j], c[j], d[j], e[j], f[j], g[j], h[j]])
             .to_array();
     }
-}
-
-/// Subtracts `centre` from the leading coordinates of panels of `dim` rows, then multiplies by
-/// `scales` if there are any. The panels of `out` have `centre.len()` rows.
-pub fn standardise(
-    panels: &[Lanes],
-    dim: usize,
-    centre: &[f64],
-    scales: Option<&[f64]>,
-    out: &mut [Lanes],
-) {
-    let pairs = panels
-        .chunks_exact(dim)
-        .zip(out.chunks_exact_mut(centre.len()));
-    with_simd!(|simd| for (panel, out) in pairs {
-        let rows = out.iter_mut().zip(panel).zip(centre);
-        if let Some(scales) = scales {
-            for (((out, row), centre), scale) in rows.zip(scales) {
-                *out = ((simd.vector(*row) - *centre) * *scale).to_array();
-            }
-        } else {
-            for ((out, row), centre) in rows {
-                *out = (simd.vector(*row) - *centre).to_array();
-            }
-        }
-    });
 }
 
 /// The squared length of each point of a panel.

@@ -1,0 +1,103 @@
+//! One Gaussian, applied to panels.
+
+use covariance::Covariance;
+use faer::MatRef;
+use vecmath::{Simd, Vector, with_simd};
+
+use super::{Buffer, Lanes, Table, squared_norms};
+
+/// Panel rows that stay in the first-level cache through the stages of an evaluation.
+const CACHED_ROWS: usize = 160;
+
+/// How many panels of `rows` rows to take through all the stages of a kernel at once.
+#[inline]
+pub fn panels_per_step(rows: usize) -> usize {
+    (CACHED_ROWS / rows).max(1).next_multiple_of(2)
+}
+
+/// The map x ↦ L⁻¹ (x − μ) of a Gaussian with mean μ and covariance L Lᵀ.
+#[derive(Clone, Debug)]
+pub struct Whitening {
+    mean: Vec<f64>,
+    map: Map,
+}
+
+#[derive(Clone, Debug)]
+enum Map {
+    Diagonal(Vec<f64>),
+    Dense(Table),
+}
+
+impl Whitening {
+    /// For this mean and covariance.
+    pub fn new(mean: Vec<f64>, covariance: &impl Covariance) -> Self {
+        if covariance.is_diagonal() {
+            let scales = covariance.variances().iter().map(|v| v.sqrt().recip()).collect();
+            return Self::diagonal(mean, scales);
+        }
+        Self::dense(mean, covariance.whitener().as_ref())
+    }
+
+    /// For a diagonal L⁻¹.
+    pub fn diagonal(mean: Vec<f64>, scales: Vec<f64>) -> Self {
+        Self { mean, map: Map::Diagonal(scales) }
+    }
+
+    /// For a lower triangular L⁻¹.
+    pub fn dense(mean: Vec<f64>, whitener: MatRef<'_, f64>) -> Self {
+        Self { mean, map: Map::Dense(Table::lower_triangular(whitener)) }
+    }
+
+    /// μ.
+    pub fn mean(&self) -> &[f64] {
+        &self.mean
+    }
+
+    /// Whitens the leading coordinates of panels of `dim` rows, in one of the two `stages`.
+    pub fn apply<'a>(&self, panels: &[Lanes], dim: usize, stages: &'a mut [Buffer; 2]) -> &'a [Lanes] {
+        let [centred, white] = stages;
+        let centred = centred.take(panels.len() / dim * self.mean.len());
+        with_simd!(|simd| self.centre(simd, panels, dim, centred));
+        let Map::Dense(table) = &self.map else {
+            return centred;
+        };
+        let white = white.take(centred.len());
+        table.multiply(centred, white);
+        white
+    }
+
+    /// x − μ, which a diagonal map scales at once.
+    #[inline(always)]
+    fn centre<S: Simd>(&self, simd: S, panels: &[Lanes], dim: usize, out: &mut [Lanes]) {
+        for (panel, out) in panels.chunks_exact(dim).zip(out.chunks_exact_mut(self.mean.len())) {
+            let rows = out.iter_mut().zip(panel).zip(&self.mean);
+            if let Map::Diagonal(scales) = &self.map {
+                for (((out, row), mean), scale) in rows.zip(scales) {
+                    *out = ((simd.vector(*row) - *mean) * *scale).to_array();
+                }
+            } else {
+                for ((out, row), mean) in rows {
+                    *out = (simd.vector(*row) - *mean).to_array();
+                }
+            }
+        }
+    }
+
+    /// `log_peak` − ½ ‖L⁻¹ (x − μ)‖², with one row of `out` for each panel of `dim` rows.
+    pub fn log_densities(
+        &self,
+        log_peak: f64,
+        panels: &[Lanes],
+        dim: usize,
+        stages: &mut [Buffer; 2],
+        out: &mut [Lanes],
+    ) {
+        let step = panels_per_step(self.mean.len());
+        for (panels, out) in panels.chunks(step * dim).zip(out.chunks_mut(step)) {
+            let white = self.apply(panels, dim, stages).chunks_exact(self.mean.len());
+            with_simd!(|simd| for (out, panel) in out.iter_mut().zip(white) {
+                *out = (squared_norms(simd, panel) * -0.5 + log_peak).to_array();
+            });
+        }
+    }
+}
