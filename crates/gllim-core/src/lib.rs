@@ -33,10 +33,12 @@ mod principal;
 mod start;
 
 pub use covariance::{self, AnyCovariance, Covariance, CovarianceKind, Diag, Full, Iso};
-pub use {faer, run_control};
+pub use {faer, gmm, run_control};
 
-#[allow(unused_imports)]
-pub use conditional::*;
+pub use conditional::{
+    ConditionalError, InverseComponent, Inverter, Noise, Posterior, Prediction, RowPosterior,
+    Status,
+};
 pub use data::{BlockSource, InMemory, Rows, Streamed, Summary, TrainingData, VisitBlock};
 pub use error::{Error, SourceError};
 pub use expectation::{Expectation, Sums};

@@ -135,12 +135,17 @@ impl Components {
                 weights[lane] = weight;
                 for i in 0..dim {
                     rows[dim * (dim + 1) + i][lane] = point[i] - mean[i];
-                    for (row, entry) in rows[i * (dim + 1)..].iter_mut().zip(&matrix[i * dim..][..=i]) {
+                    for (row, entry) in rows[i * (dim + 1)..]
+                        .iter_mut()
+                        .zip(&matrix[i * dim..][..=i])
+                    {
                         row[lane] = *entry;
                     }
                 }
             }
-            let found = with_simd!(|simd| (ln(simd, simd.vector(weights)) + log_normal(simd, &mut rows, dim)).to_array());
+            let found = with_simd!(|simd| (ln(simd, simd.vector(weights))
+                + log_normal(simd, &mut rows, dim))
+            .to_array());
             logs.extend(&found[..group.len()]);
         }
         vecmath::log_sum_exp(&logs)
@@ -204,14 +209,18 @@ fn log_normal<S: Simd>(simd: S, rows: &mut [Lanes], dim: usize) -> S::F64 {
     }
     let mut log_det = simd.splat(dim as f64 * std::f64::consts::TAU.ln());
     for p in 0..dim {
-        let pivot = simd.vector(rows[p * side + p]).max(simd.vector(rows[p * side + dim]) * f64::EPSILON);
+        let pivot = simd
+            .vector(rows[p * side + p])
+            .max(simd.vector(rows[p * side + dim]) * f64::EPSILON);
         log_det += ln(simd, pivot);
         let per_pivot = simd.splat(1.0) / pivot;
         for i in p + 1..side {
             let factor = simd.vector(rows[i * side + p]) * per_pivot;
             for j in p + 1..=i {
                 let entry = simd.vector(rows[i * side + j]);
-                rows[i * side + j] = factor.neg_mul_add(simd.vector(rows[j * side + p]), entry).to_array();
+                rows[i * side + j] = factor
+                    .neg_mul_add(simd.vector(rows[j * side + p]), entry)
+                    .to_array();
             }
         }
     }

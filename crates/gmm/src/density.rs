@@ -86,7 +86,11 @@ impl Density {
             .map(prepare)
             .collect();
         let diagonal = mixture.covariances().iter().all(C::is_diagonal);
-Self { dim, diagonal, components }
+        Self {
+            dim,
+            diagonal,
+            components,
+        }
     }
 
     /// The log density at each point: NaN where a point holds NaN.
@@ -165,7 +169,9 @@ Self { dim, diagonal, components }
             .collect()
     }
 
-    pub(crate) fn is_diagonal(&self) -> bool { self.diagonal }
+    pub(crate) fn is_diagonal(&self) -> bool {
+        self.diagonal
+    }
 
     /// Leaves the loaded block's responsibilities in its scores, and returns its log densities.
     pub(crate) fn weigh<'a>(&self, block: &'a mut Block) -> &'a [f64] {
@@ -184,18 +190,27 @@ Self { dim, diagonal, components }
         scores.reshape(self.components.len(), count);
         for (k, component) in self.components.iter().enumerate() {
             let head = component.head.as_ref().filter(|_| screened);
-let whitening = head.unwrap_or(&component.whitening);
-whitening.log_densities(component.log_peak, panels, dim, stages, scores.component_mut(k));
+            let whitening = head.unwrap_or(&component.whitening);
+            whitening.log_densities(
+                component.log_peak,
+                panels,
+                dim,
+                stages,
+                scores.component_mut(k),
+            );
         }
         if screened {
             scores.resolve(&mut |k, chosen, out| {
                 let panels = &mut panels[..out.len() * dim];
                 panels::gather(points, dim, chosen, panels);
-                let Component { log_peak, whitening, .. } = &self.components[k];
-whitening.log_densities(*log_peak, panels, dim, stages, out);
+                let Component {
+                    log_peak,
+                    whitening,
+                    ..
+                } = &self.components[k];
+                whitening.log_densities(*log_peak, panels, dim, stages, out);
             });
         }
         scores.normalise(NEGLIGIBLE_NATS)
     }
 }
-

@@ -65,7 +65,11 @@ impl Merger {
     }
 
     /// Replaces the contents of `merged` by what is left of `components`.
-    pub fn merge(&mut self, components: &Components, merged: &mut Components) -> Result<(), GmmError> {
+    pub fn merge(
+        &mut self,
+        components: &Components,
+        merged: &mut Components,
+    ) -> Result<(), GmmError> {
         expect_len("dimensions", components.dim(), merged.dim())?;
         let mut count = self.load(components)?;
         if count > self.max_components {

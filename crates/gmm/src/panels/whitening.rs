@@ -32,7 +32,11 @@ impl Whitening {
     /// For this mean and covariance.
     pub fn new(mean: Vec<f64>, covariance: &impl Covariance) -> Self {
         if covariance.is_diagonal() {
-            let scales = covariance.variances().iter().map(|v| v.sqrt().recip()).collect();
+            let scales = covariance
+                .variances()
+                .iter()
+                .map(|v| v.sqrt().recip())
+                .collect();
             return Self::diagonal(mean, scales);
         }
         Self::dense(mean, covariance.whitener().as_ref())
@@ -40,12 +44,18 @@ impl Whitening {
 
     /// For a diagonal L⁻¹.
     pub fn diagonal(mean: Vec<f64>, scales: Vec<f64>) -> Self {
-        Self { mean, map: Map::Diagonal(scales) }
+        Self {
+            mean,
+            map: Map::Diagonal(scales),
+        }
     }
 
     /// For a lower triangular L⁻¹.
     pub fn dense(mean: Vec<f64>, whitener: MatRef<'_, f64>) -> Self {
-        Self { mean, map: Map::Dense(Table::lower_triangular(whitener)) }
+        Self {
+            mean,
+            map: Map::Dense(Table::lower_triangular(whitener)),
+        }
     }
 
     /// μ.
@@ -54,7 +64,12 @@ impl Whitening {
     }
 
     /// Whitens the leading coordinates of panels of `dim` rows, in one of the two `stages`.
-    pub fn apply<'a>(&self, panels: &[Lanes], dim: usize, stages: &'a mut [Buffer; 2]) -> &'a [Lanes] {
+    pub fn apply<'a>(
+        &self,
+        panels: &[Lanes],
+        dim: usize,
+        stages: &'a mut [Buffer; 2],
+    ) -> &'a [Lanes] {
         let [centred, white] = stages;
         let centred = centred.take(panels.len() / dim * self.mean.len());
         with_simd!(|simd| self.centre(simd, panels, dim, centred));
@@ -69,7 +84,10 @@ impl Whitening {
     /// x − μ, which a diagonal map scales at once.
     #[inline(always)]
     fn centre<S: Simd>(&self, simd: S, panels: &[Lanes], dim: usize, out: &mut [Lanes]) {
-        for (panel, out) in panels.chunks_exact(dim).zip(out.chunks_exact_mut(self.mean.len())) {
+        for (panel, out) in panels
+            .chunks_exact(dim)
+            .zip(out.chunks_exact_mut(self.mean.len()))
+        {
             let rows = out.iter_mut().zip(panel).zip(&self.mean);
             if let Map::Diagonal(scales) = &self.map {
                 for (((out, row), mean), scale) in rows.zip(scales) {
@@ -94,7 +112,9 @@ impl Whitening {
     ) {
         let step = panels_per_step(self.mean.len());
         for (panels, out) in panels.chunks(step * dim).zip(out.chunks_mut(step)) {
-            let white = self.apply(panels, dim, stages).chunks_exact(self.mean.len());
+            let white = self
+                .apply(panels, dim, stages)
+                .chunks_exact(self.mean.len());
             with_simd!(|simd| for (out, panel) in out.iter_mut().zip(white) {
                 *out = (squared_norms(simd, panel) * -0.5 + log_peak).to_array();
             });

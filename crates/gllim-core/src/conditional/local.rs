@@ -1,0 +1,70 @@
+//! A component in the coordinates that inversion works in.
+
+use covariance::{AnyCovariance, Covariance, Form};
+use faer::Mat;
+
+use crate::{Component, Gllim};
+
+/// With (x − c, w) = F ξ, a component reads ξ ~ N(0, I) and y ~ N(μ + Ã ξ, Σ).
+///
+/// The precision of ξ given y is then at least I, whatever the units of x.
+#[derive(Debug)]
+pub(super) struct Local {
+    /// μ = A c + b.
+    pub centre: Vec<f64>,
+    /// The observed block of F: the lower Cholesky factor of Γ. The hidden block is I.
+    pub root: Mat<f64>,
+    /// Ã = A F.
+    pub loadings: Mat<f64>,
+}
+
+impl Local {
+    pub fn new<G: Covariance, S>(component: &Component<G, S>) -> Self {
+        let observed = component.c.len();
+        let root = match component.gamma.form() {
+            Form::Dense { factor, .. } => factor.to_owned(),
+            _ => Mat::from_fn(observed, observed, |i, j| {
+                component.gamma.entry(i, j).sqrt()
+            }),
+        };
+        let mut loadings = component.a().to_owned();
+        let slopes = loadings.as_mut().subcols_mut(0, observed);
+        vecmath::dense::multiply(
+            slopes,
+            faer::Accum::Replace,
+            component.slopes(),
+            root.as_ref(),
+            1.0,
+        );
+        Self {
+            centre: component.mean_y(),
+            root,
+            loadings,
+        }
+    }
+}
+
+/// The same model with built-in covariances, so that the kernels are compiled once.
+pub(super) fn erase<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Gllim {
+    fn erase_covariance<C: Covariance>(covariance: &C) -> AnyCovariance {
+        let known = (covariance as &dyn std::any::Any).downcast_ref::<AnyCovariance>();
+        known.cloned().unwrap_or_else(|| {
+            AnyCovariance::from_values(
+                C::kind(&covariance.structure()),
+                covariance.dim(),
+                &covariance.values(),
+            )
+            .expect("a covariance's values are those of its kind")
+        })
+    }
+    let erase_component = |component: &Component<G, S>| Component {
+        weight: component.weight,
+        c: component.c.clone(),
+        gamma: erase_covariance(&component.gamma),
+        a: component.a.clone(),
+        b: component.b.clone(),
+        sigma: erase_covariance(&component.sigma),
+    };
+    Gllim::new(model.components().iter().map(erase_component).collect())
+        .expect("the model was valid")
+}

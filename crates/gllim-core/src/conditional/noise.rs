@@ -1,0 +1,67 @@
+//! Measurement noise.
+
+use faer::MatRef;
+
+use super::error::{ConditionalError, Result, expect_len};
+
+/// Standard deviations of independent Gaussian noise on what is conditioned on.
+///
+/// It comes on top of any noise in the training data, which the model already holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Noise<'a> {
+    /// No further noise.
+    #[default]
+    None,
+    /// One value for everything.
+    Uniform(f64),
+    /// One value for each band, the same for all observations.
+    PerBand(&'a [f64]),
+    /// A matrix shaped like the observations. Entries at missing bands are ignored.
+    PerObservation(MatRef<'a, f64>),
+}
+
+impl<'a> Noise<'a> {
+    /// The variances that all observations share: zeros if each has its own.
+    pub(super) fn shared_variances(self, bands: usize) -> Result<Vec<f64>> {
+        match self {
+            Self::None | Self::PerObservation(_) => Ok(vec![0.0; bands]),
+            Self::Uniform(sd) => Ok(vec![variance(sd, None, None)?; bands]),
+            Self::PerBand(sds) => {
+                expect_len("noise values, one for each column", bands, sds.len())?;
+                (0..bands)
+                    .map(|band| variance(sds[band], None, Some(band)))
+                    .collect()
+            }
+        }
+    }
+
+    /// The matrix of [`Noise::PerObservation`].
+    pub fn per_observation(self) -> Option<MatRef<'a, f64>> {
+        match self {
+            Self::PerObservation(sds) => Some(sds),
+            _ => None,
+        }
+    }
+}
+
+/// The square of a valid standard deviation.
+#[inline]
+pub(super) fn variance(sd: f64, row: Option<usize>, column: Option<usize>) -> Result<f64> {
+    if sd >= 0.0 && sd * sd < f64::INFINITY {
+        return Ok(sd * sd);
+    }
+    Err(ConditionalError::Noise {
+        row,
+        column,
+        value: sd,
+    })
+}
+
+pub(super) fn expect_same_shape(
+    samples: MatRef<'_, f64>,
+    sds: Option<MatRef<'_, f64>>,
+) -> Result<()> {
+    let Some(sds) = sds else { return Ok(()) };
+    expect_len("noise values in each row", samples.nrows(), sds.nrows())?;
+    expect_len("rows of noise", samples.ncols(), sds.ncols())
+}

@@ -1,0 +1,382 @@
+//! The posteriors of many observations, and where their mixtures are kept.
+
+use std::ops::Range;
+
+use faer::{Mat, MatRef};
+use gmm::{Components, Merger};
+use run_control::{Observer, Stage, for_each_chunk};
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Listing, Visitor};
+use super::error::{ConditionalError, Result, expect_len, zeros};
+use super::inverter::Inverter;
+use super::row::{RowPosterior, Status};
+
+/// p(x | y) for each of N observations, over the L_t observed values of x.
+///
+/// Moments, evidence and status are computed at once. For all else it keeps a copy of the
+/// observations and recomputes their mixtures, which takes far less memory than keeping those.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Posterior {
+    dim: usize,
+    means: Vec<f64>,
+    covariances: Vec<f64>,
+    log_evidence: Vec<f64>,
+    status: Vec<Status>,
+    source: Source,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Source {
+    Observations {
+        inverter: Inverter,
+        y: Vec<f64>,
+        sds: Option<Vec<f64>>,
+    },
+    /// For each row, `count` times a weight, a mean and a covariance. Spare ones have no weight.
+    Merged { count: usize, values: Vec<f64> },
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    dim: usize,
+    means: Vec<f64>,
+    covariances: Vec<f64>,
+    log_evidence: Vec<f64>,
+    status: Vec<Status>,
+    source: Source,
+}
+
+impl TryFrom<Unchecked> for Posterior {
+    type Error = ConditionalError;
+
+    fn try_from(parts: Unchecked) -> Result<Self> {
+        let Unchecked {
+            dim,
+            means,
+            covariances,
+            log_evidence,
+            status,
+            source,
+        } = parts;
+        let rows = status.len();
+        expect_len("dimensions", dim.clamp(1, u16::MAX.into()), dim)?;
+        expect_len("values in the means", rows.saturating_mul(dim), means.len())?;
+        expect_len(
+            "values in the covariances",
+            means.len().saturating_mul(dim),
+            covariances.len(),
+        )?;
+        expect_len("log evidences", rows, log_evidence.len())?;
+        match &source {
+            Source::Observations { inverter, y, sds } => {
+                expect_len("dimensions", inverter.model().n_observed(), dim)?;
+                expect_len(
+                    "observed values",
+                    rows.saturating_mul(inverter.model().n_bands()),
+                    y.len(),
+                )?;
+                expect_len(
+                    "noise values",
+                    y.len(),
+                    sds.as_ref().map_or(y.len(), Vec::len),
+                )?;
+            }
+            Source::Merged { count, values } => {
+                expect_len(
+                    "merged components",
+                    (*count).clamp(1, u32::MAX as usize),
+                    *count,
+                )?;
+                let expected = rows.saturating_mul(*count).saturating_mul(stored_len(dim));
+                expect_len("values in the merged components", expected, values.len())?;
+            }
+        }
+        Ok(Self {
+            dim,
+            means,
+            covariances,
+            log_evidence,
+            status,
+            source,
+        })
+    }
+}
+
+/// The number of values in a weight, a mean and a covariance.
+fn stored_len(dim: usize) -> usize {
+    1 + dim + dim * dim
+}
+
+/// One block's share of a posterior that is being filled.
+struct Summaries<'a> {
+    first: usize,
+    dim: usize,
+    means: &'a mut [f64],
+    covariances: &'a mut [f64],
+    log_evidence: &'a mut [f64],
+    status: &'a mut [Status],
+}
+
+impl Summaries<'_> {
+    fn rows(&self) -> Range<usize> {
+        self.first..self.first + self.status.len()
+    }
+
+    fn record(&mut self, row: RowPosterior<'_>) {
+        let (i, dim) = (row.index - self.first, self.dim);
+        let covariance = &mut self.covariances[i * dim * dim..][..dim * dim];
+        row.components
+            .moments_into(&mut self.means[i * dim..][..dim], covariance);
+        (self.log_evidence[i], self.status[i]) = (row.log_evidence, row.status);
+    }
+}
+
+impl Posterior {
+    pub(super) fn new(
+        inverter: &Inverter,
+        y: MatRef<'_, f64>,
+        sds: Option<MatRef<'_, f64>>,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let ((bands, rows), block_len) = (y.shape(), inverter.block_len());
+        let stage = Stage::begin(observer, "inverting", rows)?;
+        let mut posterior = Self::blank(inverter.model().n_observed(), rows)?;
+        let mut kept_y = zeros(&[rows, bands])?;
+        let mut kept_sds = sds.map(|_| zeros(&[rows, bands])).transpose()?;
+        let mut sd_blocks = kept_sds
+            .iter_mut()
+            .flat_map(|sds| sds.chunks_mut(block_len * bands));
+        let copies = kept_y
+            .chunks_mut(block_len * bands)
+            .map(|y| [Some(y), sd_blocks.next()]);
+        let mut blocks: Vec<_> = posterior.blocks(block_len).zip(copies).collect();
+        for_each_chunk(&mut blocks, 1, |_, block| {
+            let (summaries, copies) = &mut block[0];
+            let rows = summaries.rows();
+            for (copy, original) in copies
+                .iter_mut()
+                .flatten()
+                .zip([Some(y), sds].into_iter().flatten())
+            {
+                copy.copy_from_slice(&vecmath::packed_columns(
+                    original.subcols(rows.start, rows.len()),
+                ));
+            }
+            inverter.visit(y, sds, rows.clone(), Listing::Weighty, &mut |row| {
+                summaries.record(row);
+                Ok(())
+            })?;
+            stage.advance(rows.len()).map_err(ConditionalError::from)
+        })?;
+        posterior.source = Source::Observations {
+            inverter: inverter.clone(),
+            y: kept_y,
+            sds: kept_sds,
+        };
+        Ok(posterior)
+    }
+
+    fn blank(dim: usize, rows: usize) -> Result<Self> {
+        Ok(Self {
+            dim,
+            means: zeros(&[rows, dim])?,
+            covariances: zeros(&[rows, dim, dim])?,
+            log_evidence: vec![0.0; rows],
+            status: vec![Status::Ok; rows],
+            source: Source::Merged {
+                count: 0,
+                values: Vec::new(),
+            },
+        })
+    }
+
+    fn blocks(&mut self, len: usize) -> impl Iterator<Item = Summaries<'_>> {
+        let dim = self.dim;
+        let moments = self
+            .means
+            .chunks_mut(len * dim)
+            .zip(self.covariances.chunks_mut(len * dim * dim));
+        let verdicts = self
+            .log_evidence
+            .chunks_mut(len)
+            .zip(self.status.chunks_mut(len));
+        moments.zip(verdicts).enumerate().map(
+            move |(block, ((means, covariances), (log_evidence, status)))| Summaries {
+                first: block * len,
+                dim,
+                means,
+                covariances,
+                log_evidence,
+                status,
+            },
+        )
+    }
+
+    /// Each mixture reduced to at most `max_components`, heaviest first, as [`gmm::Merger`] does.
+    ///
+    /// [`gmm::DEFAULT_MERGE_THRESHOLD`] is the usual `threshold`.
+    pub fn merge(
+        &self,
+        max_components: usize,
+        threshold: f64,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        let merger = Merger::new(max_components, threshold)?;
+        let (count, stored) = (
+            max_components.min(self.n_components()),
+            stored_len(self.dim),
+        );
+        let stage = Stage::begin(observer, "merging", self.len())?;
+        let mut merged = Self::blank(self.dim, self.len())?;
+        let mut values = zeros(&[self.len(), count, stored])?;
+        let len = self.block_len();
+        let mut blocks: Vec<_> = merged
+            .blocks(len)
+            .zip(values.chunks_mut(len * count * stored))
+            .collect();
+        for_each_chunk(&mut blocks, 1, |_, block| {
+            let (summaries, values) = &mut block[0];
+            let (rows, mut merger, mut components) =
+                (summaries.rows(), merger.clone(), Components::new(self.dim));
+            self.visit(rows.clone(), Listing::Weighty, &mut |row| {
+                observer.check()?;
+                merger.merge(row.components, &mut components)?;
+                summaries.record(RowPosterior {
+                    components: &components,
+                    ..row
+                });
+                let spare = components
+                    .iter()
+                    .take(1)
+                    .map(|(_, mean, matrix)| (0.0, mean, matrix))
+                    .cycle();
+                let slots = values[(row.index - rows.start) * count * stored..]
+                    .chunks_mut(stored)
+                    .take(count);
+                for (slot, (weight, mean, matrix)) in slots.zip(components.iter().chain(spare)) {
+                    slot[0] = weight;
+                    slot[1..=self.dim].copy_from_slice(mean);
+                    slot[1 + self.dim..].copy_from_slice(matrix);
+                }
+                Ok(())
+            })?;
+            stage.advance(rows.len()).map_err(ConditionalError::from)
+        })?;
+        merged.source = Source::Merged { count, values };
+        Ok(merged)
+    }
+
+    /// N.
+    pub fn len(&self) -> usize {
+        self.status.len()
+    }
+
+    /// Whether there are no observations.
+    pub fn is_empty(&self) -> bool {
+        self.status.is_empty()
+    }
+
+    /// L_t.
+    pub fn dim(&self) -> usize {
+        self.dim
+    }
+
+    /// K, or after merging the most components that a row can have.
+    pub fn n_components(&self) -> usize {
+        match &self.source {
+            Source::Observations { inverter, .. } => inverter.model().n_components(),
+            Source::Merged { count, .. } => *count,
+        }
+    }
+
+    /// The posterior means (L_t × N).
+    pub fn mean(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.means, self.dim, self.len())
+    }
+
+    /// The posterior standard deviations (L_t × N).
+    pub fn sd(&self) -> Mat<f64> {
+        Mat::from_fn(self.dim, self.len(), |i, row| {
+            self.covariance(row)[(i, i)].sqrt()
+        })
+    }
+
+    /// One observation's posterior covariance. Panics if there is no such row.
+    pub fn covariance(&self, row: usize) -> MatRef<'_, f64> {
+        let size = self.dim * self.dim;
+        MatRef::from_column_major_slice(&self.covariances[row * size..][..size], self.dim, self.dim)
+    }
+
+    /// All the posterior covariances, as a row-major (N, L_t, L_t) array.
+    pub fn covariances(&self) -> &[f64] {
+        &self.covariances
+    }
+
+    /// ln p(y) for each observation, over the bands that it has.
+    pub fn log_evidence(&self) -> &[f64] {
+        &self.log_evidence
+    }
+
+    /// Whether each posterior can be trusted.
+    pub fn status(&self) -> &[Status] {
+        &self.status
+    }
+
+    /// The components' covariances (K, L_t, L_t), if they are the same for every observation.
+    pub fn shared_covariances(&self) -> Option<Vec<f64>> {
+        match &self.source {
+            Source::Observations {
+                inverter,
+                y,
+                sds: None,
+            } if vecmath::first_non_finite(y).is_none() => Some(inverter.shared_covariances()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn block_len(&self) -> usize {
+        match &self.source {
+            Source::Observations { inverter, .. } => inverter.block_len(),
+            Source::Merged { .. } => 256,
+        }
+    }
+
+    /// Visits the mixtures of some rows, on the calling thread.
+    pub(super) fn visit(
+        &self,
+        rows: Range<usize>,
+        listing: Listing,
+        visit: &mut Visitor<'_>,
+    ) -> Result<()> {
+        match &self.source {
+            Source::Observations { inverter, y, sds } => {
+                let view = |values| {
+                    MatRef::from_column_major_slice(values, inverter.model().n_bands(), self.len())
+                };
+                inverter.visit(view(y), sds.as_deref().map(view), rows, listing, visit)
+            }
+            Source::Merged { count, values } => {
+                let (stored, mut components) = (stored_len(self.dim), Components::new(self.dim));
+                for index in rows {
+                    components.clear();
+                    let slots = values[index * count * stored..].chunks(stored).take(*count);
+                    for slot in slots.filter(|slot| slot[0] > 0.0 || listing == Listing::All) {
+                        let (mean, matrix) = components.push(slot[0]);
+                        mean.copy_from_slice(&slot[1..=self.dim]);
+                        matrix.copy_from_slice(&slot[1 + self.dim..]);
+                    }
+                    let (log_evidence, status) = (self.log_evidence[index], self.status[index]);
+                    visit(RowPosterior {
+                        index,
+                        components: &components,
+                        log_evidence,
+                        status,
+                    })?;
+                }
+                Ok(())
+            }
+        }
+    }
+}

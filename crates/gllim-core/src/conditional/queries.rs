@@ -1,0 +1,153 @@
+//! What a posterior computes on request.
+
+use faer::MatRef;
+use gmm::{Components, Mixture};
+use run_control::{Observer, Stage, for_each_chunk, stream};
+
+use super::batch::Listing;
+use super::error::{ConditionalError, Result, expect_len, expect_row, zeros};
+use super::posterior::Posterior;
+use super::row::RowPosterior;
+
+/// Arrays are row-major, with the observation first.
+impl Posterior {
+    /// One observation's posterior, with the components that carry weight.
+    pub fn mixture(&self, row: usize) -> Result<Mixture> {
+        expect_row(row, self.len())?;
+        let mut mixture = None;
+        self.visit(row..row + 1, Listing::Weighty, &mut |row| {
+            mixture = Some(row.components.to_mixture()?);
+            Ok(())
+        })?;
+        Ok(mixture.expect("every row is visited"))
+    }
+
+    /// The mixtures of a range of rows, at less cost than one by one.
+    pub fn mixtures(&self, rows: std::ops::Range<usize>) -> Result<Vec<Mixture>> {
+        rows.clone()
+            .next_back()
+            .map_or(Ok(()), |last| expect_row(last, self.len()))?;
+        let mut found = vec![None; rows.len()];
+        for_each_chunk(&mut found, self.block_len(), |block, found| {
+            let first = rows.start + block * self.block_len();
+            self.visit(first..first + found.len(), Listing::Weighty, &mut |row| {
+                found[row.index - first] = Some(row.components.to_mixture()?);
+                Ok(())
+            })
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// The marginal quantiles at each of the `levels`: (N, levels, L_t).
+    pub fn quantiles(&self, levels: &[f64], observer: &dyn Observer) -> Result<Vec<f64>> {
+        if let Some(level) = levels.iter().find(|level| !(0.0..=1.0).contains(*level)) {
+            return Err(ConditionalError::Level(*level));
+        }
+        self.fill(
+            [levels.len(), self.dim()],
+            Listing::Weighty,
+            observer,
+            &|row, out| {
+                for coordinate in 0..self.dim() {
+                    let marginal = row.components.marginal(coordinate);
+                    for (out, level) in out.chunks_exact_mut(self.dim()).zip(levels) {
+                        out[coordinate] = marginal.quantile(*level);
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// ln p(x | y), for one column of `x` (L_t × N) with each observation.
+    pub fn log_density(&self, x: MatRef<'_, f64>, observer: &dyn Observer) -> Result<Vec<f64>> {
+        expect_len("values in each x", self.dim(), x.nrows())?;
+        expect_len("rows of x", self.len(), x.ncols())?;
+        super::error::expect_finite("x", x)?;
+        // Far from the mode a component with next to no weight can dominate, so none is left out.
+        self.fill([1, 1], Listing::All, observer, &|row, out| {
+            out[0] = row
+                .components
+                .log_density(&vecmath::packed_columns(x.subcols(row.index, 1)));
+            Ok(())
+        })
+    }
+
+    /// `draws` draws from each posterior: (N, draws, L_t).
+    ///
+    /// Row i uses stream `first_row + i` of `seed`. Give each block of a larger set the number of
+    /// its first row, and the draws do not depend on how that set was split.
+    pub fn sample(
+        &self,
+        draws: usize,
+        seed: u64,
+        first_row: u64,
+        observer: &dyn Observer,
+    ) -> Result<Vec<f64>> {
+        self.fill(
+            [draws, self.dim()],
+            Listing::Weighty,
+            observer,
+            &|row, out| {
+                observer.check()?;
+                let mut rng = stream(seed, first_row.wrapping_add(row.index as u64));
+                row.components.to_mixture()?.sample_into(out, &mut rng);
+                Ok(())
+            },
+        )
+    }
+
+    /// Every component's weight: (N, K). After merging, a row's spare components have none.
+    pub fn component_weights(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        self.list(1, Components::weights, observer)
+    }
+
+    /// Every component's mean: (N, K, L_t).
+    pub fn component_means(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        self.list(self.dim(), Components::means, observer)
+    }
+
+    /// Every component's covariance: (N, K, L_t, L_t). That is large: see
+    /// [`shared_covariances`](Self::shared_covariances).
+    pub fn component_covariances(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        self.list(self.dim() * self.dim(), Components::covariances, observer)
+    }
+
+    fn list(
+        &self,
+        width: usize,
+        part: fn(&Components) -> &[f64],
+        observer: &dyn Observer,
+    ) -> Result<Vec<f64>> {
+        self.fill(
+            [self.n_components(), width],
+            Listing::All,
+            observer,
+            &|row, out| {
+                out.copy_from_slice(part(row.components));
+                Ok(())
+            },
+        )
+    }
+
+    /// An array with a slice of this `shape` for each row, filled in parallel.
+    fn fill(
+        &self,
+        shape: [usize; 2],
+        listing: Listing,
+        observer: &dyn Observer,
+        fill_row: &(dyn Fn(RowPosterior<'_>, &mut [f64]) -> Result<()> + Sync),
+    ) -> Result<Vec<f64>> {
+        let mut out = zeros(&[self.len(), shape[0], shape[1]])?;
+        let (width, block_len) = (out.len() / self.len().max(1), self.block_len());
+        let stage = Stage::begin(observer, "summarising", self.len())?;
+        for_each_chunk(&mut out, block_len * width, |block, out| {
+            let (first, count) = (block * block_len, out.len() / width);
+            self.visit(first..first + count, listing, &mut |row| {
+                fill_row(row, &mut out[(row.index - first) * width..][..width])
+            })?;
+            stage.advance(count).map_err(ConditionalError::from)
+        })?;
+        Ok(out)
+    }
+}

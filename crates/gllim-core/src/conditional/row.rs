@@ -1,0 +1,62 @@
+//! The posterior of one observation.
+
+use std::fmt;
+
+use gmm::Components;
+use serde::{Deserialize, Serialize};
+
+/// Whether a posterior can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// The observation resembles the training data.
+    Ok,
+    /// It is far from every component, so the posterior is an extrapolation.
+    Outside,
+    /// Every band is missing, so the posterior is the prior.
+    NoData,
+}
+
+impl Status {
+    /// `ok`, `outside` or `no_data`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Outside => "outside",
+            Self::NoData => "no_data",
+        }
+    }
+
+    /// From the least squared Mahalanobis distance to a component, over `bands` bands.
+    pub(super) fn judge(distance: f64, bands: usize) -> Self {
+        // χ² exceeds n + 2 √(n t) + 2 t with probability under exp(−t) (Laurent and Massart 2000).
+        const NATS: f64 = 14.0;
+        // What a linear map leaves unexplained has far heavier tails than Gaussian noise.
+        const ALLOWANCE: f64 = 4.0;
+        let n = bands as f64;
+        match bands {
+            0 => Self::NoData,
+            _ if distance <= ALLOWANCE * (n + 2.0 * (n * NATS).sqrt() + 2.0 * NATS) => Self::Ok,
+            _ => Self::Outside,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+/// One observation's posterior, lent for the length of a call.
+#[derive(Clone, Copy, Debug)]
+pub struct RowPosterior<'a> {
+    /// The observation's column in the matrix that was inverted.
+    pub index: usize,
+    /// The Gaussians that carry weight, over the observed part of x. There is at least one.
+    pub components: &'a Components,
+    /// ln p(y), over the bands that are present.
+    pub log_evidence: f64,
+    /// Whether to trust it.
+    pub status: Status,
+}

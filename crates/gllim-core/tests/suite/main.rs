@@ -1,0 +1,4 @@
+//! The tests of `gllim-core`.
+
+mod conditional;
+mod reference_data;
