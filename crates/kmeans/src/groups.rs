@@ -30,6 +30,14 @@ pub(crate) struct Groups {
     balls: Vec<Ball>,
 }
 
+/// A point that has a new label.
+#[derive(Clone, Copy)]
+pub(crate) struct Change {
+    pub point: usize,
+    pub old: u32,
+    pub new: u32,
+}
+
 struct Ball {
     frame: Frame,
     members: Vec<usize>,
@@ -72,13 +80,13 @@ impl Groups {
         })
     }
 
-    /// The points whose nearest centre is no longer the same, with their new labels.
+    /// The points whose nearest centre is no longer the same.
     pub fn relabel(
         &mut self,
         sample: &Sample,
         centres: &NearestCentres,
         observer: &dyn Observer,
-    ) -> Result<Vec<(usize, u32)>, Cancelled> {
+    ) -> Result<Vec<Change>, Cancelled> {
         let balls_per_task = self.balls.len().div_ceil(task_count(sample));
         let chunks = self.balls.chunks_mut(balls_per_task);
         let mut tasks: Vec<_> = chunks.map(|balls| (balls, Vec::new())).collect();
@@ -144,7 +152,7 @@ impl Ball {
         sample: &Sample,
         centres: &NearestCentres,
         nearby: &mut Nearby,
-        changes: &mut Vec<(usize, u32)>,
+        changes: &mut Vec<Change>,
     ) {
         let closest = nearby.start(simd, centres, &self.frame.origin);
         for (at, labels) in self.labels.chunks_mut(BATCH).enumerate() {
@@ -160,12 +168,13 @@ impl Ball {
             }
             for lane in set_bits(suspects) {
                 let point = self.members[at * BATCH + lane];
-                let label = match verdict.unsure >> lane & 1 {
+                let new = match verdict.unsure >> lane & 1 {
                     0 => nearby.labels[verdict.positions[lane] as usize],
                     _ => centres.nearest_index(simd, sample.point(point)) as u32,
                 };
-                if std::mem::replace(&mut labels[lane], label) != label {
-                    changes.push((point, label));
+                let old = std::mem::replace(&mut labels[lane], new);
+                if old != new {
+                    changes.push(Change { point, old, new });
                 }
             }
         }

@@ -88,17 +88,15 @@ impl<'a> Lloyd<'a> {
         } = self;
         if let Some(groups) = &mut self.groups {
             let changes = groups.relabel(sample, centres, *observer)?;
+            changes
+                .iter()
+                .for_each(|change| labels[change.point] = change.new);
             // Counts can be taken away exactly, which weights cannot.
-            let amend = !sum_afresh && !sample.is_weighted() && changes.len() * 32 < labels.len();
-            for (point, label) in changes {
-                let old = std::mem::replace(&mut labels[point], label);
-                if amend {
-                    sums.add(centres, old as usize, sample.point(point), -1.0);
-                    sums.add(centres, label as usize, sample.point(point), 1.0);
+            if !sum_afresh && !sample.is_weighted() && changes.len() * 16 < labels.len() {
+                sums.amend(sample, centres, &changes);
+                if !sums.has_lost_digits() {
+                    return Ok(());
                 }
-            }
-            if amend && !sums.has_lost_digits() {
-                return Ok(());
             }
         } else {
             relabel_after_moves(sample, centres, moved, labels, *observer)?;

@@ -89,31 +89,42 @@ impl Pool {
     /// The pool's error, were each of these centres added.
     #[inline(always)]
     fn try_centres<S: Simd>(&mut self, simd: S, centres: [&[f64]; TRIALS]) -> [f64; TRIALS] {
+        if S::REGISTERS > TRIALS * VECTORS {
+            return self.try_together(simd, 0, centres);
+        }
+        let mut errors = [0.0; TRIALS];
+        for (trial, centre) in centres.into_iter().enumerate() {
+            [errors[trial]] = self.try_together(simd, trial, [centre]);
+        }
+        errors
+    }
+
+    /// The same for as many trials as fit in the registers, from number `first` on.
+    #[inline(always)]
+    fn try_together<S: Simd, const Q: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        centres: [&[f64]; Q],
+    ) -> [f64; Q] {
         let known = self.squared_distances.as_chunks::<WIDTH>().0;
         let weights = self.weights.as_chunks::<WIDTH>().0;
         let tried = self
             .tried
             .each_mut()
             .map(|tried| tried.as_chunks_mut::<WIDTH>().0);
-        let mut errors = [simd.zero(); TRIALS];
+        let mut errors = [simd.zero(); Q];
         for (tile, (known, weights)) in known.iter().zip(weights).enumerate() {
-            let mut distances = [[simd.zero(); VECTORS]; TRIALS];
-            if S::REGISTERS > TRIALS * VECTORS {
-                distances = self.tiles.squared_distances_from(simd, tile, centres);
-            } else {
-                for (distances, centre) in distances.iter_mut().zip(centres) {
-                    *distances = self.tiles.squared_distances(simd, tile, centre);
-                }
-            }
-            for trial in 0..TRIALS {
-                for (v, distances) in distances[trial].into_iter().enumerate() {
+            let distances = self.tiles.squared_distances_from(simd, tile, centres);
+            for q in 0..Q {
+                for (v, distances) in distances[q].into_iter().enumerate() {
                     let least = distances.min(simd.load(&known[v * LANES..]));
-                    least.store(&mut tried[trial][tile][v * LANES..]);
-                    errors[trial] = least.mul_add(simd.load(&weights[v * LANES..]), errors[trial]);
+                    least.store(&mut tried[first + q][tile][v * LANES..]);
+                    errors[q] = least.mul_add(simd.load(&weights[v * LANES..]), errors[q]);
                 }
             }
         }
-        let mut totals = [0.0; TRIALS];
+        let mut totals = [0.0; Q];
         for (total, error) in totals.iter_mut().zip(errors) {
             *total = error.sum();
         }

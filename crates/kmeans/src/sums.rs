@@ -7,6 +7,7 @@ use run_control::reduce_blocks;
 use vecmath::{Aligned, LANES, Simd, Vector, add_scaled, padded, with_simd};
 
 use crate::NearestCentres;
+use crate::groups::Change;
 use crate::sample::Sample;
 
 /// Weighted sums over each cluster's points.
@@ -21,32 +22,60 @@ pub(crate) struct Sums {
 
 impl Sums {
     pub fn new(sample: &Sample, centres: &NearestCentres, labels: &[u32]) -> Self {
+        let term = |point: usize| (point, labels[point], sample.weight(point));
+        let block_len = (16 * centres.len()).max((1 << 16) / padded(sample.dimension));
+        let sums = Self::of_terms(sample, centres, labels.len(), block_len, term);
+        Self {
+            summed_error: sums.squared_error,
+            ..sums
+        }
+    }
+
+    /// Moves unweighted points from one cluster to another.
+    pub fn amend(&mut self, sample: &Sample, centres: &NearestCentres, changes: &[Change]) {
+        let term = |at: usize| {
+            let Change { point, old, new } = changes[at / 2];
+            [(point, old, -1.0), (point, new, 1.0)][at % 2]
+        };
+        let block_len = (2 * centres.len()).max(1024);
+        self.add(&Self::of_terms(
+            sample,
+            centres,
+            2 * changes.len(),
+            block_len,
+            term,
+        ));
+    }
+
+    fn add(&mut self, other: &Self) {
+        add_scaled(&mut self.weights, 1.0, &other.weights);
+        add_scaled(&mut self.offsets, 1.0, &other.offsets);
+        self.squared_error += other.squared_error;
+    }
+
+    /// The sums of `count` terms, each a point, its label and its weight.
+    fn of_terms(
+        sample: &Sample,
+        centres: &NearestCentres,
+        count: usize,
+        block_len: usize,
+        term: impl Fn(usize) -> (usize, u32, f64) + Sync,
+    ) -> Self {
         let stride = padded(sample.dimension);
         let mut padded_centres = Aligned::zeros(centres.len() * stride);
         for (label, out) in padded_centres.chunks_mut(stride).enumerate() {
             out[..sample.dimension].copy_from_slice(centres.centre(label));
         }
         let of_block = |block: Range<usize>| {
-            Ok::<_, Infallible>(with_simd!(|simd| Self::of_block(
-                simd,
-                sample,
-                &padded_centres,
-                labels,
-                block
-            )))
+            let sums =
+                with_simd!(|simd| Self::of_block(simd, sample, &padded_centres, block, &term));
+            Ok::<_, Infallible>(sums)
         };
-        let merge = |mut left: Self, right: Self| {
-            add_scaled(&mut left.weights, 1.0, &right.weights);
-            add_scaled(&mut left.offsets, 1.0, &right.offsets);
-            left.squared_error += right.squared_error;
+        let Ok(sums) = reduce_blocks(count, block_len, of_block, |mut left, right| {
+            left.add(&right);
             left
-        };
-        let block_len = (16 * centres.len()).max((1 << 16) / stride);
-        let Ok(sums) = reduce_blocks(labels.len(), block_len, of_block, merge);
-        Self {
-            summed_error: sums.squared_error,
-            ..sums
-        }
+        });
+        sums
     }
 
     pub fn mse(&self) -> f64 {
@@ -89,25 +118,13 @@ impl Sums {
         moved
     }
 
-    /// Adds a point to a cluster, or takes it away if its weight is negative.
-    pub fn add(&mut self, centres: &NearestCentres, label: usize, point: &[f64], weight: f64) {
-        let offsets = &mut self.offsets[label * padded(point.len())..];
-        let mut error = 0.0;
-        for ((offset, value), centre) in offsets.iter_mut().zip(point).zip(centres.centre(label)) {
-            *offset += weight * (value - centre);
-            error += (value - centre) * (value - centre);
-        }
-        self.squared_error += weight * error;
-        self.weights[label] += weight;
-    }
-
     #[inline(always)]
     fn of_block<S: Simd>(
         simd: S,
         sample: &Sample,
         centres: &[f64],
-        labels: &[u32],
         block: Range<usize>,
+        term: &impl Fn(usize) -> (usize, u32, f64),
     ) -> Self {
         let vectors = sample.dimension.div_ceil(LANES);
         let mut offsets = Aligned::zeros(centres.len());
@@ -122,8 +139,9 @@ impl Sums {
             0.0,
         );
         let mut errors = [simd.zero(); 2];
-        for (point, &label) in block.clone().zip(&labels[block]) {
-            let (weight, values) = (sample.weight(point), sample.values_from(point));
+        for at in block {
+            let (point, label, weight) = term(at);
+            let values = sample.values_from(point);
             let first = label as usize * vectors;
             weights[label as usize] += weight;
             let mut error = simd.zero();

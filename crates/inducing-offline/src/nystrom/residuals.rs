@@ -12,8 +12,8 @@ use crate::Error;
 
 /// A residual under this share of the point's variance is rounding error, and counts as zero.
 const NEGLIGIBLE: f64 = 1e-13;
-/// The points in one thread's task.
-const TASK: usize = 4 * TILE;
+/// The most tiles in one thread's task.
+const TASK_TILES: usize = 8;
 
 /// A pivoted Cholesky factorisation in progress.
 pub(crate) struct Residuals<'a> {
@@ -118,10 +118,11 @@ impl<'a> Residuals<'a> {
             by_level[self.levels[index] as usize].push(index);
         }
         let stale = by_level[..self.pivots.len()].concat();
-        let fresh = map_blocks(stale.len(), TASK, |task| {
+        let task_len = TILE * (stale.len() / (16 * TILE)).clamp(1, TASK_TILES);
+        let fresh = map_blocks(stale.len(), task_len, |task| {
             self.observer.check().map(|()| self.exact(&stale[task]))
         })?;
-        for (indices, residuals) in stale.chunks(TASK).zip(fresh) {
+        for (indices, residuals) in stale.chunks(task_len).zip(fresh) {
             for (&index, residual) in indices.iter().zip(residuals) {
                 self.record(index, residual)?;
             }
