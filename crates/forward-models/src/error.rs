@@ -61,6 +61,28 @@ pub enum Error {
         /// Values in each.
         values: usize,
     },
+    /// A standard deviation is negative.
+    #[error("the noise of band {band} in observation {row} is negative: {sd}")]
+    NegativeNoise {
+        /// The observation's number.
+        row: u64,
+        /// The band.
+        band: usize,
+        /// The value given.
+        sd: f64,
+    },
+    /// No observation has a likelihood, because its errors are zero or unknown.
+    #[error(
+        "a noise level is needed: give a noise or a model error above zero (it can be estimated \
+         only with automatic model error, and more bands than parameters)"
+    )]
+    NoiseNeeded,
+    /// A proposal is not a valid mixture.
+    #[error(transparent)]
+    Mixture(#[from] gmm::GmmError),
+    /// The source of proposals returned this error.
+    #[error("no proposal could be made: {0}")]
+    Proposal(#[source] ModelError),
     /// The forward model returned this error.
     #[error("the forward model failed: {0}")]
     Model(#[source] ModelError),

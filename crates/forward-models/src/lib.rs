@@ -1,11 +1,41 @@
 //! Forward models, their simulation, and importance sampling of their posteriors.
+//!
+//! A [`ForwardModel`] maps the unit cube to measurements. [`simulate`] makes training data from
+//! one, and a [`Refiner`] inverts it. Points and observations are columns.
+//!
+//! ```
+//! use forward_models::faer::MatRef;
+//! use forward_models::{FunctionModel, Noise, RefineSettings, Refiner, Status};
+//!
+//! // A decay of unknown amplitude and rate, measured at times 0 to 4.
+//! let model = FunctionModel::new(vec![[0.0, 10.0], [0.0, 2.0]], 5, |x, y| {
+//!     for (time, y) in y.iter_mut().enumerate() {
+//!         *y = x[0] * (-x[1] * time as f64).exp();
+//!     }
+//! })?;
+//! let y = MatRef::from_column_major_slice(&[4.02, 2.41, 1.49, 0.88, 0.55], 5, 1);
+//!
+//! // The closure may give each observation a Gaussian mixture to start from.
+//! let refiner = Refiner::new(&model, RefineSettings::default())?;
+//! let results = refiner.refine(y, Noise::Uniform(0.02), &|_| Ok(None))?;
+//!
+//! assert_eq!(results[0].status, Status::Ok);
+//! let estimate = &results[0].physical;
+//! assert!((estimate.mean()[1] - 0.5).abs() < 0.01);
+//! assert!(estimate.quantile(0.05)?[0] < 4.0 && 4.0 < estimate.quantile(0.95)?[0]);
+//! # Ok::<(), forward_models::Error>(())
+//! ```
 
+mod cloud;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
 mod model;
 mod models;
+mod optimise;
 mod random;
+mod refinement;
+mod sampling;
 mod simulation;
 mod tangent;
 
@@ -15,5 +45,10 @@ pub use models::{
     BuiltIn, FunctionModel, Geometry, HFunction, Hapke, HapkeSettings, Shkuratov,
     ShkuratovExponent, ShkuratovSettings, TestModel,
 };
+pub use refinement::{
+    Estimate, Noise, Proposals, RefineSettings, Refined, Refiner, Solution, Status, Units,
+    relabel_solutions,
+};
+pub use sampling::{Adaptive, AnySampler, Imis, Plain, Sample, Sampler, Target};
 pub use simulation::{Design, Simulation, SimulationNoise, SimulationSettings, simulate};
-pub use {faer, run_control};
+pub use {faer, gmm, run_control};

@@ -1,0 +1,52 @@
+//! Several vectors of points at a time, which hides the cost of short loops over coordinates.
+
+use vecmath::{LANES, Simd, Vector};
+
+pub(super) const VECTORS: usize = 4;
+pub(super) const TILE: usize = VECTORS * LANES;
+
+pub(super) type Tile<S> = [<S as Simd>::F64; VECTORS];
+
+/// The values from `start`, and `fill` past the end.
+#[inline(always)]
+pub(super) fn load_tile<S: Simd>(simd: S, values: &[f64], start: usize, fill: f64) -> Tile<S> {
+    let mut tile = [simd.splat(fill); VECTORS];
+    if let Some(whole) = values[start..].first_chunk::<TILE>() {
+        for (i, vector) in tile.iter_mut().enumerate() {
+            *vector = simd.load(&whole[i * LANES..]);
+        }
+    } else {
+        let mut padded = [fill; TILE];
+        padded[..values.len() - start].copy_from_slice(&values[start..]);
+        for (i, vector) in tile.iter_mut().enumerate() {
+            *vector = simd.load(&padded[i * LANES..]);
+        }
+    }
+    tile
+}
+
+/// Writes from `start`, as far as there is room.
+#[inline(always)]
+pub(super) fn store_tile<S: Simd>(tile: Tile<S>, out: &mut [f64], start: usize) {
+    let mut values = [0.0; TILE];
+    for (i, vector) in tile.iter().enumerate() {
+        vector.store(&mut values[i * LANES..]);
+    }
+    let rest = &mut out[start..];
+    match rest.first_chunk_mut::<TILE>() {
+        Some(whole) => *whole = values,
+        None => rest.copy_from_slice(&values[..rest.len()]),
+    }
+}
+
+/// Σ coefficient · tile.
+#[inline(always)]
+pub(super) fn combine<S: Simd>(simd: S, coefficients: &[f64], tiles: &[Tile<S>]) -> Tile<S> {
+    let mut total = [simd.zero(); VECTORS];
+    for (&coefficient, tile) in coefficients.iter().zip(tiles) {
+        for i in 0..VECTORS {
+            total[i] = tile[i].mul_add(simd.splat(coefficient), total[i]);
+        }
+    }
+    total
+}

@@ -1,0 +1,47 @@
+//! The tail index of importance weights (Vehtari et al., Pareto smoothed importance sampling).
+
+const LEAST_TAIL: usize = 5;
+
+/// The shape of a generalised Pareto law fitted to the largest weights. `None` when they are too
+/// few or equal, and so show no tail.
+pub(super) fn pareto_k(weights: &[f64]) -> Option<f64> {
+    let count = weights.len();
+    let tail = (count / 5).min((3.0 * (count as f64).sqrt()) as usize);
+    if tail < LEAST_TAIL {
+        return None;
+    }
+    let mut ranked = weights.to_vec();
+    let (_, &mut cutoff, largest) = ranked.select_nth_unstable_by(count - tail - 1, f64::total_cmp);
+    let beyond_rounding = |&excess: &f64| excess > 1e-9 * cutoff;
+    let mut excesses: Vec<f64> = largest.iter().map(|weight| weight - cutoff).collect();
+    excesses.retain(beyond_rounding);
+    excesses.sort_unstable_by(f64::total_cmp);
+    (excesses.len() >= LEAST_TAIL)
+        .then(|| fit_shape(&excesses))
+        .filter(|shape| shape.is_finite())
+}
+
+/// Zhang and Stephens' posterior mean, drawn a little towards ½, for sorted positive values.
+fn fit_shape(values: &[f64]) -> f64 {
+    let count = values.len() as f64;
+    let mut logs = values.to_vec();
+    let mut shape_at = |theta: f64| {
+        (logs.iter_mut().zip(values)).for_each(|(log, value)| *log = 1.0 - theta * value);
+        vecmath::ln_in_place(&mut logs);
+        logs.iter().sum::<f64>() / count
+    };
+    let grid = 30 + count.sqrt() as usize;
+    let quartile = values[(count / 4.0 + 0.5) as usize - 1];
+    let theta = |i: usize| {
+        let spread = 1.0 - (grid as f64 / (i as f64 + 0.5)).sqrt();
+        1.0 / values[values.len() - 1] + spread / (3.0 * quartile)
+    };
+    let thetas: Vec<f64> = (0..grid).map(theta).collect();
+    let log_likelihood = |&theta: &f64| {
+        let shape = shape_at(theta);
+        (count * ((-theta / shape).ln() - shape - 1.0)).max(f64::NEG_INFINITY)
+    };
+    let mut support: Vec<f64> = thetas.iter().map(log_likelihood).collect();
+    vecmath::softmax_in_place(&mut support);
+    (count * shape_at(vecmath::dot(&support, &thetas)) + 5.0) / (count + 10.0)
+}
