@@ -1,0 +1,92 @@
+"""Arguments as the compiled half takes them."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def as_floats(value: ArrayLike, name: str) -> Floats:
+    """A C-ordered float64 array: `value` itself if it is one. Masked entries become NaN."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT64:
+        flags = value.flags
+        if flags.c_contiguous and flags.aligned:
+            return value
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if array.dtype.kind == "O":
+        array = _from_objects(value, array, name)
+    elif array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
+    if isinstance(value, np.ma.MaskedArray):
+        array = np.where(np.ma.getmaskarray(value), np.nan, array)
+    return np.require(array, np.float64, ["C", "A"])
+
+
+def _from_objects(value: Any, array: NDArray[Any], name: str) -> Floats:
+    if array.ndim == 0 and not isinstance(array.item(), numbers.Number):
+        raise TypeError(f"{name} must be a dense array of numbers, not {type(value).__name__}")
+    if hasattr(value, "isna"):  # pandas.NA has no float value
+        array = np.where(np.asarray(value.isna()), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def as_rows(value: ArrayLike, name: str, width: int | None = None) -> Floats:
+    """A matrix with one sample per row.
+
+    A vector is one sample if samples are known to have several values, and otherwise one column.
+    """
+    array = as_floats(value, name)
+    rows = array
+    if array.ndim == 1:
+        if width is None or width == 1 or not array.size:
+            rows = array.reshape(-1, width or 1)
+        else:
+            rows = array[None]
+    elif array.ndim != 2:
+        raise ValueError(f"{name} must have one sample per row, but its shape is {array.shape}")
+    if width is not None and rows.shape[1] != width:
+        hint = ": transpose it" if array.ndim == 2 and len(rows) == width else ""
+        raise ValueError(f"{name} must have {width} columns, but its shape is {array.shape}{hint}")
+    return rows
+
+
+def as_count(value: Any, name: str, least: int = 0) -> int:
+    """An integer from `least` that fits in 64 bits, such as a size or a seed."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, but is {value!r}") from None
+    if count < least:
+        raise ValueError(f"{name} must be at least {least}, but is {count}")
+    if count >= 1 << 64:
+        raise ValueError(f"{name} must be under 2**64, but is {count}")
+    return count
+
+
+def as_number(value: Any, name: str) -> float:
+    """One real number."""
+    if not isinstance(value, numbers.Real):
+        array = as_floats(value, name)
+        if array.ndim:
+            raise TypeError(f"{name} must be one number, but its shape is {array.shape}")
+    return float(value)
+
+
+def read_only(array: Floats) -> Floats:
+    """The array, locked because it is handed out more than once."""
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,20 @@
+//! `gllim._native`, the compiled half of the Python package.
+//!
+//! The Python half converts arguments and holds the documentation. This half takes C-ordered
+//! float64 arrays with one sample per row, and calls the other crates.
+
+mod arrays;
+mod failure;
+mod forward;
+mod run;
+mod threads;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    threads::register(module)?;
+    forward::register(module)?;
+    Ok(())
+}
