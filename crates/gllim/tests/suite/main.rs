@@ -1,0 +1,4 @@
+//! The workflow, end to end.
+
+mod calibration;
+mod inversion;
