@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use crate::envi::find_header;
 use crate::error::{Error, Result, check_limit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,27 @@ impl Format {
 /// Whether `path` is `-`, which stands for standard input or output.
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// Whether `path` has one of ENVI's extensions.
+pub fn is_cube(path: &Path) -> bool {
+    matches!(Format::of(path), Ok(Some(Format::Envi)))
+}
+
+/// Whether writing `output` would replace `input`, or either file of a cube.
+pub fn would_overwrite(output: &Path, input: &Path) -> bool {
+    let real = |path: &Path| {
+        path.canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .ok()
+    };
+    let inputs = [Some(input.to_owned()), find_header(input)].map(|path| real(&path?));
+    let header = is_cube(output).then(|| output.with_extension("hdr"));
+    let mut outputs = [Some(output), header.as_deref()]
+        .into_iter()
+        .flatten()
+        .filter_map(real);
+    !is_standard_stream(output) && outputs.any(|output| inputs.contains(&Some(output)))
 }
 
 /// A whole file of at most `limit` bytes.

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use gllim::forward_models::{BuiltIn, Geometry};
+
 use crate::arrays::Npz;
 use crate::error::{Error, Result, about, check_limit};
 use crate::format::Format;
@@ -48,6 +50,12 @@ pub fn read_geometries(path: &Path) -> Result<Vec<Angles>> {
         }
         _ => from_table(path),
     })
+}
+
+/// The geometry of each of a model's bands, if it has any.
+pub fn geometries_of(forward: &BuiltIn) -> Option<Vec<Angles>> {
+    let angles = |geometry: &Geometry| [geometry.incidence, geometry.emergence, geometry.azimuth];
+    Some(forward.geometries()?.iter().map(angles).collect())
 }
 
 fn check_count(count: usize) -> Result<()> {

@@ -30,7 +30,7 @@ fn experiments(root: &Node) -> Vec<(&str, &Node)> {
         .collect()
 }
 
-fn geometries_of(experiment: &Node) -> Result<Vec<Angles>> {
+fn angles_of(experiment: &Node) -> Result<Vec<Angles>> {
     match experiment
         .get(&["geometries"])
         .map(|node| node.array("geometries"))
@@ -47,7 +47,7 @@ fn geometries_of(experiment: &Node) -> Result<Vec<Angles>> {
 pub(crate) fn geometries(root: &Node) -> Result<Option<Vec<Angles>>> {
     experiments(root)
         .first()
-        .map(|(_, node)| geometries_of(node))
+        .map(|(_, node)| angles_of(node))
         .transpose()
 }
 
@@ -106,12 +106,12 @@ fn names(samples: &[Sample]) -> String {
 pub(crate) fn open(path: &Path, chosen: Option<&str>) -> Result<Table> {
     let root = Node::read(path)?;
     let samples = samples(&root, chosen)?;
-    let geometries = geometries_of(samples[0].experiment)?;
+    let geometries = angles_of(samples[0].experiment)?;
     let width = geometries.len();
     check_limit(width as u64, limits::COLUMNS, "the number of geometries")?;
     let (mut values, mut sds, mut sample_names, mut wavelengths) = (vec![], vec![], vec![], vec![]);
     for sample in &samples {
-        if geometries_of(sample.experiment)? != geometries {
+        if angles_of(sample.experiment)? != geometries {
             return Err(Error::ambiguous(format!(
                 "the samples {} were measured at different geometries: choose one with --sample",
                 names(&samples)

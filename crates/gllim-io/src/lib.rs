@@ -42,6 +42,8 @@ mod json;
 mod laboratory;
 pub mod limits;
 mod matching;
+mod pairs;
+mod stored;
 mod table;
 mod text;
 mod write;
@@ -49,8 +51,14 @@ mod write;
 pub use atomic::AtomicFile;
 pub use envi::Grid;
 pub use error::{Error, ErrorKind, Result};
-pub use format::is_standard_stream;
-pub use geometry::{Angles, read_geometries};
+pub use format::{is_cube, is_standard_stream, would_overwrite};
+pub use geometry::{Angles, geometries_of, read_geometries};
+pub use gllim;
+pub use pairs::PairsOnDisk;
+pub use stored::{
+    CheckpointFile, FORMAT_VERSION, Saved, from_bytes, load_model, model_from_bytes,
+    model_to_bytes, save_model, to_bytes,
+};
 pub use table::{
     Column, Decimal, Header, ReadOptions, Role, RowReader, Rows, Selection, Side, Table, Wanted,
 };

@@ -221,6 +221,7 @@ impl Table {
             Error::mismatch(format!("the geometries differ from the model's: {how}"))
                 .in_file(&self.path)
         };
+        let columns = self.by_position(own.len())?;
         if own.len() != geometries.len() {
             return Err(differ(format!(
                 "the file has {}, and the model {}",
@@ -228,8 +229,7 @@ impl Table {
                 geometries.len()
             )));
         }
-        let mut unused: std::collections::VecDeque<_> =
-            own.iter().zip(self.value_columns()).collect();
+        let mut unused: std::collections::VecDeque<_> = own.iter().zip(columns).collect();
         let take = |wanted: &Angles| {
             let is_same = |own: &Angles| {
                 own.iter()

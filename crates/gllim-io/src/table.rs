@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use gllim::faer::MatRef;
+use gllim::forward_models::BuiltIn;
+
 use crate::arrays::{self, ArrayReader};
 use crate::envi::{self, Grid};
 use crate::error::{Error, ErrorKind, Result, about, quoted};
@@ -130,6 +133,11 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The values, with one sample per column.
+    pub fn matrix(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.values, self.values.len() / self.len.max(1), self.len)
+    }
+
     pub(crate) fn append(&mut self, more: Self) -> Result<()> {
         if self.values.try_reserve(more.values.len()).is_err() {
             return Err(ErrorKind::Io(std::io::ErrorKind::OutOfMemory.into()).into());
@@ -161,8 +169,8 @@ pub struct Table {
     pub grid: Option<Grid>,
     /// The geometry of each column of values, if the file has them.
     pub geometries: Option<Vec<Angles>>,
-    /// The [`origin`](crate::TableLayout::origin) that an NPZ file was written with.
-    pub origin: Option<String>,
+    /// The model that simulated an NPZ file, whose `X` is then in that model's unit cube.
+    pub forward: Option<BuiltIn>,
     /// What was skipped or assumed, for the user to see.
     pub notes: Vec<String>,
     pub(crate) by_position: bool,
@@ -198,7 +206,7 @@ impl Table {
             named: false,
             grid: None,
             geometries: None,
-            origin: None,
+            forward: None,
             notes: Vec::new(),
             by_position: false,
             source,
@@ -279,14 +287,30 @@ impl Table {
 
 /// Reads the chosen columns of a [`Table`].
 pub struct RowReader {
-    table: Table,
-    selection: Selection,
+    pub(crate) table: Table,
+    pub(crate) selection: Selection,
 }
 
 impl RowReader {
     /// The table that is being read.
     pub fn table(&self) -> &Table {
         &self.table
+    }
+
+    /// The names of the columns of values, if the file has them.
+    pub fn value_names(&self) -> Option<Vec<String>> {
+        let names = self
+            .selection
+            .values
+            .iter()
+            .map(|&at| self.table.columns[at].name.clone());
+        let names: Vec<_> = names.collect();
+        (!names.iter().any(String::is_empty)).then_some(names)
+    }
+
+    /// The number of values in a row.
+    pub fn width(&self) -> usize {
+        self.selection.values.len()
     }
 
     /// The label columns. One with no name is called after its place.

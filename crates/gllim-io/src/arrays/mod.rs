@@ -10,4 +10,4 @@ pub(crate) use element::{Element, Scalar};
 pub(crate) use npy::npy_header;
 pub(crate) use npz::Npz;
 pub(crate) use raw::{ArrayReader, Calibration, RawArray, Storage};
-pub(crate) use tables::{open_npy, open_npz};
+pub(crate) use tables::{FORWARD_MODEL, open_npy, open_npz};

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io;
 
+use gllim::vecmath::first_non_finite;
+
 use super::element::Element;
 use crate::error::{Error, Result};
 use crate::table::{Rows, Selection};
@@ -145,30 +147,16 @@ impl ArrayReader {
     }
 
     pub fn read(&mut self, selection: &Selection, most: usize) -> Result<Rows> {
-        let (first, width) = (self.rows_read, self.values.width);
+        let first = self.rows_read;
         let len = most.min(self.values.rows - first);
-        let read = |array: &RawArray| -> Result<Vec<f64>> {
-            let mut all = vec![0.0; len * width];
-            array.read_rows(first, &mut all)?;
-            Ok(all)
+        let read = |array, columns: &[usize]| -> Result<Vec<f64>> {
+            let mut values = vec![0.0; len * columns.len()];
+            self.fill(array, columns, first, &mut values)?;
+            Ok(values)
         };
-        let mut all = read(&self.values)?;
-        self.calibrate(&mut all);
-        let mut labels = Vec::new();
-        for row in 0..len {
-            labels.extend(
-                selection
-                    .labels
-                    .iter()
-                    .map(|&at| match self.labels.get(at) {
-                        Some(column) => column[first + row].clone(),
-                        None => all[row * width + at - self.labels.len()].to_string(),
-                    }),
-            );
-        }
-        let values = self.pick(all, selection);
+        let values = read(&self.values, &selection.values)?;
         if !selection.allows_missing
-            && let Some(at) = values.iter().position(|value| !value.is_finite())
+            && let Some(at) = first_non_finite(&values)
         {
             let (row, column) = (
                 first + at / selection.values.len(),
@@ -181,12 +169,26 @@ impl ArrayReader {
             );
             return Err(Error::malformed(message).in_column(column - self.labels.len()));
         }
+        let mut from_values = selection.labels.clone();
+        from_values.retain(|&at| at >= self.labels.len());
+        let mut numbers = read(&self.values, &from_values)?.into_iter();
+        let mut labels = Vec::new();
+        for row in first..first + len {
+            labels.extend(
+                selection
+                    .labels
+                    .iter()
+                    .map(|&at| match self.labels.get(at) {
+                        Some(column) => column[row].clone(),
+                        None => numbers.next().unwrap_or_default().to_string(),
+                    }),
+            );
+        }
         let sd = self
             .sd
             .as_ref()
-            .map(read)
-            .transpose()?
-            .map(|all| self.pick(all, selection));
+            .map(|sd| read(sd, &selection.values))
+            .transpose()?;
         self.rows_read += len;
         Ok(Rows {
             len,
@@ -194,6 +196,34 @@ impl ArrayReader {
             sd,
             labels,
         })
+    }
+
+    /// Fills `out` with the table's `columns` of `array`, from row `first` on.
+    pub fn fill(
+        &self,
+        array: &RawArray,
+        columns: &[usize],
+        first: usize,
+        out: &mut [f64],
+    ) -> Result<()> {
+        if out.is_empty() {
+            return Ok(());
+        }
+        let wanted = columns.iter().map(|at| at - self.labels.len());
+        if wanted.clone().eq(0..array.width) {
+            array.read_rows(first, out)?;
+            self.calibrate(out);
+            return Ok(());
+        }
+        let mut all = vec![0.0; out.len() / columns.len() * array.width];
+        array.read_rows(first, &mut all)?;
+        self.calibrate(&mut all);
+        for (out, row) in out.chunks_mut(columns.len()).zip(all.chunks(array.width)) {
+            out.iter_mut()
+                .zip(wanted.clone())
+                .for_each(|(out, at)| *out = row[at]);
+        }
+        Ok(())
     }
 
     fn calibrate(&self, rows: &mut [f64]) {
@@ -214,15 +244,5 @@ impl ArrayReader {
                 };
             }
         }
-    }
-
-    fn pick(&self, all: Vec<f64>, selection: &Selection) -> Vec<f64> {
-        let wanted = selection.values.iter().map(|at| at - self.labels.len());
-        if wanted.clone().eq(0..self.values.width) {
-            return all;
-        }
-        let rows = all.chunks(self.values.width);
-        rows.flat_map(|row| wanted.clone().map(|at| row[at]))
-            .collect()
     }
 }

@@ -6,7 +6,11 @@ use super::npy::{Dtype, NpyArray};
 use super::npz::{Member, Npz};
 use super::raw::ArrayReader;
 use crate::error::{Error, Result, listed};
+use crate::geometry::geometries_of;
 use crate::table::{Column, Role, Side, Table, Wanted};
+
+/// The NPZ member that holds, as JSON, the model that simulated the file.
+pub(crate) const FORWARD_MODEL: &str = "gllim_forward_model";
 
 /// One sample per row, unless only the other way round has the wanted width.
 fn is_transposed(array: &NpyArray, width: Option<usize>, by_default: bool) -> Result<bool> {
@@ -79,9 +83,12 @@ pub(crate) fn open_npz(path: &Path, wanted: &Wanted) -> Result<Table> {
         .strings(&format!("{own}_names"))?
         .filter(|names| names.len() == width);
     let mut table = Table::of_array(path, labels, names, reader);
-    table.origin = npz
-        .strings("origin")?
-        .and_then(|texts| texts.into_iter().next());
+    if let Some(text) = npz.strings(FORWARD_MODEL)? {
+        let forward = serde_json::from_str(&text.concat())
+            .map_err(|cause| Error::malformed(format!("{FORWARD_MODEL} is not valid: {cause}")))?;
+        table.geometries = geometries_of(&forward).filter(|_| wanted.side == Side::Y);
+        table.forward = Some(forward);
+    }
     Ok(table)
 }
 

@@ -21,7 +21,7 @@ pub struct Record {
 
 /// A window that moves along the input.
 pub struct Window {
-    input: Box<dyn Read + Send>,
+    input: Box<dyn Read + Send + Sync>,
     pub buffer: Vec<u8>,
     pub at_end: bool,
     /// Bytes of the input that lie before the buffer.
@@ -36,7 +36,7 @@ pub struct Cursor {
 }
 
 impl Window {
-    pub fn new(input: Box<dyn Read + Send>) -> Self {
+    pub fn new(input: Box<dyn Read + Send + Sync>) -> Self {
         Self {
             input,
             buffer: Vec::new(),

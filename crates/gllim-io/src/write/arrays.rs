@@ -10,7 +10,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::text::is_plain_number;
 use super::{Sink, TableLayout};
-use crate::arrays::npy_header;
+use crate::arrays::{FORWARD_MODEL, npy_header};
 use crate::atomic::AtomicFile;
 use crate::error::Result;
 use crate::table::Rows;
@@ -241,8 +241,9 @@ impl Sink for NpzWriter {
         for member in &self.members {
             self.write_member(member, &mut archive)?;
         }
-        if let Some(origin) = &self.layout.origin {
-            archive.strings("origin", &[], &[origin])?;
+        if let Some(forward) = &self.layout.forward {
+            let text = serde_json::to_string(forward).map_err(std::io::Error::from)?;
+            archive.strings(FORWARD_MODEL, &[], &[&text])?;
         }
         archive.finish()?;
         self.file.commit()

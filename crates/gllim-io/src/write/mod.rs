@@ -6,6 +6,8 @@ mod text;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use gllim::forward_models::BuiltIn;
+
 use crate::envi::{CubeWriter, Grid};
 use crate::error::{Error, Result, about};
 use crate::format::Format;
@@ -59,8 +61,8 @@ pub struct TableLayout {
     pub values: Vec<Field>,
     /// The image that the rows are pixels of.
     pub grid: Option<Grid>,
-    /// Text that says where the data came from, which an NPZ file keeps.
-    pub origin: Option<String>,
+    /// The model that simulated the rows, which an NPZ file keeps.
+    pub forward: Option<BuiltIn>,
 }
 
 pub(crate) trait Sink: Send {

@@ -1,0 +1,112 @@
+//! Training data that stay on disk.
+
+use std::path::Path;
+
+use gllim::faer::MatRef;
+use gllim::gllim_core::{self, BlockSource, VisitBlock};
+use run_control::for_each_chunk;
+
+use crate::arrays::ArrayReader;
+use crate::error::{Error, Result, about};
+use crate::table::{ReadOptions, RowReader, Side, Source, Table, Wanted};
+
+const BLOCK_VALUES: usize = 1 << 21;
+const TASK_VALUES: usize = 1 << 16;
+/// A block of very wide rows still has enough of them to be worth its own sums.
+const LEAST_BLOCK_ROWS: usize = 1024;
+
+/// Pairs (x, y) in NPY, NPZ or ENVI files, which a fit reads again at each iteration.
+///
+/// Pass `&mut Streamed(pairs)` to [`FitSettings::fit_data`](gllim::FitSettings::fit_data).
+pub struct PairsOnDisk {
+    readers: [RowReader; 2],
+    blocks: [Vec<f64>; 2],
+    len: usize,
+}
+
+impl PairsOnDisk {
+    /// Every column of two NPY files with one sample per row. An NPZ file may be given for both.
+    pub fn open(x: &Path, y: &Path) -> Result<Self> {
+        let open = |path, side| {
+            let wanted = Wanted {
+                side,
+                ..Wanted::default()
+            };
+            let table = Table::open(path, &wanted, &ReadOptions::default())?;
+            let selection = table.selection(table.value_columns(), false);
+            table.read(selection)
+        };
+        Self::new(open(x, Side::X)?, open(y, Side::Y)?)
+    }
+
+    /// The columns that these readers select.
+    pub fn new(x: RowReader, y: RowReader) -> Result<Self> {
+        let (len, y_len) = (array_of(&x)?.values.rows, array_of(&y)?.values.rows);
+        if len != y_len {
+            let message =
+                format!("y has {y_len} rows and x has {len}: each must have one row per sample");
+            return Err(Error::mismatch(message).in_file(&y.table.path));
+        }
+        Ok(Self {
+            readers: [x, y],
+            blocks: Default::default(),
+            len,
+        })
+    }
+
+    /// The number of pairs.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+}
+
+fn array_of(reader: &RowReader) -> Result<&ArrayReader> {
+    match &reader.table.source {
+        Source::Array(array) => Ok(array),
+        Source::Text(_) => Err(Error::mismatch(
+            "only NPY, NPZ and ENVI files can be trained on from disk",
+        )
+        .in_file(&reader.table.path)),
+    }
+}
+
+fn read_block<'a>(
+    reader: &RowReader,
+    first: usize,
+    len: usize,
+    block: &'a mut Vec<f64>,
+) -> Result<MatRef<'a, f64>> {
+    let (array, width) = (array_of(reader)?, reader.width());
+    let task_rows = TASK_VALUES.div_ceil(array.values.width);
+    block.resize(len * width, 0.0);
+    about(&reader.table.path, || {
+        for_each_chunk(block, task_rows * width, |task, out| {
+            array.fill(
+                &array.values,
+                &reader.selection.values,
+                first + task * task_rows,
+                out,
+            )
+        })
+    })?;
+    Ok(MatRef::from_column_major_slice(block, width, len))
+}
+
+impl BlockSource for PairsOnDisk {
+    fn for_each_block(&mut self, visit: &mut VisitBlock<'_>) -> Result<(), gllim_core::Error> {
+        let ([x, y], [x_block, y_block]) = (&self.readers, &mut self.blocks);
+        let block_rows = (BLOCK_VALUES / (x.width() + y.width()).max(1)).max(LEAST_BLOCK_ROWS);
+        let failed = |error| gllim_core::Error::Source(Box::new(error));
+        for first in (0..self.len).step_by(block_rows) {
+            let len = block_rows.min(self.len - first);
+            let x = read_block(x, first, len, x_block).map_err(failed)?;
+            visit(x, read_block(y, first, len, y_block).map_err(failed)?)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! Models, checkpoints and online states, saved in one container.
+
+mod checkpoint;
+mod container;
+mod model;
+
+use std::path::Path;
+
+use gllim::Trained;
+use gllim::gllim_core::Checkpoint;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::atomic::AtomicFile;
+use crate::error::{Error, Result, about};
+use crate::limits;
+pub use checkpoint::CheckpointFile;
+use container::Contents;
+pub use container::FORMAT_VERSION;
+use model::StoredModel;
+
+const MODEL: &str = "model";
+const CHECKPOINT: &str = "checkpoint";
+const FILE_LIMIT: usize = limits::STORED_BYTES as usize;
+
+/// The bytes of a model file.
+pub fn model_to_bytes(trained: &Trained) -> Result<Vec<u8>> {
+    file_bytes(MODEL, &StoredModel::from(trained))
+}
+
+/// The model in the bytes of a model file, checked as a new one would be.
+pub fn model_from_bytes(bytes: &[u8]) -> Result<Trained> {
+    model_in(&Contents::of(bytes)?)
+}
+
+/// Writes a model file.
+pub fn save_model(path: &Path, trained: &Trained) -> Result<()> {
+    about(path, || {
+        AtomicFile::create(path)?.finish(&model_to_bytes(trained)?)
+    })
+}
+
+/// Reads a model file.
+pub fn load_model(path: &Path) -> Result<Trained> {
+    about(path, || model_from_bytes(&container::read(path)?))
+}
+
+/// Any value in the container of a model file, under the name `kind`, with no limit on its size.
+///
+/// The bytes follow the type's own layout, so they are for the same version of gllim only.
+pub fn to_bytes(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+    container::encode(kind, value)
+}
+
+/// The value that [`to_bytes`] stored under the name `kind`.
+pub fn from_bytes<T: DeserializeOwned>(kind: &str, bytes: &[u8]) -> Result<T> {
+    Contents::of(bytes)?.decode::<T, { usize::MAX / 2 }>(kind)
+}
+
+/// Whatever a saved file holds.
+#[derive(Debug)]
+pub enum Saved {
+    /// A trained model.
+    Model(Box<Trained>),
+    /// An unfinished fit.
+    Checkpoint(Box<Checkpoint>),
+}
+
+impl Saved {
+    /// Whether the file at `path` starts as gllim's saved files do.
+    pub fn is_at(path: &Path) -> bool {
+        container::has_magic(path)
+    }
+
+    /// Reads a saved file of any kind.
+    pub fn load(path: &Path) -> Result<Self> {
+        about(path, || {
+            let bytes = container::read(path)?;
+            let contents = Contents::of(&bytes)?;
+            match &*contents.kind {
+                MODEL => Ok(Self::Model(Box::new(model_in(&contents)?))),
+                CHECKPOINT => Ok(Self::Checkpoint(Box::new(
+                    contents.decode::<_, FILE_LIMIT>(CHECKPOINT)?,
+                ))),
+                other => Err(Error::mismatch(format!(
+                    "the file holds a {}, which only Python reads",
+                    other.escape_debug()
+                ))),
+            }
+        })
+    }
+}
+
+fn model_in(contents: &Contents) -> Result<Trained> {
+    let stored: StoredModel = contents.decode::<_, FILE_LIMIT>(MODEL)?;
+    stored.into_trained().map_err(container::invalid)
+}
+
+/// Nothing is written that could not be read back.
+fn file_bytes(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+    let bytes = container::encode(kind, value)?;
+    container::check_size(bytes.len() as u64)?;
+    Ok(bytes)
+}
