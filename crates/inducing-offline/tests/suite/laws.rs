@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use inducing_offline::{Error, KDpp, Problem, RandomSubset, RpCholesky, Selector};
 use kernels::SqExponential;
+use rand::RngExt;
+use run_control::stream;
 
 use crate::dense::Cholesky;
-use crate::{gaussian, indices, line};
+use crate::{assert_near, gaussian, indices, line, uniform};
 
 const DRAWS: u64 = 20_000;
 
@@ -100,6 +102,29 @@ fn random_pivots_follow_the_residuals() {
             indices(&RpCholesky::new(3).unwrap(), &problem.seed(seed))
         });
     }
+}
+
+#[test]
+fn random_pivots_leave_what_plain_draws_leave() {
+    // The residuals fall so far that all of them are refreshed on the way.
+    let (points, kernel) = (uniform(1, 1200, 0), gaussian(0.2));
+    let problem = Problem::new(points.as_ref()).kernel(&kernel);
+    let difference = |seed| {
+        let (mut plain, mut rng) = (Cholesky::new(&kernel, &points, &[]), stream(seed, 1));
+        for _ in 0..14 {
+            let mut left = rng.random::<f64>() * plain.trace();
+            let is_drawn = |residual: &f64| {
+                left -= residual;
+                left < 0.0
+            };
+            plain.add(plain.residuals.iter().position(is_drawn).unwrap());
+        }
+        let pivots = indices(&RpCholesky::new(14).unwrap(), &problem.seed(seed));
+        (Cholesky::new(&kernel, &points, &pivots).trace() / plain.trace()).ln()
+    };
+    let differences: Vec<f64> = (0..1000).map(difference).collect();
+    let spread = vecmath::dot(&differences, &differences).sqrt();
+    assert_near(differences.iter().sum(), 0.0, 4.0 * spread);
 }
 
 #[test]
