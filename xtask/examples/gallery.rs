@@ -80,7 +80,7 @@ fn offline(data: MatRef<f64>) -> Outcome<[Vec<Panel>; 2]> {
         vec![
             panel("KMeans(10)", &KMeans::new(M)?)?,
             panel("RandomSubset(10)", &RandomSubset::new(M)?)?,
-            panel("CoverTree(0.2)", &CoverTree::new(0.2)?)?,
+            panel("CoverTree(0.22)", &CoverTree::new(0.22)?)?,
             panel("Greedy(10, 20)", &Greedy::new(M, 20)?)?,
         ],
         vec![

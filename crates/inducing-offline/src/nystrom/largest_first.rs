@@ -38,11 +38,8 @@ pub(crate) fn pivot_on_largest(
     tolerance: f64,
 ) -> Result<(), Error> {
     let stage = Stage::begin(residuals.observer, "selecting", most)?;
-    let largest = residuals
-        .bounds()
-        .iter()
-        .fold(0.0, |top, &v| if v > top { v } else { top });
-    let lowest = Rank::new((tolerance * largest).max(0f64.next_up()), usize::MAX);
+    let smallest_pivot = (tolerance * residuals.largest_variance).max(0f64.next_up());
+    let lowest = Rank::new(smallest_pivot, usize::MAX);
     let mut depth = 0;
     while residuals.pivots.len() < most {
         let (indices, barrier) = find_leaders(residuals, lowest, &mut depth)?;

@@ -21,6 +21,7 @@ pub(crate) struct Residuals<'a> {
     /// The indices of the pivots, in order.
     pub pivots: Vec<usize>,
     pub observer: &'a dyn Observer,
+    pub largest_variance: f64,
     dimension: usize,
     values: Cow<'a, [f64]>,
     variances: Vec<f64>,
@@ -57,6 +58,9 @@ impl<'a> Residuals<'a> {
             basis: Basis::new(kernel, points.nrows()),
             pivots: Vec::new(),
             observer,
+            largest_variance: variances
+                .iter()
+                .fold(0.0, |top, &v| if v > top { v } else { top }),
             dimension: points.nrows(),
             values: packed_columns(points),
             bounds: variances.clone(),
@@ -71,15 +75,20 @@ impl<'a> Residuals<'a> {
 
     /// The kernel with these points as one of its sides.
     pub(super) fn prepare(&self, indices: &[usize]) -> Box<dyn kernels::Prepared + 'a> {
-        let mut values = vec![0.0; indices.len() * self.dimension + LANES];
-        with_simd!(|simd| for (place, &index) in indices.iter().enumerate() {
-            // Whole vectors are quicker to copy; the next point overwrites the excess.
-            for axis in (0..self.dimension).step_by(LANES) {
-                simd.load_partial(&self.values[index * self.dimension + axis..], 0.0)
-                    .store(&mut values[place * self.dimension + axis..]);
+        let (all, dimension) = (&*self.values, self.dimension);
+        let mut values = vec![0.0; indices.len() * dimension];
+        if dimension < LANES {
+            // For short points one long loop for each axis beats a call for each point.
+            for axis in 0..dimension {
+                for (place, &index) in indices.iter().enumerate() {
+                    values[place * dimension + axis] = all[index * dimension + axis];
+                }
             }
-        });
-        values.truncate(indices.len() * self.dimension);
+        } else {
+            for (out, &index) in values.chunks_exact_mut(dimension).zip(indices) {
+                out.copy_from_slice(&all[index * dimension..][..dimension]);
+            }
+        }
         self.basis.kernel.prepare(MatRef::from_column_major_slice(
             &values,
             self.dimension,
@@ -104,7 +113,9 @@ impl<'a> Residuals<'a> {
         if !residual.is_finite() {
             return Err(Error::InvalidKernel { point: index });
         }
-        let counts = residual > NEGLIGIBLE * self.variances[index];
+        // The first test nearly always settles it, and spares a cache miss.
+        let counts = residual > NEGLIGIBLE * self.largest_variance
+            || residual > NEGLIGIBLE * self.variances[index];
         self.bounds[index] = if counts { residual } else { 0.0 };
         self.levels[index] = self.pivots.len() as u32;
         Ok(())
