@@ -33,6 +33,7 @@ mod error;
 mod inversion;
 mod marginals;
 mod refinement;
+pub mod select;
 mod status;
 mod summaries;
 mod trained;
@@ -48,6 +49,6 @@ pub use summaries::Summaries;
 pub use trained::Trained;
 pub use training::{Training, to_physical, to_unit};
 pub use {
-    dpp, faer, forward_models, gllim_core, gmm, inducing_offline, kernels, kmeans, run_control,
-    vecmath,
+    dpp, faer, forward_models, gllim_core, gmm, inducing_offline, inducing_online, kernels, kmeans,
+    run_control, vecmath,
 };

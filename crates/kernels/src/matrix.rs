@@ -62,9 +62,5 @@ pub fn fill_matrix(
 
 /// A matrix of zeros, or an error when there is no memory for it.
 pub fn zero_matrix(rows: usize, columns: usize) -> Result<Mat<f64>, KernelError> {
-    let mut out = Mat::new();
-    out.try_reserve(rows, columns)
-        .map_err(|_| KernelError::TooLarge { rows, columns })?;
-    out.resize_with(rows, columns, |_, _| 0.0);
-    Ok(out)
+    vecmath::try_zero_matrix(rows, columns).ok_or(KernelError::TooLarge { rows, columns })
 }

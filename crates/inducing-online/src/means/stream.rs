@@ -16,6 +16,8 @@ use crate::{Error, OnlineSelector, OnlineState};
 
 /// A new centre costs this many times the squared distances of an average one's points.
 const PRICE: f64 = 2.0;
+/// A point this many times the mean squared distance from its centre is in new territory.
+const UNUSUAL: f64 = 4.0;
 
 /// Opens a centre at a point with probability min(1, d² / f), where d is its distance from the
 /// nearest centre. Otherwise that centre moves to the mean of its points.
@@ -49,23 +51,24 @@ impl StreamKMeans {
 impl<K: Kernel + Clone> OnlineSelector for StreamKMeans<K> {
     type State = StreamKMeansState<K>;
 
-    /// Each given point counts once. More than 1.1 m are merged.
+    /// Each given point counts once. More than 1.1 m are reduced as a batch would be.
     fn start_from(&self, points: MatRef<'_, f64>, seed: u64) -> Result<Self::State, Error> {
-        let mut state = StreamKMeansState::new(Saved {
-            kernel: self.kernel.clone(),
-            phases: Phases {
-                m: self.m,
-                clusters: Clusters::of(points)?,
-                facility_cost: 0.0,
-                total_cost: 0.0,
-                seed,
-                seen: 0,
-            },
-        })?;
-        let StreamKMeansState { saved, search } = &mut state;
-        saved
-            .phases
-            .end_phase_if_full(search, &Metric::new(erased(&saved.kernel)));
+        let mut phases = Phases {
+            m: self.m,
+            clusters: Clusters::of(points)?,
+            facility_cost: 0.0,
+            total_cost: 0.0,
+            seed,
+            seen: 0,
+        };
+        let mut surplus = points.subcols(0, 0);
+        if phases.clusters.len() > phases.most() {
+            (phases.clusters, surplus) = (Clusters::of(surplus)?, points);
+        }
+        let kernel = self.kernel.clone();
+        let mut state = StreamKMeansState::try_from(Saved { kernel, phases })?;
+        state.update(surplus)?;
+        state.saved.phases.seen = 0;
         Ok(state)
     }
 }
@@ -109,20 +112,16 @@ impl<K: Kernel> TryFrom<Saved<K>> for StreamKMeansState<K> {
         {
             return Err(Error::Saved("its costs are negative or not finite"));
         }
-        Self::new(saved)
+        let (kernel, centres) = (erased(&saved.kernel), &phases.clusters.centres);
+        batch::check(centres.view(), centres.dimension(), kernel)?;
+        let search = Search::new(&Metric::new(kernel), centres);
+        Ok(Self { saved, search })
     }
 }
 
 crate::saved::is_its_saved_part!(StreamKMeansState<K>);
 
-impl<K: Kernel> StreamKMeansState<K> {
-    fn new(saved: Saved<K>) -> Result<Self, Error> {
-        let (kernel, centres) = (erased(&saved.kernel), &saved.phases.clusters.centres);
-        batch::check(centres.view(), centres.dimension(), kernel)?;
-        let search = Search::new(&Metric::new(kernel), centres);
-        Ok(Self { saved, search })
-    }
-
+impl<K> StreamKMeansState<K> {
     /// The kernel, if distances are measured with one.
     pub fn kernel(&self) -> Option<&K> {
         self.saved.kernel.as_ref()
@@ -178,9 +177,10 @@ impl Phases {
     fn learn(&mut self, search: &mut Search, metric: &Metric<'_>, block: &Points) {
         let mut rng = stream(self.seed, self.seen);
         let (old_len, mut joined) = (self.clusters.len(), Vec::with_capacity(block.len()));
+        let unusual = UNUSUAL * self.total_cost / self.seen.max(1) as f64;
         for (point, mut nearest) in block.iter().zip(search.nearest_each(metric, block)) {
             let price = rng.random::<f64>() * self.facility_cost;
-            if nearest.squared_distance > price && self.clusters.len() > old_len {
+            if nearest.squared_distance > price.min(unusual) && self.clusters.len() > old_len {
                 // A centre opened within this block may be nearer.
                 nearest = search.nearest(metric, point);
             }
@@ -199,10 +199,6 @@ impl Phases {
         }
         search.refresh(metric, &self.clusters.centres, &joined);
         self.seen = self.seen.saturating_add(block.len() as u64);
-        self.end_phase_if_full(search, metric);
-    }
-
-    fn end_phase_if_full(&mut self, search: &mut Search, metric: &Metric<'_>) {
         if self.clusters.len() > self.most() {
             self.total_cost += merge_down(&mut self.clusters, search, metric, self.m);
             self.facility_cost = (PRICE * self.total_cost / self.m as f64).min(f64::MAX);

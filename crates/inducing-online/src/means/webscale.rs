@@ -109,10 +109,15 @@ impl OnlineState for WebscaleState {
                 0
             };
             let block = order.take(left, length.max(BLOCK));
-            if waiting {
+            if !waiting {
+                state.step(&block);
+            } else if state.saved.clusters.len() + block.len() <= m {
                 state.gather(&block, &quiet)?;
             } else {
-                state.step(&block);
+                // Clustering may refuse the points.
+                let mut copy = state.clone();
+                copy.gather(&block, &quiet)?;
+                *state = copy;
             }
             state.saved.seen = state.saved.seen.saturating_add(block.len() as u64);
             Ok(block.len())

@@ -1,0 +1,103 @@
+//! A kernel from its name and settings.
+
+use std::fmt;
+use std::str::FromStr;
+
+use faer::MatRef;
+use kernels::{AnyKernel, Kernel, KernelError, RationalQuadratic, median_distance};
+
+use super::error::{Error, find};
+
+/// A built-in stationary kernel. Each is documented under the same name in [`kernels`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum KernelFamily {
+    #[default]
+    SqExponential,
+    Matern12,
+    Matern32,
+    Matern52,
+    RationalQuadratic,
+}
+
+impl KernelFamily {
+    /// Every family.
+    pub const ALL: [Self; 5] = [
+        Self::SqExponential,
+        Self::Matern12,
+        Self::Matern32,
+        Self::Matern52,
+        Self::RationalQuadratic,
+    ];
+
+    /// Its name. Parsing ignores letter case, hyphens and underscores.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SqExponential => "sq-exponential",
+            Self::Matern12 => "matern12",
+            Self::Matern32 => "matern32",
+            Self::Matern52 => "matern52",
+            Self::RationalQuadratic => "rational-quadratic",
+        }
+    }
+}
+
+impl FromStr for KernelFamily {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        find("kernel", name, &Self::ALL, Self::name)
+    }
+}
+
+impl fmt::Display for KernelFamily {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A stationary kernel whose lengthscale may be left to the data. Its default is the kernel of a
+/// selector that needs one and is given none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KernelSettings {
+    /// The kernel's profile.
+    pub family: KernelFamily,
+    /// One, or one per dimension. With none it is the points' median distance, or 1 if all are equal.
+    pub lengthscale: Vec<f64>,
+    /// By default 1.
+    pub variance: Option<f64>,
+    /// The shape of a rational quadratic kernel.
+    pub alpha: Option<f64>,
+}
+
+impl KernelSettings {
+    /// The kernel for these points, which matter only when no lengthscale is given.
+    pub fn build(&self, points: MatRef<'_, f64>) -> Result<AnyKernel, Error> {
+        let base = match (self.family, self.alpha) {
+            (KernelFamily::RationalQuadratic, Some(alpha)) => RationalQuadratic::new(alpha)?.into(),
+            (KernelFamily::RationalQuadratic, None) => RationalQuadratic::default().into(),
+            (family, Some(_)) => {
+                return Err(Error::Unused {
+                    owner: family.name(),
+                    setting: "alpha",
+                });
+            }
+            (KernelFamily::SqExponential, None) => AnyKernel::SqExponential,
+            (KernelFamily::Matern12, None) => AnyKernel::Matern12,
+            (KernelFamily::Matern32, None) => AnyKernel::Matern32,
+            (KernelFamily::Matern52, None) => AnyKernel::Matern52,
+        };
+        let scaled = match self.lengthscale[..] {
+            [] => match median_distance(points) {
+                Err(KernelError::NoDistances) => base.with_lengthscale(1.0)?,
+                median => base.with_lengthscale(median?)?,
+            },
+            [shared] => base.with_lengthscale(shared)?,
+            _ => base.with_lengthscales(self.lengthscale.clone())?,
+        };
+        Ok(match self.variance.filter(|&variance| variance != 1.0) {
+            Some(variance) => scaled.with_variance(variance)?.into(),
+            None => scaled.into(),
+        })
+    }
+}
