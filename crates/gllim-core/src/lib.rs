@@ -36,8 +36,8 @@ pub use covariance::{self, AnyCovariance, Covariance, CovarianceKind, Diag, Full
 pub use {faer, gmm, run_control};
 
 pub use conditional::{
-    ConditionalError, InverseComponent, Inverter, Noise, Posterior, Prediction, RowPosterior,
-    Status,
+    ConditionalError, InverseComponent, Inverter, Noise, Posterior, Prediction, Predictor,
+    RowPosterior, Status,
 };
 pub use data::{BlockSource, InMemory, Rows, Streamed, Summary, TrainingData, VisitBlock};
 pub use error::{Error, SourceError};

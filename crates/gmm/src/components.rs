@@ -52,6 +52,23 @@ impl Components {
         )
     }
 
+    /// Adds a component with this mean and covariance matrix. Panics if a length is wrong.
+    #[inline]
+    pub fn push_from(
+        &mut self,
+        weight: f64,
+        mean: impl ExactSizeIterator<Item = f64>,
+        covariance: &[f64],
+    ) {
+        assert_eq!(
+            (mean.len(), covariance.len()),
+            (self.dim, self.dim * self.dim)
+        );
+        self.weights.push(weight);
+        self.means.extend(mean);
+        self.covariances.extend_from_slice(covariance);
+    }
+
     /// The number of dimensions.
     #[inline]
     pub fn dim(&self) -> usize {

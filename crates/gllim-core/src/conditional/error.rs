@@ -39,6 +39,11 @@ pub enum ConditionalError {
         /// The value.
         value: f64,
     },
+    /// A point is so far away that its distances overflow.
+    #[error(
+        "row {0} of x (counting from 0) is too far from the training data to have a prediction"
+    )]
+    TooFar(usize),
     /// A quantile's level is not a probability.
     #[error("a quantile's level must be between 0 and 1, but is {0}")]
     Level(f64),
@@ -104,16 +109,9 @@ pub(super) fn expect_finite(array: &'static str, samples: faer::MatRef<'_, f64>)
 
 /// An array of zeros with these sides, or an error in place of an abort.
 pub(super) fn zeros(sides: &[usize]) -> Result<Vec<f64>> {
-    const SURELY_FITS: usize = 1 << 24;
     let len = sides
         .iter()
         .try_fold(1usize, |len, side| len.checked_mul(*side));
-    match len {
-        Some(len) if len <= SURELY_FITS || Vec::<f64>::new().try_reserve_exact(len).is_ok() => {
-            Ok(vec![0.0; len])
-        }
-        _ => Err(ConditionalError::TooLarge(
-            sides.iter().map(|side| *side as f64).product(),
-        )),
-    }
+    len.and_then(vecmath::try_zero_vec)
+        .ok_or_else(|| ConditionalError::TooLarge(sides.iter().map(|side| *side as f64).product()))
 }

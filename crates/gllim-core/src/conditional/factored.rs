@@ -9,11 +9,11 @@ use std::f64::consts::TAU;
 use std::sync::OnceLock;
 
 use covariance::{Covariance, Floor, Full, Scatter};
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 use gmm::panels::{Buffer, Lanes, Table, Whitening, panels_per_step, squared_norms};
-use vecmath::{Mask, Simd, Vector, dense, with_simd};
+use vecmath::{Aligned, LANES, Mask, Simd, Vector, dense, padded, with_simd};
 
-use super::local::Local;
+use super::local::{Local, scale_rows};
 use super::records::{DISTANCE, MEAN, cancels};
 use crate::Component;
 
@@ -45,7 +45,7 @@ pub(super) struct Stages {
 }
 
 impl Factored {
-    /// For added noise of these `variances`. One that is infinite marks a missing band.
+    /// For added noise of these `variances`.
     pub fn new(component: &Component, local: &Local, variances: &[f64]) -> Self {
         let (bands, latent) = local.loadings.shape();
         let (whitening, white, noise_log_det) = whiten(component, local, variances);
@@ -56,17 +56,13 @@ impl Factored {
             basis.submatrix(bands, 0, observed, observed),
         );
         let covariance = dense::product(root.as_ref(), root.transpose());
-        let present = variances
-            .iter()
-            .filter(|variance| variance.is_finite())
-            .count();
-        let log_volume = noise_log_det + precision_log_det + present as f64 * TAU.ln();
+        let log_volume = noise_log_det + precision_log_det + bands as f64 * TAU.ln();
         Self {
             log_peak: component.weight.ln() - 0.5 * log_volume,
             covariance: vecmath::packed_columns(covariance.as_ref()).into_owned(),
             c: component.c.clone(),
             whitening,
-            projection: Table::from_fn(latent, bands, |i, j| basis[(j, i)]),
+            projection: Table::new(basis.subrows(0, bands).transpose()),
             gain: Table::from_fn(
                 observed,
                 latent,
@@ -124,39 +120,31 @@ impl Factored {
 
     /// Q u − [e; 0], whose squared length is the distance without cancellation.
     fn residual<'a>(&self, e: &[Lanes], u: &[Lanes], fitted: &'a mut Buffer) -> &'a [Lanes] {
-        let (rows, latent) = self.basis.shape();
-        let fitted = fitted.take(rows);
-        let expansion = || Table::from_fn(rows, latent, |i, j| self.basis[(i, j)]);
+        let fitted = fitted.take(self.basis.nrows());
+        let expansion = || Table::new(self.basis.as_ref());
         self.expansion.get_or_init(expansion).multiply(u, fitted);
         vecmath::add_scaled(fitted[..e.len()].as_flattened_mut(), -1.0, e.as_flattened());
         fitted
     }
 }
 
-/// The map from y to e, the loadings E, and ln |Σ + diag s²|, over the bands that are present.
+/// The map from y to e, the loadings E, and ln |Σ + diag s²|.
 fn whiten(component: &Component, local: &Local, variances: &[f64]) -> (Whitening, Mat<f64>, f64) {
     let (sigma, centre) = (&component.sigma, local.centre.clone());
-    let (bands, latent) = local.loadings.shape();
+    let bands = variances.len();
     if sigma.is_diagonal() {
         let mut totals = sigma.variances();
         vecmath::add_scaled(&mut totals, 1.0, variances);
         let scales: Vec<f64> = totals.iter().map(|total| total.sqrt().recip()).collect();
         vecmath::ln_in_place(&mut totals);
-        let log_det = totals.iter().filter(|log| log.is_finite()).sum();
-        let white = Mat::from_fn(bands, latent, |i, j| scales[i] * local.loadings[(i, j)]);
+        let log_det = totals.iter().sum();
+        let white = scale_rows(&local.loadings, &scales);
         return (Whitening::diagonal(centre, scales), white, log_det);
     }
-    // A missing band is given unit variance and no correlations, and then no weight.
-    let missing = |band: usize| variances[band] == f64::INFINITY;
-    let total = factor(bands, |i, j| match (missing(i) || missing(j), i == j) {
-        (true, on_diagonal) => f64::from(on_diagonal),
-        (false, true) => sigma.entry(i, j) + variances[i],
-        (false, false) => sigma.entry(i, j),
+    let total = factor(bands, |i, j| {
+        sigma.entry(i, j) + if i == j { variances[i] } else { 0.0 }
     });
-    let mut whitener = total.whitener();
-    for band in (0..bands).filter(|&band| missing(band)) {
-        whitener[(band, band)] = 0.0;
-    }
+    let whitener = total.whitener();
     let white = dense::product(whitener.as_ref(), local.loadings.as_ref());
     (
         Whitening::dense(centre, whitener.as_ref()),
@@ -181,24 +169,35 @@ pub(super) fn factor(dim: usize, entry: impl Fn(usize, usize) -> f64) -> Full {
 /// Q and ln |TᵀT| for [`white`; I] = Q T, by Gram–Schmidt from the last column. Q ends in T⁻¹.
 pub(super) fn orthonormalise(white: MatRef<'_, f64>) -> (Mat<f64>, f64) {
     let (bands, latent) = white.shape();
-    let rows = bands + latent;
-    let mut basis = Mat::zeros(rows, latent);
-    let (mut column, mut log_det) = (vec![0.0; rows], 0.0);
+    let rows = padded(bands + latent);
+    let mut values = Aligned::zeros(rows * latent);
+    let mut basis = MatMut::from_column_major_slice_mut(&mut values, rows, latent);
     basis.as_mut().subrows_mut(0, bands).copy_from(white);
-    for j in (0..latent).rev() {
-        column.copy_from_slice(basis.col_as_slice(j));
-        column[bands + j] = 1.0;
+    let (columns, mut log_det) = (values.as_chunks_mut::<LANES>().0, 0.0);
+    with_simd!(|simd| for j in (0..latent).rev() {
+        let (column, later) = columns[j * rows / LANES..].split_at_mut(rows / LANES);
+        column.as_flattened_mut()[bands + j] = 1.0;
         // The second sweep removes what rounding left in the first.
-        for later in (j + 1..latent).chain(j + 1..latent) {
-            let share = vecmath::dot(&column, basis.col_as_slice(later));
-            vecmath::add_scaled(&mut column, -share, basis.col_as_slice(later));
+        for _ in 0..2 {
+            for other in later.chunks_exact(column.len()) {
+                let mut share = simd.zero();
+                for (value, other) in column.iter().zip(other) {
+                    share = simd.vector(*value).mul_add(simd.vector(*other), share);
+                }
+                let share = simd.splat(share.sum());
+                for (value, other) in column.iter_mut().zip(other) {
+                    *value = share
+                        .neg_mul_add(simd.vector(*other), simd.vector(*value))
+                        .to_array();
+                }
+            }
         }
-        let squared = vecmath::dot(&column, &column);
+        let squared = squared_norms(simd, column).sum();
         log_det += squared.ln();
-        let scale = squared.sqrt().recip();
-        for (out, value) in basis.col_as_slice_mut(j).iter_mut().zip(&column) {
-            *out = value * scale;
+        for value in column {
+            *value = (simd.vector(*value) * squared.sqrt().recip()).to_array();
         }
-    }
-    (basis, log_det)
+    });
+    let basis = MatRef::from_column_major_slice(&values, rows, latent);
+    (basis.subrows(0, bands + latent).to_owned(), log_det)
 }

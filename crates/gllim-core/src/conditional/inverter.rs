@@ -10,13 +10,15 @@ use gmm::Components;
 use run_control::{Observer, Stage, map_blocks};
 use serde::{Deserialize, Serialize};
 
-use super::batch::{Batch, Listing, Visitor, Workspace};
+use super::batch::{Batch, Workspace};
+use super::diagonal_noise::DiagonalNoise;
 use super::error::{ConditionalError, Result, expect_len};
 use super::factored::Factored;
+use super::findings::{Listing, Output};
 use super::local::{Local, erase};
 use super::noise::{Noise, expect_same_shape};
-use super::own_noise::{OwnNoise, triangle};
 use super::posterior::Posterior;
+use super::records::triangle;
 use super::row::RowPosterior;
 use super::screen::Screen;
 use crate::Gllim;
@@ -41,7 +43,7 @@ pub(super) struct Prepared {
     pub noise: Vec<f64>,
     pub locals: Vec<Local>,
     factored: OnceLock<Vec<Factored>>,
-    own_noise: OnceLock<Vec<OwnNoise>>,
+    diagonal_noise: OnceLock<Vec<DiagonalNoise>>,
     screen: OnceLock<Option<Screen>>,
     rows_seen: AtomicUsize,
     idle: Mutex<Vec<Workspace>>,
@@ -79,7 +81,7 @@ impl Inverter {
             model,
             noise,
             factored: OnceLock::new(),
-            own_noise: OnceLock::new(),
+            diagonal_noise: OnceLock::new(),
             screen: OnceLock::new(),
             rows_seen: AtomicUsize::new(0),
             idle: Mutex::default(),
@@ -116,10 +118,17 @@ impl Inverter {
         let stage = Stage::begin(observer, "inverting", y.ncols())?;
         let blocks = map_blocks(y.ncols(), self.block_len(), |rows| {
             let mut found: Vec<Option<T>> = rows.clone().map(|_| None).collect();
-            self.visit(y, sds, rows.clone(), Listing::Weighty, &mut |row| {
+            let mut keep = |row: RowPosterior<'_>| {
                 found[row.index - rows.start] = Some(summarise(row));
                 Ok(())
-            })?;
+            };
+            self.run(
+                y,
+                sds,
+                rows.clone(),
+                Output::Mixtures(Listing::Weighty, &mut keep),
+                observer,
+            )?;
             stage.advance(rows.len())?;
             Ok::<_, ConditionalError>(found)
         })?;
@@ -145,28 +154,28 @@ impl Inverter {
     /// Enough observations for each component to see whole panels, yet few enough to stay in cache.
     pub(super) fn block_len(&self) -> usize {
         let size = self.0.model.dimensions();
-        ((1 << 17) / (size.bands + 4 * size.components))
-            .clamp(64, 256)
-            .next_multiple_of(32)
+        let len = ((1 << 17) / (size.bands + 4 * size.components)).clamp(64, 256);
+        // Not a power of two, at which the components' scores would crowd one set of the cache.
+        len.next_multiple_of(32) + 16
     }
 
     /// Inverts some of the columns on the calling thread.
-    pub(super) fn visit(
+    pub(super) fn run(
         &self,
         y: MatRef<'_, f64>,
         sds: Option<MatRef<'_, f64>>,
         rows: Range<usize>,
-        listing: Listing,
-        visit: &mut Visitor<'_>,
+        output: Output<'_, '_>,
+        observer: &dyn Observer,
     ) -> Result<()> {
         let idle = || self.0.idle.lock().expect("nothing panics under this lock");
         let mut work = idle().pop().unwrap_or_default();
         let sds = sds.map(|sds| sds.subcols(rows.start, rows.len()));
         let mut batch = Batch {
             prepared: &self.0,
-            listing,
             work: &mut work,
-            visit: &mut |row| visit(row),
+            output,
+            observer,
         };
         batch.invert(y.subcols(rows.start, rows.len()), sds, rows.start)?;
         idle().push(work);
@@ -175,25 +184,23 @@ impl Inverter {
 }
 
 impl Prepared {
-    pub fn factor(&self, variances: &[f64]) -> Vec<Factored> {
-        let parts = self.model.components().iter().zip(&self.locals);
-        parts
-            .map(|(component, local)| Factored::new(component, local, variances))
-            .collect()
-    }
-
     pub fn factored(&self) -> &[Factored] {
-        self.factored.get_or_init(|| self.factor(&self.noise))
+        self.factored.get_or_init(|| {
+            let parts = self.model.components().iter().zip(&self.locals);
+            parts
+                .map(|(component, local)| Factored::new(component, local, &self.noise))
+                .collect()
+        })
     }
 
-    pub fn own_noise(&self) -> &[OwnNoise] {
-        self.own_noise.get_or_init(|| {
+    pub fn diagonal_noise(&self) -> &[DiagonalNoise] {
+        self.diagonal_noise.get_or_init(|| {
             let size = self.model.dimensions();
             let keep_products =
                 size.components * size.bands * triangle(size.latent()) <= MAX_PRODUCTS;
             let parts = self.model.components().iter().zip(&self.locals);
             parts
-                .map(|(component, local)| OwnNoise::new(component, local, keep_products))
+                .map(|(component, local)| DiagonalNoise::new(component, local, keep_products))
                 .collect()
         })
     }

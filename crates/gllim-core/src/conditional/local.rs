@@ -44,6 +44,19 @@ impl Local {
     }
 }
 
+/// diag(`scales`) `matrix`.
+pub(super) fn scale_rows(matrix: &Mat<f64>, scales: &[f64]) -> Mat<f64> {
+    let mut scaled = matrix.clone();
+    for j in 0..scaled.ncols() {
+        scaled
+            .col_as_slice_mut(j)
+            .iter_mut()
+            .zip(scales)
+            .for_each(|(value, scale)| *value *= scale);
+    }
+    scaled
+}
+
 /// The same model with built-in covariances, so that the kernels are compiled once.
 pub(super) fn erase<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Gllim {
     fn erase_covariance<C: Covariance>(covariance: &C) -> AnyCovariance {

@@ -1,24 +1,30 @@
 //! The inverse density p(x | y) and the forward density p(y | x).
 
 mod batch;
+mod bordered;
+mod dense_noise;
+mod diagonal_noise;
 mod error;
 mod factored;
-mod forward;
+mod findings;
 mod inverse_parameters;
 mod inverter;
+mod latent;
 mod local;
 mod noise;
-mod own_noise;
 mod posterior;
+mod prediction;
+mod predictor;
 mod queries;
 mod records;
 mod row;
 mod screen;
 
 pub use error::ConditionalError;
-pub use forward::Prediction;
 pub use inverse_parameters::InverseComponent;
 pub use inverter::Inverter;
 pub use noise::Noise;
 pub use posterior::Posterior;
+pub use prediction::Prediction;
+pub use predictor::Predictor;
 pub use row::{RowPosterior, Status};

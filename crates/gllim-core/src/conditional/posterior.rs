@@ -7,10 +7,10 @@ use gmm::{Components, Merger};
 use run_control::{Observer, Stage, for_each_chunk};
 use serde::{Deserialize, Serialize};
 
-use super::batch::{Listing, Visitor};
 use super::error::{ConditionalError, Result, expect_len, zeros};
+use super::findings::{Listing, Output};
 use super::inverter::Inverter;
-use super::row::{RowPosterior, Status};
+use super::row::{RowPosterior, Status, Summaries, Visitor};
 
 /// p(x | y) for each of N observations, over the L_t observed values of x.
 ///
@@ -109,30 +109,6 @@ fn stored_len(dim: usize) -> usize {
     1 + dim + dim * dim
 }
 
-/// One block's share of a posterior that is being filled.
-struct Summaries<'a> {
-    first: usize,
-    dim: usize,
-    means: &'a mut [f64],
-    covariances: &'a mut [f64],
-    log_evidence: &'a mut [f64],
-    status: &'a mut [Status],
-}
-
-impl Summaries<'_> {
-    fn rows(&self) -> Range<usize> {
-        self.first..self.first + self.status.len()
-    }
-
-    fn record(&mut self, row: RowPosterior<'_>) {
-        let (i, dim) = (row.index - self.first, self.dim);
-        let covariance = &mut self.covariances[i * dim * dim..][..dim * dim];
-        row.components
-            .moments_into(&mut self.means[i * dim..][..dim], covariance);
-        (self.log_evidence[i], self.status[i]) = (row.log_evidence, row.status);
-    }
-}
-
 impl Posterior {
     pub(super) fn new(
         inverter: &Inverter,
@@ -164,10 +140,7 @@ impl Posterior {
                     original.subcols(rows.start, rows.len()),
                 ));
             }
-            inverter.visit(y, sds, rows.clone(), Listing::Weighty, &mut |row| {
-                summaries.record(row);
-                Ok(())
-            })?;
+            inverter.run(y, sds, rows.clone(), Output::Moments(summaries), observer)?;
             stage.advance(rows.len()).map_err(ConditionalError::from)
         })?;
         posterior.source = Source::Observations {
@@ -240,7 +213,7 @@ impl Posterior {
             let (summaries, values) = &mut block[0];
             let (rows, mut merger, mut components) =
                 (summaries.rows(), merger.clone(), Components::new(self.dim));
-            self.visit(rows.clone(), Listing::Weighty, &mut |row| {
+            self.visit(rows.clone(), Listing::Weighty, observer, &mut |row| {
                 observer.check()?;
                 merger.merge(row.components, &mut components)?;
                 summaries.record(RowPosterior {
@@ -348,6 +321,7 @@ impl Posterior {
         &self,
         rows: Range<usize>,
         listing: Listing,
+        observer: &dyn Observer,
         visit: &mut Visitor<'_>,
     ) -> Result<()> {
         match &self.source {
@@ -355,7 +329,13 @@ impl Posterior {
                 let view = |values| {
                     MatRef::from_column_major_slice(values, inverter.model().n_bands(), self.len())
                 };
-                inverter.visit(view(y), sds.as_deref().map(view), rows, listing, visit)
+                inverter.run(
+                    view(y),
+                    sds.as_deref().map(view),
+                    rows,
+                    Output::Mixtures(listing, visit),
+                    observer,
+                )
             }
             Source::Merged { count, values } => {
                 let (stored, mut components) = (stored_len(self.dim), Components::new(self.dim));
@@ -363,9 +343,8 @@ impl Posterior {
                     components.clear();
                     let slots = values[index * count * stored..].chunks(stored).take(*count);
                     for slot in slots.filter(|slot| slot[0] > 0.0 || listing == Listing::All) {
-                        let (mean, matrix) = components.push(slot[0]);
-                        mean.copy_from_slice(&slot[1..=self.dim]);
-                        matrix.copy_from_slice(&slot[1 + self.dim..]);
+                        let (mean, matrix) = slot[1..].split_at(self.dim);
+                        components.push_from(slot[0], mean.iter().copied(), matrix);
                     }
                     let (log_evidence, status) = (self.log_evidence[index], self.status[index]);
                     visit(RowPosterior {

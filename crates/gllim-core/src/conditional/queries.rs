@@ -2,10 +2,10 @@
 
 use faer::MatRef;
 use gmm::{Components, Mixture};
-use run_control::{Observer, Stage, for_each_chunk, stream};
+use run_control::{Observer, Silent, Stage, for_each_chunk, stream};
 
-use super::batch::Listing;
 use super::error::{ConditionalError, Result, expect_len, expect_row, zeros};
+use super::findings::Listing;
 use super::posterior::Posterior;
 use super::row::RowPosterior;
 
@@ -15,7 +15,7 @@ impl Posterior {
     pub fn mixture(&self, row: usize) -> Result<Mixture> {
         expect_row(row, self.len())?;
         let mut mixture = None;
-        self.visit(row..row + 1, Listing::Weighty, &mut |row| {
+        self.visit(row..row + 1, Listing::Weighty, &Silent, &mut |row| {
             mixture = Some(row.components.to_mixture()?);
             Ok(())
         })?;
@@ -30,10 +30,15 @@ impl Posterior {
         let mut found = vec![None; rows.len()];
         for_each_chunk(&mut found, self.block_len(), |block, found| {
             let first = rows.start + block * self.block_len();
-            self.visit(first..first + found.len(), Listing::Weighty, &mut |row| {
-                found[row.index - first] = Some(row.components.to_mixture()?);
-                Ok(())
-            })
+            self.visit(
+                first..first + found.len(),
+                Listing::Weighty,
+                &Silent,
+                &mut |row| {
+                    found[row.index - first] = Some(row.components.to_mixture()?);
+                    Ok(())
+                },
+            )
         })?;
         Ok(found.into_iter().flatten().collect())
     }
@@ -143,7 +148,7 @@ impl Posterior {
         let stage = Stage::begin(observer, "summarising", self.len())?;
         for_each_chunk(&mut out, block_len * width, |block, out| {
             let (first, count) = (block * block_len, out.len() / width);
-            self.visit(first..first + count, listing, &mut |row| {
+            self.visit(first..first + count, listing, observer, &mut |row| {
                 fill_row(row, &mut out[(row.index - first) * width..][..width])
             })?;
             stage.advance(count).map_err(ConditionalError::from)

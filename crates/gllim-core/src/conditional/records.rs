@@ -9,6 +9,12 @@ pub(super) const DISTANCE: usize = 0;
 /// lower triangle row by row.
 pub(super) const MEAN: usize = 1;
 
+/// The number of entries in the first `rows` rows of a lower triangle.
+#[inline(always)]
+pub(super) fn triangle(rows: usize) -> usize {
+    rows * (rows + 1) / 2
+}
+
 /// Lanes where `distance`, found by subtracting from `whole`, has lost digits that weights need.
 #[inline(always)]
 pub(super) fn cancels<S: Simd>(
@@ -16,7 +22,7 @@ pub(super) fn cancels<S: Simd>(
     whole: S::F64,
     distance: S::F64,
 ) -> <S::F64 as Vector<f64, LANES>>::Mask {
-    distance.mul_add(simd.splat(1e3), simd.splat(1e6)).lt(whole)
+    distance.mul_add(simd.splat(2e4), simd.splat(1e6)).lt(whole)
 }
 
 /// Panels of `fields` rows, and where each pair's lane is.
@@ -27,17 +33,34 @@ pub(super) struct Records {
     panels: usize,
     values: Buffer,
     places: Vec<u32>,
+    /// Whether every component has all the points, in order. `places` is then not filled.
+    complete: bool,
 }
 
 impl Records {
     pub fn reset(&mut self, components: usize, points: usize, fields: usize) {
         (self.fields, self.points, self.panels) = (fields, points, 0);
         self.places.resize(components * points, 0);
+        self.complete = false;
+    }
+
+    pub fn fields(&self) -> usize {
+        self.fields
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.complete
     }
 
     /// The number of lanes handed out.
     pub fn lanes(&self) -> usize {
         self.panels * LANES
+    }
+
+    /// Room for the next component's records of all the points. Every component must have a turn.
+    pub fn append_all(&mut self) -> &mut [Lanes] {
+        self.complete = true;
+        self.extend(self.points)
     }
 
     /// Room for one component's records of the `chosen` points.
@@ -46,15 +69,22 @@ impl Records {
         for (place, &point) in ((self.panels * LANES) as u32..).zip(chosen) {
             places[point as usize] = place;
         }
+        self.extend(chosen.len())
+    }
+
+    fn extend(&mut self, points: usize) -> &mut [Lanes] {
         let first = self.panels * self.fields;
-        self.panels += chosen.len().div_ceil(LANES);
+        self.panels += points.div_ceil(LANES);
         &mut self.values.grow(self.panels * self.fields)[first..]
     }
 
     /// The panel and the lane of a pair that was appended.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, component: usize, point: usize) -> (&[Lanes], usize) {
-        let place = self.places[component * self.points + point] as usize;
+        let place = match self.complete {
+            true => component * vecmath::padded(self.points) + point,
+            false => self.places[component * self.points + point] as usize,
+        };
         (
             &self.values.rows()[place / LANES * self.fields..][..self.fields],
             place % LANES,

@@ -9,7 +9,7 @@ use gmm::panels::{Buffer, Lanes, Scores, Table, Whitening};
 use vecmath::dense;
 
 use super::factored::{Factored, factor};
-use super::local::Local;
+use super::local::{Local, scale_rows};
 use crate::Gllim;
 use crate::principal::leading_directions;
 
@@ -27,7 +27,8 @@ impl Screen {
     pub fn new(model: &Gllim, locals: &[Local], noise: &[f64]) -> Option<Self> {
         let (size, parts) = (model.dimensions(), model.components());
         let (bands, latent) = (size.bands, size.latent());
-        let rank = latent + 6;
+        // A dense Σ can hide further directions in which components differ.
+        let rank = latent + if parts[0].sigma.is_diagonal() { 3 } else { 10 };
         let whitening_cost = if parts[0].sigma.is_diagonal() {
             0
         } else {
@@ -63,7 +64,7 @@ impl Screen {
             return None;
         }
         let projected = dense::product(directions.transpose(), signal.as_ref());
-        let unscaled = Mat::from_fn(bands, rank, |i, j| scales[i] * directions[(i, j)]);
+        let unscaled = scale_rows(&directions, &scales);
 
         let project = |(k, part): (usize, &crate::Component)| {
             let mut spread = match part.sigma.form() {
@@ -105,7 +106,7 @@ impl Screen {
         };
         Some(Self {
             components: parts.iter().enumerate().map(project).collect(),
-            directions: Table::from_fn(rank, bands, |i, j| directions[(j, i)]),
+            directions: Table::new(directions.transpose()),
             standardise: Whitening::diagonal(centre, scales),
         })
     }

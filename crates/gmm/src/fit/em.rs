@@ -4,6 +4,7 @@ use covariance::{Covariance, Floor, Scatter};
 use faer::{Mat, MatRef};
 use kmeans::KMeans;
 use run_control::{Observer, Quiet, Stage, child_seed, reduce_blocks};
+use serde::{Deserialize, Serialize};
 
 use super::Sums;
 use crate::error::{expect_finite, expect_len, require};
@@ -17,7 +18,7 @@ const TASK_POINTS: usize = 4096;
 const LARGEST_VALUE: f64 = 1e140;
 
 /// The least variance that a component may have.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum VarianceFloor {
     /// This share of each coordinate's variance, so that units do not matter.
     Relative(f64),
@@ -25,6 +26,12 @@ pub enum VarianceFloor {
     Absolute(f64),
     /// This variance is added to the diagonal. The likelihood can then fall.
     Added(f64),
+}
+
+impl Default for VarianceFloor {
+    fn default() -> Self {
+        Self::Relative(1e-10)
+    }
 }
 
 /// The settings of an EM fit.
@@ -59,7 +66,7 @@ impl<C: Covariance> Em<C> {
         Self {
             components,
             structure,
-            floor: VarianceFloor::Relative(1e-10),
+            floor: VarianceFloor::default(),
             max_iterations: 100,
             kmeans_iterations: 20,
             tolerance: 1e-4,

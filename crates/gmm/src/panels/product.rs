@@ -19,6 +19,11 @@ pub struct Table {
 }
 
 impl Table {
+    /// A copy of `matrix`.
+    pub fn new(matrix: MatRef<'_, f64>) -> Self {
+        Self::copy_of(matrix, false)
+    }
+
     /// The matrix with `entry(row, column)`.
     pub fn from_fn(rows: usize, columns: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
         let mut table = Self::default();
@@ -34,11 +39,15 @@ impl Table {
 
     /// A square matrix with zeros above its diagonal, which are then not multiplied.
     pub fn lower_triangular(matrix: MatRef<'_, f64>) -> Self {
+        Self::copy_of(matrix, true)
+    }
+
+    fn copy_of(matrix: MatRef<'_, f64>, lower_triangular: bool) -> Self {
         let (rows, columns) = matrix.shape();
         let mut table = Self {
             rows,
             columns,
-            lower_triangular: true,
+            lower_triangular,
             values: Vec::new(),
         };
         table.fill(|i, j| matrix[(i, j)]);
@@ -54,9 +63,9 @@ impl Table {
         let mut rest = &mut values[..];
         for (first, height, depth) in self.groups() {
             let group = rest.split_off_mut(..height * depth).expect("sized above");
-            for i in 0..height {
-                for j in 0..depth {
-                    group[j * height + i] = entry(first + i, j);
+            for (j, column) in group.chunks_exact_mut(height).enumerate() {
+                for (i, value) in column.iter_mut().enumerate() {
+                    *value = entry(first + i, j);
                 }
             }
         }

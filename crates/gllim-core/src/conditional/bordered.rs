@@ -1,0 +1,238 @@
+//! Cholesky factors of C + diag(s²) for eight different noises at once, and what they whiten.
+
+use std::f64::consts::{LN_2, TAU};
+
+use faer::MatRef;
+use gmm::panels::{Buffer, Lanes};
+use vecmath::{Simd, Vector, ln, with_simd};
+
+use super::records::triangle;
+
+/// The columns of the factor that are found together.
+const WIDTH: usize = 4;
+
+/// With L Lᵀ = C + diag(s²), whitens the columns of a border B, and one residual r.
+///
+/// An infinite variance removes its coordinate: all that is whitened is 0 there.
+#[derive(Debug, Default)]
+pub(super) struct Bordered {
+    dim: usize,
+    extra: usize,
+    /// The rows of L, with reciprocals on its diagonal; then the columns of L⁻¹ B; then L⁻¹ r.
+    rows: Buffer,
+    /// The lower triangle of the products of those last `extra + 1` rows.
+    products: Buffer,
+    /// The noise of the present factor.
+    variances: Vec<Lanes>,
+    log_volume: Lanes,
+}
+
+impl Bordered {
+    /// Forgets the factor, as must be done before a change of C or B.
+    pub fn forget(&mut self) {
+        self.variances.clear();
+    }
+
+    /// Odd, so that a column does not crowd one set of the cache.
+    #[inline(always)]
+    fn stride(&self) -> usize {
+        self.dim | 1
+    }
+
+    /// Factors, unless the noise is that of the last call. Returns whether it did.
+    pub fn factor(
+        &mut self,
+        matrix: MatRef<'_, f64>,
+        border: MatRef<'_, f64>,
+        variances: &[Lanes],
+    ) -> bool {
+        if self.variances == variances {
+            return false;
+        }
+        (self.dim, self.extra) = border.shape();
+        variances.clone_into(&mut self.variances);
+        let (dim, extra, stride) = (self.dim, self.extra, self.stride());
+        let rows = self.rows.take((dim + extra + 1) * stride);
+        let products = self.products.take(triangle(extra + 1));
+        self.log_volume = with_simd!(|simd| {
+            for (i, row) in rows.chunks_exact_mut(stride).take(dim + extra).enumerate() {
+                let source = if i < dim {
+                    matrix.col(i).subrows(0, i + 1)
+                } else {
+                    border.col(i - dim)
+                };
+                for (entry, value) in row.iter_mut().zip(source.iter()) {
+                    *entry = simd.splat(*value).to_array();
+                }
+                if i < dim {
+                    row[i] = (simd.vector(row[i]) + simd.vector(variances[i])).to_array();
+                }
+            }
+            substitute_all(simd, rows, stride, dim, dim + extra);
+            for i in 0..extra {
+                multiply_rows(
+                    simd,
+                    &rows[dim * stride..],
+                    stride,
+                    dim,
+                    &mut products[triangle(i)..][..=i],
+                );
+            }
+            log_volume(simd, rows, stride, dim).to_array()
+        });
+        true
+    }
+
+    /// Whitens r = `values` − `centre`.
+    #[inline(always)]
+    pub fn solve<S: Simd>(&mut self, simd: S, values: &[Lanes], centre: &[f64]) {
+        let (dim, extra, stride) = (self.dim, self.extra, self.stride());
+        let rows = self.rows.take((dim + extra + 1) * stride);
+        for ((entry, value), centre) in rows[(dim + extra) * stride..]
+            .iter_mut()
+            .zip(values)
+            .zip(centre)
+        {
+            *entry = (simd.vector(*value) - *centre).to_array();
+        }
+        substitute::<S, 1>(simd, rows, stride, dim, dim + extra);
+        let products = &mut self.products.take(triangle(extra + 1))[triangle(extra)..];
+        multiply_rows(simd, &rows[dim * stride..], stride, dim, products);
+    }
+
+    /// With W = (C + diag s²)⁻¹: the lower triangle of Bᵀ W B, then Bᵀ W r, then rᵀ W r.
+    #[inline(always)]
+    pub fn products(&self) -> (&[Lanes], &[Lanes], Lanes) {
+        let (gram, last_row) = self.products.rows().split_at(triangle(self.extra));
+        (gram, &last_row[..self.extra], last_row[self.extra])
+    }
+
+    /// ln |2π (C + diag s²)|, over the coordinates that remain.
+    #[inline(always)]
+    pub fn log_volume(&self) -> Lanes {
+        self.log_volume
+    }
+
+    /// ‖L⁻¹ (r − B ξ)‖².
+    #[inline(always)]
+    pub fn misfit<S: Simd>(&self, simd: S, xi: &[Lanes]) -> S::F64 {
+        let (white, stride) = (&self.rows.rows()[self.dim * self.stride()..], self.stride());
+        let mut total = simd.zero();
+        for j in 0..self.dim {
+            let mut residual = simd.vector(white[self.extra * stride + j]);
+            for (i, xi) in xi.iter().enumerate() {
+                residual = simd
+                    .vector(*xi)
+                    .neg_mul_add(simd.vector(white[i * stride + j]), residual);
+            }
+            total = residual.mul_add(residual, total);
+        }
+        total
+    }
+}
+
+#[inline(always)]
+fn substitute_all<S: Simd>(simd: S, rows: &mut [Lanes], stride: usize, dim: usize, count: usize) {
+    let tall = if S::REGISTERS > WIDTH * (WIDTH + 2) {
+        count / WIDTH * WIDTH
+    } else {
+        0
+    };
+    for first in (0..tall).step_by(WIDTH) {
+        substitute::<S, WIDTH>(simd, rows, stride, dim, first);
+    }
+    for row in tall..count {
+        substitute::<S, 1>(simd, rows, stride, dim, row);
+    }
+}
+
+/// Turns `H` rows, from `first`, into rows of the factor or of what it whitens.
+#[inline(always)]
+fn substitute<S: Simd, const H: usize>(
+    simd: S,
+    rows: &mut [Lanes],
+    stride: usize,
+    dim: usize,
+    first: usize,
+) {
+    let end = dim.min(first + H);
+    for start in (0..end).step_by(WIDTH) {
+        let mut known = dot_products::<S, H>(simd, rows, stride, first, start..end, start);
+        for c in 0..WIDTH {
+            let j = start + c;
+            if j >= end {
+                break;
+            }
+            for h in 0..H {
+                let at = (first + h) * stride + j;
+                let mut known_part = known[h][c];
+                for earlier in 0..c {
+                    let factor = simd.vector(rows[j * stride + start + earlier]);
+                    known_part = known[h][earlier].mul_add(factor, known_part);
+                }
+                let entry = simd.vector(rows[at]);
+                known[h][c] = if first + h == j {
+                    simd.splat(1.0) / (entry - known_part).max(entry * f64::EPSILON).sqrt()
+                } else if first + h > j {
+                    (entry - known_part) * simd.vector(rows[j * stride + j])
+                } else {
+                    simd.zero()
+                };
+                rows[at] = known[h][c].to_array();
+            }
+        }
+    }
+}
+
+/// The products of `H` rows, from `first`, with up to [`WIDTH`] of the `others`, `depth` deep.
+#[inline(always)]
+fn dot_products<S: Simd, const H: usize>(
+    simd: S,
+    rows: &[Lanes],
+    stride: usize,
+    first: usize,
+    others: std::ops::Range<usize>,
+    depth: usize,
+) -> [[S::F64; WIDTH]; H] {
+    let (mut left, mut right) = ([&rows[..depth]; H], [&rows[..depth]; WIDTH]);
+    for (h, row) in left.iter_mut().enumerate() {
+        *row = &rows[(first + h) * stride..][..depth];
+    }
+    for (c, row) in right.iter_mut().enumerate() {
+        *row = &rows[(others.start + c).min(others.end - 1) * stride..][..depth];
+    }
+    let mut totals = [[simd.zero(); WIDTH]; H];
+    for p in 0..depth {
+        for (totals, left) in totals.iter_mut().zip(left) {
+            for (total, right) in totals.iter_mut().zip(right) {
+                *total = simd.vector(left[p]).mul_add(simd.vector(right[p]), *total);
+            }
+        }
+    }
+    totals
+}
+
+/// The products of row `out.len() − 1` with itself and each row before it.
+#[inline(always)]
+fn multiply_rows<S: Simd>(simd: S, rows: &[Lanes], stride: usize, dim: usize, out: &mut [Lanes]) {
+    let count = out.len();
+    for (group, out) in out.chunks_mut(WIDTH).enumerate() {
+        let [found] =
+            dot_products::<S, 1>(simd, rows, stride, count - 1, group * WIDTH..count, dim);
+        for (out, found) in out.iter_mut().zip(found) {
+            *out = found.to_array();
+        }
+    }
+}
+
+#[inline(always)]
+fn log_volume<S: Simd>(simd: S, rows: &[Lanes], stride: usize, dim: usize) -> S::F64 {
+    let (mut product, mut exponents) = (simd.splat(1.0), simd.zero());
+    for j in 0..dim {
+        let reciprocal = simd.vector(rows[j * stride + j]);
+        let scaled = product * reciprocal * TAU.sqrt().recip();
+        let (mantissa, exponent) = simd.split(scaled.keep(simd.zero().lt(reciprocal), product));
+        (product, exponents) = (mantissa, exponents + exponent);
+    }
+    (exponents * LN_2 + ln(simd, product)) * -2.0
+}

@@ -1,0 +1,212 @@
+//! One component's posterior when Σ is diagonal and each observation has a noise of its own.
+//!
+//! In units of Σ^(1/2), with loadings E and weights W = 1 / (1 + s²), the sums Eᵀ W E and Eᵀ W r
+//! over the bands are matrix products.
+
+use std::f64::consts::{LN_2, TAU};
+
+use covariance::Covariance;
+use faer::Mat;
+use gmm::panels::{Buffer, Lanes, Table, panels_per_step};
+use vecmath::{Simd, Vector, ln, with_simd};
+
+use super::latent::{Evidence, Latent};
+use super::local::Local;
+use super::records::triangle;
+use crate::Component;
+
+/// Noise is capped at this multiple of Σ, so that a product of four variances is finite.
+const LARGEST_RATIO: f64 = 1e75;
+
+#[derive(Debug)]
+pub(super) struct DiagonalNoise {
+    latent: Latent,
+    bands: Vec<Band>,
+    /// E.
+    loadings: Mat<f64>,
+    /// Takes W r to Eᵀ W r.
+    pull: Table,
+    /// Takes W to the lower triangle of Eᵀ W E, if there is memory to keep it.
+    products: Option<Table>,
+    /// Takes ξ to E ξ.
+    expansion: Table,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Band {
+    centre: f64,
+    per_sd: f64,
+    per_variance: f64,
+    /// ln 2π Σ.
+    log_volume: f64,
+}
+
+/// Memory for [`DiagonalNoise::evaluate`].
+#[derive(Debug, Default)]
+pub(super) struct Stages {
+    weights: Buffer,
+    weighted: Buffer,
+    wholes: Buffer,
+    precisions: Buffer,
+    pulls: Buffer,
+    spare: Buffer,
+    products: Table,
+}
+
+impl DiagonalNoise {
+    pub fn new(component: &Component, local: &Local, keep_products: bool) -> Self {
+        let variances = component.sigma.variances();
+        let mut logs = variances.clone();
+        vecmath::ln_in_place(&mut logs);
+        let band = |i: usize| Band {
+            centre: local.centre[i],
+            per_sd: variances[i].sqrt().recip(),
+            per_variance: variances[i].recip(),
+            log_volume: logs[i] + TAU.ln(),
+        };
+        let (count, latent) = local.loadings.shape();
+        let bands: Vec<Band> = (0..count).map(band).collect();
+        let loadings = Mat::from_fn(count, latent, |i, j| {
+            local.loadings[(i, j)] * bands[i].per_sd
+        });
+        let mut prepared = Self {
+            latent: Latent::new(component, local),
+            pull: Table::new(loadings.transpose()),
+            expansion: Table::new(loadings.as_ref()),
+            products: None,
+            bands,
+            loadings,
+        };
+        if keep_products {
+            let mut products = Table::default();
+            prepared.fill_products(&mut products);
+            prepared.products = Some(products);
+        }
+        prepared
+    }
+
+    fn fill_products(&self, table: &mut Table) {
+        let column = |j| self.loadings.col_as_slice(j);
+        let rows =
+            (0..self.loadings.ncols()).flat_map(|i| (0..=i).map(move |j| (column(i), column(j))));
+        let rows: Vec<_> = rows.collect();
+        table.refill(rows.len(), self.bands.len(), |row, band| {
+            rows[row].0[band] * rows[row].1[band]
+        });
+    }
+
+    /// Writes each panel's log joint density, and its record of distance, mean and covariance.
+    ///
+    /// At a missing band the variance is infinite, and the value is finite.
+    pub fn evaluate(
+        &self,
+        [values, variances]: [&[Lanes]; 2],
+        stages: &mut Stages,
+        logs: &mut [Lanes],
+        records: &mut [Lanes],
+    ) {
+        let (bands, latent) = self.loadings.shape();
+        let (fields, step) = (self.latent.fields(), panels_per_step(2 * bands));
+        if self.products.is_none() {
+            self.fill_products(&mut stages.products);
+        }
+        let products = self.products.as_ref().unwrap_or(&stages.products);
+        let inputs = values
+            .chunks(step * bands)
+            .zip(variances.chunks(step * bands));
+        let outputs = logs.chunks_mut(step).zip(records.chunks_mut(step * fields));
+        for ((values, variances), (logs, records)) in inputs.zip(outputs) {
+            let (weights, weighted) = (
+                stages.weights.take(values.len()),
+                stages.weighted.take(values.len()),
+            );
+            let wholes = stages.wholes.take(logs.len());
+            with_simd!(|simd| for panel in 0..logs.len() {
+                let at = panel * bands;
+                let inputs = [&values[at..], &variances[at..]];
+                [wholes[panel], logs[panel]] =
+                    self.weigh(simd, inputs, &mut weights[at..], &mut weighted[at..]);
+            });
+            let precisions = stages.precisions.take(logs.len() * triangle(latent));
+            let pulls = stages.pulls.take(logs.len() * latent);
+            products.multiply(weights, precisions);
+            self.pull.multiply(weighted, pulls);
+            let spare = stages.spare.take(bands.max(triangle(latent)));
+            with_simd!(
+                |simd| for (panel, record) in records.chunks_exact_mut(fields).enumerate() {
+                    let evidence = Evidence {
+                        precision: &mut precisions[panel * triangle(latent)..][..triangle(latent)],
+                        pull: &mut pulls[panel * latent..][..latent],
+                        whole: wholes[panel],
+                        log_volume: logs[panel],
+                    };
+                    let inputs = [&values[panel * bands..], &weights[panel * bands..]];
+                    logs[panel] = self.latent.update(
+                        simd,
+                        evidence,
+                        spare,
+                        record,
+                        #[inline(always)]
+                        |xi, spare| self.misfit(simd, inputs, xi, spare),
+                    );
+                }
+            );
+        }
+    }
+
+    /// Writes W and W r for one panel, and returns rᵀ W r and ln |2π (Σ + diag s²)|.
+    #[inline(always)]
+    fn weigh<S: Simd>(
+        &self,
+        simd: S,
+        inputs: [&[Lanes]; 2],
+        weights: &mut [Lanes],
+        weighted: &mut [Lanes],
+    ) -> [Lanes; 2] {
+        let (one, count) = (simd.splat(1.0), self.bands.len());
+        let (values, variances) = (&inputs[0][..count], &inputs[1][..count]);
+        let (weights, weighted) = (&mut weights[..count], &mut weighted[..count]);
+        let (mut whole, mut log_volume) = (simd.zero(), simd.zero());
+        let (mut product, mut exponents) = (one, simd.zero());
+        for (i, band) in self.bands.iter().enumerate() {
+            let variance = simd.vector(variances[i]);
+            let present = variance.lt(simd.splat(f64::INFINITY));
+            let ratio = variance
+                .mul_add(simd.splat(band.per_variance), one)
+                .min(simd.splat(LARGEST_RATIO));
+            let weight = (one / ratio).keep(present, simd.zero());
+            let residual = (simd.vector(values[i]) - band.centre) * band.per_sd;
+            (weights[i], weighted[i]) = (weight.to_array(), (weight * residual).to_array());
+            whole = (weight * residual).mul_add(residual, whole);
+            log_volume = (log_volume + band.log_volume).keep(present, log_volume);
+            product = (product * ratio).keep(present, product);
+            if i % 4 == 3 {
+                let (mantissa, exponent) = simd.split(product);
+                (product, exponents) = (mantissa, exponents + exponent);
+            }
+        }
+        [
+            whole.to_array(),
+            (log_volume + exponents * LN_2 + ln(simd, product)).to_array(),
+        ]
+    }
+
+    /// ‖r − E ξ‖²_W.
+    #[inline(always)]
+    fn misfit<S: Simd>(
+        &self,
+        simd: S,
+        [values, weights]: [&[Lanes]; 2],
+        xi: &[Lanes],
+        fitted: &mut [Lanes],
+    ) -> S::F64 {
+        let mut distance = simd.zero();
+        self.expansion.multiply(xi, fitted);
+        for (i, band) in self.bands.iter().enumerate() {
+            let residual =
+                (simd.vector(values[i]) - band.centre) * band.per_sd - simd.vector(fitted[i]);
+            distance = (residual * simd.vector(weights[i])).mul_add(residual, distance);
+        }
+        distance
+    }
+}

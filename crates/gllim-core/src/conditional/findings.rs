@@ -1,0 +1,296 @@
+//! From the kernels' scores and records to each observation's mixture, or straight to its moments.
+
+use gmm::Components;
+use gmm::panels::{Buffer, Lanes, Scores};
+use vecmath::{LANES, Mask, Simd, Vector, with_simd};
+
+use super::error::Result;
+use super::factored::Factored;
+use super::inverter::Prepared;
+use super::records::{DISTANCE, MEAN, Records, triangle};
+use super::row::{RowPosterior, Status, Summaries, Visitor};
+
+/// The components whose shares of a covariance are added in one sweep over it.
+const GROUP: usize = 4;
+
+/// Which components a row lists.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Listing {
+    /// Those that carry weight.
+    Weighty,
+    /// All K, in the model's order.
+    All,
+}
+
+/// Where results go.
+pub(super) enum Output<'a, 'b> {
+    Mixtures(Listing, &'a mut Visitor<'b>),
+    Moments(&'a mut Summaries<'b>),
+}
+
+/// Some observations, with every component weighed.
+pub(super) struct Findings<'a> {
+    pub prepared: &'a Prepared,
+    /// Each point's index among all the observations.
+    pub rows: &'a [usize],
+    pub weights: &'a Scores,
+    pub log_evidence: &'a [f64],
+    pub records: &'a Records,
+    /// Where the covariances are, unless the records hold them.
+    pub shared: Option<&'a [Factored]>,
+    /// How many bands a point has.
+    pub present: &'a dyn Fn(usize) -> usize,
+}
+
+/// Memory for [`Findings::deliver`].
+#[derive(Debug, Default)]
+pub(super) struct Stages {
+    /// The components that weigh on some point of a panel, and in which lanes.
+    active: Vec<(usize, u32)>,
+    collected: Buffer,
+    spreads: Buffer,
+    totals: Buffer,
+}
+
+impl Findings<'_> {
+    pub fn deliver(&self, stages: &mut Stages, output: &mut Output<'_, '_>) -> Result<()> {
+        let mut components = Components::new(self.prepared.model.n_observed());
+        for panel in 0..self.rows.len().div_ceil(LANES) {
+            self.find_active(panel, output.listing(), &mut stages.active);
+            let points = panel * LANES..self.rows.len().min((panel + 1) * LANES);
+            match output {
+                Output::Mixtures(_, visit) => {
+                    for point in points {
+                        visit(self.mixture(point, &stages.active, &mut components))?;
+                    }
+                }
+                Output::Moments(summaries) => {
+                    let totals = self.moments(panel, stages);
+                    for point in points {
+                        if self.log_evidence[point].is_finite() {
+                            self.summarise(point, totals, summaries);
+                        } else {
+                            summaries.record(self.mixture(point, &[], &mut components));
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn find_active(&self, panel: usize, listing: Listing, active: &mut Vec<(usize, u32)>) {
+        let used = u32::from(u8::MAX) >> ((panel + 1) * LANES).saturating_sub(self.rows.len());
+        active.resize(self.prepared.locals.len(), (0, 0));
+        let mut count = 0;
+        with_simd!(|simd| for k in 0..active.len() {
+            let weighted = simd
+                .zero()
+                .lt(simd.vector(self.weights.component(k)[panel]));
+            let lanes = if listing == Listing::All {
+                used
+            } else {
+                used & weighted.bits()
+            };
+            active[count] = (k, lanes);
+            count += usize::from(lanes != 0);
+        });
+        active.truncate(count);
+    }
+
+    fn mixture<'c>(
+        &self,
+        point: usize,
+        active: &[(usize, u32)],
+        components: &'c mut Components,
+    ) -> RowPosterior<'c> {
+        let (observed, mut least_distance) = (components.dim(), f64::INFINITY);
+        components.clear();
+        for &(k, _) in active
+            .iter()
+            .filter(|(_, lanes)| lanes >> (point % LANES) & 1 == 1)
+        {
+            let (record, lane) = self.records.find(k, point);
+            least_distance = least_distance.min(record[DISTANCE][lane]);
+            let weight = self.weights.component(k).as_flattened()[point];
+            let mean = record[MEAN..][..observed].iter().map(|field| field[lane]);
+            if let Some(shared) = self.shared {
+                components.push_from(weight, mean, &shared[k].covariance);
+                continue;
+            }
+            let (own_mean, matrix) = components.push(weight);
+            own_mean
+                .iter_mut()
+                .zip(mean)
+                .for_each(|(out, value)| *out = value);
+            unpack(&record[MEAN + observed..], lane, observed, matrix);
+        }
+        let log_evidence = self.log_evidence[point];
+        if !log_evidence.is_finite() {
+            // So far out that the distances overflow: all that is left is the prior.
+            (*components, least_distance) = (self.prepared.prior(), f64::INFINITY);
+        }
+        let status = Status::judge(least_distance, (self.present)(point));
+        RowPosterior {
+            index: self.rows[point],
+            components,
+            log_evidence,
+            status,
+        }
+    }
+
+    /// [`Components::moments_into`] for a whole panel: a record of its least distance, mean and
+    /// covariance. A component with no weight adds exactly 0, so neighbours change no bits.
+    fn moments<'s>(&self, panel: usize, stages: &'s mut Stages) -> &'s [Lanes] {
+        let Stages {
+            active,
+            collected,
+            spreads,
+            totals,
+        } = stages;
+        let (observed, fields) = (self.prepared.model.n_observed(), self.records.fields());
+        let scattered = !self.records.is_complete();
+        let collected = collected.take(if scattered { active.len() * fields } else { 0 });
+        for (&(k, mut lanes), out) in active.iter().zip(collected.chunks_exact_mut(fields)) {
+            while lanes != 0 {
+                let lane = lanes.trailing_zeros() as usize % LANES;
+                let (record, from) = self.records.find(k, panel * LANES + lane);
+                out.iter_mut()
+                    .zip(record)
+                    .for_each(|(out, field)| out[lane] = field[from]);
+                lanes &= lanes - 1;
+            }
+        }
+        let record = |slot: usize| match scattered {
+            true => &collected[slot * fields..][..fields],
+            false => self.records.find(active[slot].0, panel * LANES).0,
+        };
+        let totals = totals.take(MEAN + observed + triangle(observed));
+        totals.fill([0.0; LANES]);
+        let (mean, covariance) = totals[MEAN..].split_at_mut(observed);
+        let spreads = spreads.take(GROUP * observed).as_chunks_mut::<GROUP>().0;
+        totals[DISTANCE] = with_simd!(|simd| {
+            let mut least = simd.splat(f64::INFINITY);
+            for (slot, &(k, _)) in active.iter().enumerate() {
+                let (weight, record) =
+                    (simd.vector(self.weights.component(k)[panel]), record(slot));
+                let counts = simd.zero().lt(weight);
+                least = least.min(simd.vector(record[DISTANCE])).keep(counts, least);
+                for (total, field) in mean.iter_mut().zip(&record[MEAN..]) {
+                    add_where(simd, total, weight, field, counts);
+                }
+                for (total, field) in covariance.iter_mut().zip(&record[MEAN + observed..]) {
+                    add_where(simd, total, weight, field, counts);
+                }
+            }
+            for first in (0..active.len()).step_by(GROUP) {
+                let (mut weights, mut within) = ([simd.zero(); GROUP], [&[][..]; GROUP]);
+                for member in 0..GROUP {
+                    let slot = (first + member).min(active.len() - 1);
+                    let k = active[slot].0;
+                    if slot == first + member {
+                        weights[member] = simd.vector(self.weights.component(k)[panel]);
+                    }
+                    within[member] = self.shared.map_or(&[][..], |shared| &shared[k].covariance);
+                    let counts = simd.zero().lt(weights[member]);
+                    for ((spread, field), mean) in
+                        spreads.iter_mut().zip(&record(slot)[MEAN..]).zip(&*mean)
+                    {
+                        spread[member] = (simd.vector(*field) - simd.vector(*mean))
+                            .keep(counts, simd.zero())
+                            .to_array();
+                    }
+                }
+                add_group(simd, covariance, weights, spreads, within);
+            }
+            least.to_array()
+        });
+        totals
+    }
+
+    fn summarise(&self, point: usize, totals: &[Lanes], summaries: &mut Summaries<'_>) {
+        let lane = point % LANES;
+        let status = Status::judge(totals[DISTANCE][lane], (self.present)(point));
+        let (mean, covariance) = summaries.open(self.rows[point], self.log_evidence[point], status);
+        for (value, total) in mean.iter_mut().zip(&totals[MEAN..]) {
+            *value = total[lane];
+        }
+        unpack(&totals[MEAN + mean.len()..], lane, mean.len(), covariance);
+    }
+}
+
+impl Output<'_, '_> {
+    pub fn listing(&self) -> Listing {
+        match self {
+            Self::Mixtures(listing, _) => *listing,
+            Self::Moments(_) => Listing::Weighty,
+        }
+    }
+}
+
+#[inline(always)]
+fn add_where<S: Simd>(
+    simd: S,
+    total: &mut Lanes,
+    weight: S::F64,
+    values: &Lanes,
+    lanes: <S::F64 as Vector<f64, LANES>>::Mask,
+) {
+    let before = simd.vector(*total);
+    *total = weight
+        .mul_add(simd.vector(*values), before)
+        .keep(lanes, before)
+        .to_array();
+}
+
+/// Adds w (s sᵀ + V) for each member's weight w, spread s and matrix V, which may be empty.
+#[inline(always)]
+fn add_group<S: Simd>(
+    simd: S,
+    lower: &mut [Lanes],
+    weights: [S::F64; GROUP],
+    spreads: &[[Lanes; GROUP]],
+    within: [&[f64]; GROUP],
+) {
+    let dim = spreads.len();
+    for (i, own) in spreads.iter().enumerate() {
+        let (totals, others) = (&mut lower[triangle(i)..][..=i], &spreads[..=i]);
+        let (mut own_spreads, mut rows) = (weights, within);
+        for member in 0..GROUP {
+            own_spreads[member] = simd.vector(own[member]);
+        }
+        if within[0].is_empty() {
+            for (total, other) in totals.iter_mut().zip(others) {
+                let mut sum = simd.vector(*total);
+                for member in 0..GROUP {
+                    sum = (own_spreads[member] * weights[member])
+                        .mul_add(simd.vector(other[member]), sum);
+                }
+                *total = sum.to_array();
+            }
+            continue;
+        }
+        for row in &mut rows {
+            *row = &row[i * dim..][..=i];
+        }
+        for j in 0..=i {
+            let mut sum = simd.vector(totals[j]);
+            for member in 0..GROUP {
+                let entry = own_spreads[member]
+                    .mul_add(simd.vector(others[j][member]), simd.splat(rows[member][j]));
+                sum = entry.mul_add(weights[member], sum);
+            }
+            totals[j] = sum.to_array();
+        }
+    }
+}
+
+/// One lane of a lower triangle, as a whole symmetric matrix.
+#[inline]
+fn unpack(lower: &[Lanes], lane: usize, dim: usize, matrix: &mut [f64]) {
+    for i in 0..dim {
+        for (j, field) in lower[triangle(i)..][..=i].iter().enumerate() {
+            (matrix[i * dim + j], matrix[j * dim + i]) = (field[lane], field[lane]);
+        }
+    }
+}
