@@ -2,7 +2,7 @@
 
 use covariance::{Covariance, Form};
 use gmm::panels::{Buffer, Lanes};
-use vecmath::{Simd, with_simd};
+use vecmath::with_simd;
 
 use super::bordered::Bordered;
 use super::latent::{Evidence, Latent};

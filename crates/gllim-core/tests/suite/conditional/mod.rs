@@ -1,5 +1,9 @@
 //! The inverse and forward densities.
 
+mod dense_formulas;
+mod hard_inputs;
+mod oracle;
+mod queries;
 mod reference;
 
 use gllim_core::faer::MatRef;

@@ -1,0 +1,142 @@
+//! Every kernel against dense conditioning, on shapes that reach each of its branches.
+
+use gllim_core::CovarianceKind::{Diag, Full, Iso};
+use gllim_core::run_control::Silent;
+use gllim_core::{Covariance, Gllim, Noise, Posterior};
+use vecmath::dense::product;
+
+use super::oracle::{condition, moments, random_model, simulate, untidy};
+use super::{assert_close, columns, flat};
+
+/// Enough for the bound to be used, and for a last block that is not whole.
+const ROWS: usize = 701;
+
+fn models() -> Vec<Gllim> {
+    vec![
+        random_model([1, 1, 0, 1], [Iso, Iso], 0.3),
+        random_model([7, 3, 0, 2], [Full, Diag], 0.3),
+        random_model([12, 2, 0, 61], [Full, Diag], 0.05),
+        random_model([12, 2, 0, 61], [Diag, Iso], 20.0),
+        random_model([9, 4, 3, 83], [Diag, Diag], 0.1),
+        random_model([5, 13, 2, 19], [Full, Diag], 0.5),
+        random_model([3, 2, 6, 6], [Iso, Diag], 0.5),
+        random_model([8, 2, 1, 30], [Full, Full], 0.1),
+        random_model([3, 9, 0, 11], [Full, Full], 1.0),
+    ]
+}
+
+#[test]
+fn posteriors_match() {
+    for model in models() {
+        let (observed, bands) = (model.n_observed(), model.n_bands());
+        let (sds, y) = untidy(&simulate(&model, ROWS).1, bands, 0.2);
+        let (zeros, uniform) = (vec![0.0; y.len()], vec![0.1; y.len()]);
+        let per_band = sds[..bands].repeat(ROWS);
+        for (noise, sds) in [
+            (Noise::None, &zeros),
+            (Noise::Uniform(0.1), &uniform),
+            (Noise::PerBand(&sds[..bands]), &per_band),
+            (Noise::PerObservation(columns(&sds, bands)), &sds),
+        ] {
+            let posterior = model.invert(columns(&y, bands), noise, &Silent).unwrap();
+            let (weights, means) = (posterior.component_weights(&Silent), posterior.component_means(&Silent));
+            let (weights, means, count) = (weights.unwrap(), means.unwrap(), model.n_components());
+            for row in (0..ROWS).rev().step_by(31) {
+                let at = row * bands..(row + 1) * bands;
+                let (expected, evidence) = condition(&model, 0..observed, observed, &y[at.clone()], &sds[at]);
+                let (mean, covariance) = moments(&expected);
+                assert_close(&flat(posterior.mean().subcols(row, 1)), &mean, 1e-8);
+                assert_close(&flat(posterior.covariance(row)), &covariance, 1e-8);
+                assert_close(&[posterior.log_evidence()[row]], &[evidence], 1e-8);
+                assert_close(&weights[row * count..][..count], expected.weights(), 1e-8);
+                assert_close(&means[row * count * observed..][..count * observed], expected.means(), 1e-8);
+                let mixture = posterior.mixture(row).unwrap();
+                assert_close(&flat(mixture.covariance().as_ref()), &covariance, 1e-8);
+            }
+        }
+    }
+}
+
+#[test]
+fn predictions_match() {
+    for model in models() {
+        let (observed, bands, rows) = (model.n_observed(), model.n_bands(), 803);
+        let x = simulate(&model, rows).0;
+        let sds = untidy(&x, observed, 0.5).0;
+        for (noise, sds) in [
+            (Noise::None, &vec![0.0; x.len()]),
+            (Noise::PerBand(&sds[..observed]), &sds[..observed].repeat(rows)),
+            (Noise::PerObservation(columns(&sds, observed)), &sds),
+        ] {
+            let prediction = model.forward(columns(&x, observed), noise, &Silent).unwrap();
+            let found_sds = prediction.sd(&Silent).unwrap();
+            for row in (0..rows).rev().step_by(131) {
+                let at = row * observed..(row + 1) * observed;
+                let (expected, _) = condition(&model, observed..observed + bands, 0, &x[at.clone()], &sds[at]);
+                let (mean, covariance) = moments(&expected);
+                assert_close(&flat(prediction.mean().subcols(row, 1)), &mean, 1e-9);
+                assert_close(&moments(&prediction.components(row).unwrap()).1, &covariance, 1e-9);
+                let expected_sds: Vec<f64> = covariance.iter().step_by(bands + 1).map(|v| v.sqrt()).collect();
+                assert_close(&found_sds[row * bands..][..bands], &expected_sds, 1e-9);
+            }
+        }
+    }
+}
+
+#[test]
+fn inverse_parameters_give_the_posterior() {
+    for model in models() {
+        let (observed, bands) = (model.n_observed(), model.n_bands());
+        let y = simulate(&model, 1).1;
+        let (expected, evidence) = condition(&model, 0..observed, observed, &y, &vec![0.0; bands]);
+        let mut logs = Vec::new();
+        for (inverse, (_, mean, matrix)) in model.inverse_parameters().iter().zip(expected.iter()) {
+            let mut found = flat(product(inverse.a.as_ref(), columns(&y, bands)).as_ref());
+            vecmath::add_scaled(&mut found, 1.0, &inverse.b);
+            assert_close(&found[..observed], mean, 1e-8);
+            assert_close(&flat(inverse.sigma.get(..observed, ..observed)), matrix, 1e-8);
+            let gamma = gllim_core::Full::new(inverse.gamma.as_ref()).unwrap();
+            let residual: Vec<f64> = y.iter().zip(&inverse.c).map(|(y, c)| y - c).collect();
+            let log_volume = gamma.log_det() + bands as f64 * std::f64::consts::TAU.ln();
+            logs.push(inverse.weight.ln() - 0.5 * (log_volume + gamma.mahalanobis_squared(&residual)));
+        }
+        assert_close(&[vecmath::log_sum_exp(&logs)], &[evidence], 1e-8);
+    }
+}
+
+/// Everything about some rows, which begin at row `first` of the whole set.
+fn results(posterior: &Posterior, first: usize) -> [Vec<f64>; 6] {
+    [
+        flat(posterior.mean()),
+        posterior.covariances().to_vec(),
+        posterior.log_evidence().to_vec(),
+        posterior.quantiles(&[0.1], &Silent).unwrap(),
+        posterior.sample(2, 3, first as u64, &Silent).unwrap(),
+        posterior.merge(2, 1e-10, &Silent).unwrap().component_means(&Silent).unwrap(),
+    ]
+}
+
+/// Small blocks through a fresh inverter use no bound, so this also shows that skipping is exact.
+#[test]
+fn no_bit_depends_on_blocks_or_threads() {
+    let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    for model in models() {
+        let bands = model.n_bands();
+        let (sds, y) = untidy(&simulate(&model, ROWS).1, bands, 0.2);
+        for own_noise in [false, true] {
+            let invert = |first: usize, count: usize| {
+                let [y, sds] = [&y, &sds].map(|values| columns(values, bands).subcols(first, count));
+                let inverter = model.inverter(Noise::Uniform(0.01)).unwrap();
+                results(&inverter.invert(y, own_noise.then_some(sds), &Silent).unwrap(), first)
+            };
+            let whole = pool(2).install(|| invert(0, ROWS));
+            assert_eq!(pool(1).install(|| invert(0, ROWS)), whole);
+            for (first, count) in [(0, 1), (601, 1), (333, 13), (ROWS - 45, 45)] {
+                for (part, whole) in invert(first, count).iter().zip(&whole) {
+                    let width = whole.len() / ROWS;
+                    assert_eq!(part, &whole[first * width..][..count * width]);
+                }
+            }
+        }
+    }
+}
