@@ -257,12 +257,12 @@ impl Marginal {
             } else {
                 (shortfall / density, slope / density)
             };
-            let step = newton / (1.0 + 0.5 * newton * bend).max(0.5);
+            let step = newton / (1.0 + 0.5 * newton * bend).clamp(0.5, 2.0);
             let settled = shortfall.abs() < LAST_STEP * target && (step * bend).abs() < LAST_STEP;
-            if settled || x + step == x {
+            if settled || x + newton == x {
                 return (x + step).max(low).min(high);
             }
-            let helps = low < x + step && x + step < high && step.abs() < last_step;
+            let helps = low < x + step && x + step < high && step.abs() < 0.8 * last_step;
             let next = if helps { x + step } else { low.midpoint(high) };
             if next == x || shortfall == 0.0 {
                 break;

@@ -39,17 +39,25 @@ fn posteriors_match() {
             (Noise::PerObservation(columns(&sds, bands)), &sds),
         ] {
             let posterior = model.invert(columns(&y, bands), noise, &Silent).unwrap();
-            let (weights, means) = (posterior.component_weights(&Silent), posterior.component_means(&Silent));
+            let (weights, means) = (
+                posterior.component_weights(&Silent),
+                posterior.component_means(&Silent),
+            );
             let (weights, means, count) = (weights.unwrap(), means.unwrap(), model.n_components());
             for row in (0..ROWS).rev().step_by(31) {
                 let at = row * bands..(row + 1) * bands;
-                let (expected, evidence) = condition(&model, 0..observed, observed, &y[at.clone()], &sds[at]);
+                let (expected, evidence) =
+                    condition(&model, 0..observed, observed, &y[at.clone()], &sds[at]);
                 let (mean, covariance) = moments(&expected);
                 assert_close(&flat(posterior.mean().subcols(row, 1)), &mean, 1e-8);
                 assert_close(&flat(posterior.covariance(row)), &covariance, 1e-8);
                 assert_close(&[posterior.log_evidence()[row]], &[evidence], 1e-8);
                 assert_close(&weights[row * count..][..count], expected.weights(), 1e-8);
-                assert_close(&means[row * count * observed..][..count * observed], expected.means(), 1e-8);
+                assert_close(
+                    &means[row * count * observed..][..count * observed],
+                    expected.means(),
+                    1e-8,
+                );
                 let mixture = posterior.mixture(row).unwrap();
                 assert_close(&flat(mixture.covariance().as_ref()), &covariance, 1e-8);
             }
@@ -65,18 +73,37 @@ fn predictions_match() {
         let sds = untidy(&x, observed, 0.5).0;
         for (noise, sds) in [
             (Noise::None, &vec![0.0; x.len()]),
-            (Noise::PerBand(&sds[..observed]), &sds[..observed].repeat(rows)),
+            (
+                Noise::PerBand(&sds[..observed]),
+                &sds[..observed].repeat(rows),
+            ),
             (Noise::PerObservation(columns(&sds, observed)), &sds),
         ] {
-            let prediction = model.forward(columns(&x, observed), noise, &Silent).unwrap();
+            let prediction = model
+                .forward(columns(&x, observed), noise, &Silent)
+                .unwrap();
             let found_sds = prediction.sd(&Silent).unwrap();
             for row in (0..rows).rev().step_by(131) {
                 let at = row * observed..(row + 1) * observed;
-                let (expected, _) = condition(&model, observed..observed + bands, 0, &x[at.clone()], &sds[at]);
+                let (expected, _) = condition(
+                    &model,
+                    observed..observed + bands,
+                    0,
+                    &x[at.clone()],
+                    &sds[at],
+                );
                 let (mean, covariance) = moments(&expected);
                 assert_close(&flat(prediction.mean().subcols(row, 1)), &mean, 1e-9);
-                assert_close(&moments(&prediction.components(row).unwrap()).1, &covariance, 1e-9);
-                let expected_sds: Vec<f64> = covariance.iter().step_by(bands + 1).map(|v| v.sqrt()).collect();
+                assert_close(
+                    &moments(&prediction.components(row).unwrap()).1,
+                    &covariance,
+                    1e-9,
+                );
+                let expected_sds: Vec<f64> = covariance
+                    .iter()
+                    .step_by(bands + 1)
+                    .map(|v| v.sqrt())
+                    .collect();
                 assert_close(&found_sds[row * bands..][..bands], &expected_sds, 1e-9);
             }
         }
@@ -94,11 +121,17 @@ fn inverse_parameters_give_the_posterior() {
             let mut found = flat(product(inverse.a.as_ref(), columns(&y, bands)).as_ref());
             vecmath::add_scaled(&mut found, 1.0, &inverse.b);
             assert_close(&found[..observed], mean, 1e-8);
-            assert_close(&flat(inverse.sigma.get(..observed, ..observed)), matrix, 1e-8);
+            assert_close(
+                &flat(inverse.sigma.get(..observed, ..observed)),
+                matrix,
+                1e-8,
+            );
             let gamma = gllim_core::Full::new(inverse.gamma.as_ref()).unwrap();
             let residual: Vec<f64> = y.iter().zip(&inverse.c).map(|(y, c)| y - c).collect();
             let log_volume = gamma.log_det() + bands as f64 * std::f64::consts::TAU.ln();
-            logs.push(inverse.weight.ln() - 0.5 * (log_volume + gamma.mahalanobis_squared(&residual)));
+            logs.push(
+                inverse.weight.ln() - 0.5 * (log_volume + gamma.mahalanobis_squared(&residual)),
+            );
         }
         assert_close(&[vecmath::log_sum_exp(&logs)], &[evidence], 1e-8);
     }
@@ -112,22 +145,37 @@ fn results(posterior: &Posterior, first: usize) -> [Vec<f64>; 6] {
         posterior.log_evidence().to_vec(),
         posterior.quantiles(&[0.1], &Silent).unwrap(),
         posterior.sample(2, 3, first as u64, &Silent).unwrap(),
-        posterior.merge(2, 1e-10, &Silent).unwrap().component_means(&Silent).unwrap(),
+        posterior
+            .merge(2, 1e-10, &Silent)
+            .unwrap()
+            .component_means(&Silent)
+            .unwrap(),
     ]
 }
 
 /// Small blocks through a fresh inverter use no bound, so this also shows that skipping is exact.
 #[test]
 fn no_bit_depends_on_blocks_or_threads() {
-    let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    let pool = |threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+    };
     for model in models() {
         let bands = model.n_bands();
         let (sds, y) = untidy(&simulate(&model, ROWS).1, bands, 0.2);
         for own_noise in [false, true] {
             let invert = |first: usize, count: usize| {
-                let [y, sds] = [&y, &sds].map(|values| columns(values, bands).subcols(first, count));
+                let [y, sds] =
+                    [&y, &sds].map(|values| columns(values, bands).subcols(first, count));
                 let inverter = model.inverter(Noise::Uniform(0.01)).unwrap();
-                results(&inverter.invert(y, own_noise.then_some(sds), &Silent).unwrap(), first)
+                results(
+                    &inverter
+                        .invert(y, own_noise.then_some(sds), &Silent)
+                        .unwrap(),
+                    first,
+                )
             };
             let whole = pool(2).install(|| invert(0, ROWS));
             assert_eq!(pool(1).install(|| invert(0, ROWS)), whole);
