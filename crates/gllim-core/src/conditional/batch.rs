@@ -5,21 +5,22 @@
 
 use covariance::Covariance;
 use faer::MatRef;
-use gmm::panels::{Buffer, NEGLIGIBLE_NATS, Scores, gather, panels_per_step};
-use vecmath::LANES;
+use gmm::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, gather, panels_per_step};
+use run_control::Observer;
+use vecmath::{LANES, padded};
 
+use super::envelope::Envelope;
 use super::error::{ConditionalError, Result};
 use super::factored::{self, Factored};
 use super::findings::{self, Findings, Listing, Output};
 use super::inverter::Prepared;
 use super::records::{MEAN, Records, triangle};
-use super::screen;
+use super::screen::{self, Backoff};
 use super::{dense_noise, diagonal_noise};
-use run_control::Observer;
 
-/// The most blocks that go without a bound, after bounds that spared too little.
-const LONGEST_PAUSE: usize = 31;
-/// The observations with a noise of their own and a diagonal Σ that are inverted together.
+/// An envelope is made when this many observations have gone without one, enough to repay it.
+const ENVELOPE_AFTER: usize = 256;
+/// The observations with a noise of their own and a diagonal Σ that go together without a bound.
 const DIAGONAL_NOISE_BATCH: usize = 4 * LANES;
 
 /// Memory that is reused from block to block.
@@ -29,15 +30,21 @@ pub(super) struct Workspace {
     records: Records,
     panels: [Buffer; 2],
     factored: factored::Stages,
-    diagonal_noise: diagonal_noise::Stages,
-    dense_noise: dense_noise::Stages,
+    own_noise: OwnNoiseStages,
     screen: screen::Stages,
     everyone: Vec<u32>,
-    /// The blocks still to go without a bound, and the length of the next such pause.
-    paused_blocks: usize,
-    next_pause: usize,
+    /// For the bound under shared noise, and for the envelope.
+    backoffs: [Backoff; 2],
+    envelope: Option<Envelope>,
+    rows_without_envelope: usize,
     evidence: Vec<f64>,
     findings: findings::Stages,
+}
+
+#[derive(Debug, Default)]
+struct OwnNoiseStages {
+    diagonal: diagonal_noise::Stages,
+    dense: dense_noise::Stages,
 }
 
 /// Observations end to end, with an infinite noise variance and a value of 0 at each missing band.
@@ -82,6 +89,12 @@ impl Batch<'_, '_> {
         if !rows.is_empty() {
             self.shared_noise(&complete, &rows)?;
         }
+        if others.rows.is_empty() {
+            return Ok(());
+        }
+        if self.find_envelope(&others) {
+            return self.own_noise(&others.values, &others.variances, &others.rows, true);
+        }
         // A dense Σ gains by long batches, in which one noise may recur.
         let len = if prepared.model.sigma_structure().is_diagonal() {
             DIAGONAL_NOISE_BATCH
@@ -94,7 +107,9 @@ impl Batch<'_, '_> {
             .zip(others.variances.chunks(len * bands));
         inputs
             .zip(others.rows.chunks(len))
-            .try_for_each(|((values, variances), rows)| self.own_noise(values, variances, rows))
+            .try_for_each(|((values, variances), rows)| {
+                self.own_noise(values, variances, rows, false)
+            })
     }
 
     fn begin(&mut self, count: usize, fields: usize) {
@@ -110,10 +125,10 @@ impl Batch<'_, '_> {
         let (bands, fields) = (prepared.noise.len(), MEAN + prepared.model.n_observed());
         self.begin(rows.len(), fields);
         let work = &mut *self.work;
-        let may_skip = self.output.listing() == Listing::Weighty && work.paused_blocks == 0;
+        let may_skip = self.output.listing() == Listing::Weighty && work.backoffs[0].is_due();
         if let Some(screen) = may_skip.then(|| prepared.screen(rows.len())).flatten() {
             screen.bound(
-                factored,
+                &|k| factored[k].log_peak,
                 values,
                 &work.everyone,
                 &mut work.screen,
@@ -131,13 +146,9 @@ impl Batch<'_, '_> {
                     factored[k].evaluate(panels, &mut work.factored, logs, records);
                 }
             });
-            let repaid = 2 * work.records.lanes() <= factored.len() * vecmath::padded(rows.len());
-            (work.paused_blocks, work.next_pause) = match repaid {
-                true => (0, 0),
-                false => (work.next_pause, LONGEST_PAUSE.min(4 * work.next_pause + 1)),
-            };
+            work.backoffs[0]
+                .record(2 * work.records.lanes() <= factored.len() * padded(rows.len()));
         } else {
-            work.paused_blocks = work.paused_blocks.saturating_sub(1);
             let panels = work.panels[0].take(rows.len().div_ceil(LANES) * bands);
             gather(values, bands, &work.everyone, panels);
             for (k, component) in factored.iter().enumerate() {
@@ -152,39 +163,103 @@ impl Batch<'_, '_> {
         self.report(rows, Some(factored), &|_| bands)
     }
 
-    fn own_noise(&mut self, values: &[f64], variances: &[f64], rows: &[usize]) -> Result<()> {
-        let prepared = self.prepared;
+    /// Whether the workspace has, or now makes, an envelope that serves these observations.
+    fn find_envelope(&mut self, points: &Irregular) -> bool {
+        let work = &mut *self.work;
+        if self.output.listing() == Listing::All || !work.backoffs[1].is_due() {
+            return false;
+        }
+        if work
+            .envelope
+            .as_ref()
+            .is_some_and(|envelope| envelope.serves(&points.variances))
+        {
+            return true;
+        }
+        work.rows_without_envelope += points.rows.len();
+        if work.rows_without_envelope < ENVELOPE_AFTER || points.rows.len() < 2 * LANES {
+            return false;
+        }
+        (work.envelope, work.rows_without_envelope) =
+            (Envelope::new(self.prepared, &points.variances), 0);
+        work.envelope.is_some()
+    }
+
+    fn own_noise(
+        &mut self,
+        values: &[f64],
+        variances: &[f64],
+        rows: &[usize],
+        bounded: bool,
+    ) -> Result<()> {
+        let (prepared, observer) = (self.prepared, self.observer);
         let (bands, observed) = (prepared.noise.len(), prepared.model.n_observed());
         self.begin(rows.len(), MEAN + observed + triangle(observed));
         let work = &mut *self.work;
-        let [value_panels, variance_panels] = work
+        let [value_panels, noise_panels] = work
             .panels
             .each_mut()
             .map(|panels| panels.take(rows.len().div_ceil(LANES) * bands));
-        gather(values, bands, &work.everyone, value_panels);
-        gather(variances, bands, &work.everyone, variance_panels);
-        let inputs = [&*value_panels, &*variance_panels];
-        for (k, component) in prepared.model.components().iter().enumerate() {
-            let (logs, records) = (work.scores.component_mut(k), work.records.append_all());
-            if component.sigma.is_diagonal() {
-                prepared.diagonal_noise()[k].evaluate(
-                    inputs,
-                    &mut work.diagonal_noise,
+        gather(variances, bands, &work.everyone, noise_panels);
+        let mut outcome = Ok(());
+        let mut evaluate =
+            |k: usize, inputs: [&[Lanes]; 2], logs: &mut [Lanes], records: &mut [Lanes]| {
+                let (component, stages) = (&prepared.model.components()[k], &mut work.own_noise);
+                if component.sigma.is_diagonal() {
+                    return prepared.diagonal_noise()[k].evaluate(
+                        inputs,
+                        &mut stages.diagonal,
+                        logs,
+                        records,
+                    );
+                }
+                // Dense factors can take seconds for one block.
+                outcome = outcome.and_then(|()| observer.check());
+                if outcome.is_ok() {
+                    dense_noise::evaluate(
+                        component,
+                        &prepared.locals[k],
+                        inputs,
+                        &mut stages.dense,
+                        logs,
+                        records,
+                    );
+                }
+            };
+        if let Some(envelope) = work.envelope.as_ref().filter(|_| bounded) {
+            envelope.bound(
+                values,
+                noise_panels,
+                &work.everyone,
+                &mut work.screen,
+                &mut work.scores,
+            );
+            work.scores.resolve(&mut |k, chosen, logs| {
+                let len = logs.len() * bands;
+                gather(values, bands, chosen, value_panels);
+                gather(variances, bands, chosen, noise_panels);
+                evaluate(
+                    k,
+                    [&value_panels[..len], &noise_panels[..len]],
                     logs,
-                    records,
+                    work.records.append(k, chosen),
                 );
-            } else {
-                self.observer.check()?;
-                dense_noise::evaluate(
-                    component,
-                    &prepared.locals[k],
-                    inputs,
-                    &mut work.dense_noise,
-                    logs,
-                    records,
+            });
+            let repaid = 4 * work.records.lanes() <= 3 * prepared.locals.len() * padded(rows.len());
+            work.backoffs[1].record(repaid);
+            work.envelope.take_if(|_| !repaid);
+        } else {
+            gather(values, bands, &work.everyone, value_panels);
+            for k in 0..prepared.locals.len() {
+                evaluate(
+                    k,
+                    [value_panels, noise_panels],
+                    work.scores.component_mut(k),
+                    work.records.append_all(),
                 );
             }
         }
+        outcome?;
         let present = |point: usize| {
             let variances = &variances[point * bands..][..bands];
             variances

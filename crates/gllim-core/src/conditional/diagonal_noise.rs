@@ -3,25 +3,23 @@
 //! In units of Σ^(1/2), with loadings E and weights W = 1 / (1 + s²), the sums Eᵀ W E and Eᵀ W r
 //! over the bands are matrix products.
 
-use std::f64::consts::{LN_2, TAU};
-
 use covariance::Covariance;
 use faer::Mat;
 use gmm::panels::{Buffer, Lanes, Table, panels_per_step};
-use vecmath::{Simd, Vector, ln, with_simd};
+use vecmath::{Simd, Vector, with_simd};
 
 use super::latent::{Evidence, Latent};
-use super::local::Local;
+use super::local::{Local, scale_rows};
+use super::noise_volume::{Band, NoiseVolume};
 use super::records::triangle;
 use crate::Component;
-
-/// Noise is capped at this multiple of Σ, so that a product of four variances is finite.
-const LARGEST_RATIO: f64 = 1e75;
 
 #[derive(Debug)]
 pub(super) struct DiagonalNoise {
     latent: Latent,
     bands: Vec<Band>,
+    centre: Vec<f64>,
+    per_sd: Vec<f64>,
     /// E.
     loadings: Mat<f64>,
     /// Takes W r to Eᵀ W r.
@@ -30,15 +28,6 @@ pub(super) struct DiagonalNoise {
     products: Option<Table>,
     /// Takes ξ to E ξ.
     expansion: Table,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Band {
-    centre: f64,
-    per_sd: f64,
-    per_variance: f64,
-    /// ln 2π Σ.
-    log_volume: f64,
 }
 
 /// Memory for [`DiagonalNoise::evaluate`].
@@ -55,26 +44,17 @@ pub(super) struct Stages {
 
 impl DiagonalNoise {
     pub fn new(component: &Component, local: &Local, keep_products: bool) -> Self {
-        let variances = component.sigma.variances();
-        let mut logs = variances.clone();
-        vecmath::ln_in_place(&mut logs);
-        let band = |i: usize| Band {
-            centre: local.centre[i],
-            per_sd: variances[i].sqrt().recip(),
-            per_variance: variances[i].recip(),
-            log_volume: logs[i] + TAU.ln(),
-        };
-        let (count, latent) = local.loadings.shape();
-        let bands: Vec<Band> = (0..count).map(band).collect();
-        let loadings = Mat::from_fn(count, latent, |i, j| {
-            local.loadings[(i, j)] * bands[i].per_sd
-        });
+        let bands = Band::list(&component.sigma.variances());
+        let per_sd: Vec<f64> = bands.iter().map(|band| band.per_variance.sqrt()).collect();
+        let loadings = scale_rows(local.loadings.clone(), &per_sd);
         let mut prepared = Self {
             latent: Latent::new(component, local),
             pull: Table::new(loadings.transpose()),
             expansion: Table::new(loadings.as_ref()),
             products: None,
             bands,
+            centre: local.centre.clone(),
+            per_sd,
             loadings,
         };
         if keep_products {
@@ -163,32 +143,18 @@ impl DiagonalNoise {
         weights: &mut [Lanes],
         weighted: &mut [Lanes],
     ) -> [Lanes; 2] {
-        let (one, count) = (simd.splat(1.0), self.bands.len());
+        let count = self.bands.len();
         let (values, variances) = (&inputs[0][..count], &inputs[1][..count]);
         let (weights, weighted) = (&mut weights[..count], &mut weighted[..count]);
-        let (mut whole, mut log_volume) = (simd.zero(), simd.zero());
-        let (mut product, mut exponents) = (one, simd.zero());
+        let (centre, per_sd) = (&self.centre[..count], &self.per_sd[..count]);
+        let (mut whole, mut volume) = (simd.zero(), NoiseVolume::new(simd));
         for (i, band) in self.bands.iter().enumerate() {
-            let variance = simd.vector(variances[i]);
-            let present = variance.lt(simd.splat(f64::INFINITY));
-            let ratio = variance
-                .mul_add(simd.splat(band.per_variance), one)
-                .min(simd.splat(LARGEST_RATIO));
-            let weight = (one / ratio).keep(present, simd.zero());
-            let residual = (simd.vector(values[i]) - band.centre) * band.per_sd;
+            let weight = volume.include(simd, i, band, simd.vector(variances[i]));
+            let residual = (simd.vector(values[i]) - centre[i]) * per_sd[i];
             (weights[i], weighted[i]) = (weight.to_array(), (weight * residual).to_array());
             whole = (weight * residual).mul_add(residual, whole);
-            log_volume = (log_volume + band.log_volume).keep(present, log_volume);
-            product = (product * ratio).keep(present, product);
-            if i % 4 == 3 {
-                let (mantissa, exponent) = simd.split(product);
-                (product, exponents) = (mantissa, exponents + exponent);
-            }
         }
-        [
-            whole.to_array(),
-            (log_volume + exponents * LN_2 + ln(simd, product)).to_array(),
-        ]
+        [whole.to_array(), volume.log(simd).to_array()]
     }
 
     /// ‖r − E ξ‖²_W.
@@ -202,9 +168,8 @@ impl DiagonalNoise {
     ) -> S::F64 {
         let mut distance = simd.zero();
         self.expansion.multiply(xi, fitted);
-        for (i, band) in self.bands.iter().enumerate() {
-            let residual =
-                (simd.vector(values[i]) - band.centre) * band.per_sd - simd.vector(fitted[i]);
+        for (i, (centre, per_sd)) in self.centre.iter().zip(&self.per_sd).enumerate() {
+            let residual = (simd.vector(values[i]) - *centre) * *per_sd - simd.vector(fitted[i]);
             distance = (residual * simd.vector(weights[i])).mul_add(residual, distance);
         }
         distance

@@ -138,7 +138,7 @@ fn whiten(component: &Component, local: &Local, variances: &[f64]) -> (Whitening
         let scales: Vec<f64> = totals.iter().map(|total| total.sqrt().recip()).collect();
         vecmath::ln_in_place(&mut totals);
         let log_det = totals.iter().sum();
-        let white = scale_rows(&local.loadings, &scales);
+        let white = scale_rows(local.loadings.clone(), &scales);
         return (Whitening::diagonal(centre, scales), white, log_det);
     }
     let total = factor(bands, |i, j| {

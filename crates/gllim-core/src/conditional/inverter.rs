@@ -210,7 +210,14 @@ impl Prepared {
         let seen = self
             .rows_seen
             .fetch_add(rows.next_multiple_of(vecmath::LANES), Ordering::Relaxed);
-        let prepare = || Screen::new(&self.model, &self.locals, &self.noise);
+        let prepare = || {
+            let (size, dense) = (
+                self.model.dimensions(),
+                !self.model.sigma_structure().is_diagonal(),
+            );
+            let band_cost = size.latent() + 3 + if dense { size.bands / 2 } else { 0 };
+            Screen::new(&self.model, &self.locals, &self.noise, band_cost)
+        };
         (seen + rows >= SCREEN_AFTER).then(|| self.screen.get_or_init(prepare).as_ref())?
     }
 

@@ -45,16 +45,15 @@ impl Local {
 }
 
 /// diag(`scales`) `matrix`.
-pub(super) fn scale_rows(matrix: &Mat<f64>, scales: &[f64]) -> Mat<f64> {
-    let mut scaled = matrix.clone();
-    for j in 0..scaled.ncols() {
-        scaled
+pub(super) fn scale_rows(mut matrix: Mat<f64>, scales: &[f64]) -> Mat<f64> {
+    for j in 0..matrix.ncols() {
+        matrix
             .col_as_slice_mut(j)
             .iter_mut()
             .zip(scales)
             .for_each(|(value, scale)| *value *= scale);
     }
-    scaled
+    matrix
 }
 
 /// The same model with built-in covariances, so that the kernels are compiled once.

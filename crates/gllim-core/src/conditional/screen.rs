@@ -1,17 +1,20 @@
-//! A cheap upper bound on each component's density, for observations that share a noise.
+//! A cheap lower bound on each component's Mahalanobis distance.
 //!
 //! For any matrix U and any residual r with covariance S, rᵀ S⁻¹ r ≥ (Uᵀr)ᵀ (Uᵀ S U)⁻¹ (Uᵀr). With
-//! a few principal directions of y as U, the right side costs the same whatever the number of bands.
+//! a few principal directions of y as U, the right side costs the same for any number of bands.
 
 use covariance::{Covariance, Form};
-use faer::{Accum, Mat};
-use gmm::panels::{Buffer, Lanes, Scores, Table, Whitening};
-use vecmath::dense;
+use faer::{Accum, Mat, MatRef};
+use gmm::panels::{Buffer, Scores, Table, Whitening, gather};
+use vecmath::{LANES, dense};
 
-use super::factored::{Factored, factor};
+use super::factored::factor;
 use super::local::{Local, scale_rows};
-use crate::Gllim;
 use crate::principal::leading_directions;
+use crate::{Component, Gllim};
+
+/// The most blocks that go without a bound, after bounds that spared too little.
+const LONGEST_PAUSE: usize = 31;
 
 #[derive(Debug)]
 pub(super) struct Screen {
@@ -20,23 +23,30 @@ pub(super) struct Screen {
     /// Uᵀ, after that.
     directions: Table,
     components: Vec<Whitening>,
+    /// For each component, a lower bound on ln |S| − ln |Σ + diag s²|.
+    pub log_gains: Vec<f64>,
+}
+
+/// Memory for [`Screen::bound`].
+#[derive(Debug, Default)]
+pub(super) struct Stages {
+    panels: Buffer,
+    projected: Buffer,
+    whitening: [Buffer; 2],
 }
 
 impl Screen {
-    /// `None` if a bound would cost too large a share of the exact value.
-    pub fn new(model: &Gllim, locals: &[Local], noise: &[f64]) -> Option<Self> {
+    /// For `noise` of at most these variances; a band where that is infinite is left out.
+    ///
+    /// `None` if a bound would cost too large a share of an exact value, which takes `band_cost`
+    /// products for each band.
+    pub fn new(model: &Gllim, locals: &[Local], noise: &[f64], band_cost: usize) -> Option<Self> {
         let (size, parts) = (model.dimensions(), model.components());
-        let (bands, latent) = (size.bands, size.latent());
+        let (bands, width) = (size.bands, 1 + size.latent());
         // A dense Σ can hide further directions in which components differ.
-        let rank = latent + if parts[0].sigma.is_diagonal() { 3 } else { 10 };
-        let whitening_cost = if parts[0].sigma.is_diagonal() {
-            0
-        } else {
-            bands / 2
-        };
-        let exact_cost = size.components * bands * (latent + 3 + whitening_cost);
-        let bound_cost = size.components * rank * (rank / 2 + 6) + bands * rank;
-        if rank >= bands || 2 * bound_cost > exact_cost || size.components < 4 {
+        let wanted = size.latent() + if parts[0].sigma.is_diagonal() { 3 } else { 10 };
+        let bound_cost = wanted * (wanted / 2 + 6 + bands / size.components);
+        if wanted >= bands || 2 * bound_cost > bands * band_cost || size.components < 4 {
             return None;
         }
 
@@ -46,115 +56,138 @@ impl Screen {
             let mut logs = part.sigma.variances();
             vecmath::add_scaled(&mut logs, 1.0, noise);
             vecmath::ln_in_place(&mut logs);
-            vecmath::add_scaled(&mut log_noise, part.weight, &logs);
+            vecmath::add_scaled(&mut log_noise, (size.components as f64).recip(), &logs);
         }
         let scales: Vec<f64> = log_noise.iter().map(|log| (-0.5 * log).exp()).collect();
-        // Each component's offset and loadings, whose outer products sum to the signal's covariance.
-        let signal = Mat::from_fn(bands, size.components * (1 + latent), |i, j| {
-            let local = &locals[j / (1 + latent)];
-            scales[i]
-                * match j % (1 + latent) {
-                    0 => local.centre[i] - centre[i],
-                    column => local.loadings[(i, column - 1)],
-                }
-        });
-        let (_, directions) = leading_directions(signal.as_ref(), rank, 0);
-        let rank = directions.ncols();
-        if rank == 0 {
+        // Each component's offset and loadings, whose outer products sum to the signal's spread.
+        let mut signal = Mat::zeros(bands, size.components * width);
+        for (k, local) in locals.iter().enumerate() {
+            let offset = signal.col_as_slice_mut(k * width);
+            offset.copy_from_slice(&local.centre);
+            vecmath::add_scaled(offset, -1.0, &centre);
+            signal
+                .as_mut()
+                .subcols_mut(k * width + 1, width - 1)
+                .copy_from(&local.loadings);
+        }
+        let signal = scale_rows(signal, &scales);
+        let (_, directions) = leading_directions(signal.as_ref(), wanted, 0);
+        if directions.ncols() == 0 {
             return None;
         }
         let projected = dense::product(directions.transpose(), signal.as_ref());
-        let unscaled = scale_rows(&directions, &scales);
-
-        let project = |(k, part): (usize, &crate::Component)| {
-            let mut spread = match part.sigma.form() {
-                Form::Dense { matrix, .. } => dense::product(matrix, unscaled.as_ref()),
-                _ => Mat::zeros(bands, rank),
-            };
-            let mut diagonal = noise.to_vec();
-            if part.sigma.is_diagonal() {
-                vecmath::add_scaled(&mut diagonal, 1.0, &part.sigma.variances());
-            }
-            for j in 0..rank {
-                for ((out, u), variance) in spread
-                    .col_as_slice_mut(j)
-                    .iter_mut()
-                    .zip(unscaled.col_as_slice(j))
-                    .zip(&diagonal)
-                {
-                    *out += u * variance;
-                }
-            }
-            let mut covariance = dense::product(unscaled.transpose(), spread.as_ref());
-            let loadings = projected.subcols(k * (1 + latent) + 1, latent);
-            dense::multiply(
-                covariance.as_mut(),
-                Accum::Add,
-                loadings,
-                loadings.transpose(),
-                1.0,
-            );
-            // A slightly wider covariance keeps the bound a bound in spite of rounding.
-            let widened = 1.0 + (rank * bands) as f64 * f64::EPSILON;
-            let covariance = factor(rank, |i, j| {
-                covariance[(i, j)] * if i == j { widened } else { 1.0 }
-            });
-            Whitening::new(
-                projected.col_as_slice(k * (1 + latent)).to_vec(),
-                &covariance,
-            )
-        };
+        let unscaled = scale_rows(directions.clone(), &scales);
+        let noise: Vec<f64> = noise
+            .iter()
+            .map(|v| if v.is_finite() { *v } else { 0.0 })
+            .collect();
+        let (components, log_gains) = (0..size.components)
+            .map(|k| {
+                project(
+                    &parts[k],
+                    projected.subcols(k * width, width),
+                    &unscaled,
+                    &noise,
+                )
+            })
+            .collect::<Option<_>>()?;
         Some(Self {
-            components: parts.iter().enumerate().map(project).collect(),
-            directions: Table::new(directions.transpose()),
             standardise: Whitening::diagonal(centre, scales),
+            directions: Table::new(directions.transpose()),
+            components,
+            log_gains,
         })
     }
 
-    /// Fills `scores` with upper bounds on the log joint densities of `points`, which lie end to end.
+    /// Fills `scores` with `log_peak(k)` less half the bound, for `points` that lie end to end.
     pub fn bound(
         &self,
-        exact: &[Factored],
+        log_peak: &dyn Fn(usize) -> f64,
         points: &[f64],
         everyone: &[u32],
         stages: &mut Stages,
         scores: &mut Scores,
     ) {
         const STEP: usize = 2;
-        let (bands, rank) = (
-            self.standardise.mean().len(),
-            self.components[0].mean().len(),
-        );
-        let projected = stages
-            .projected
-            .take(everyone.len().div_ceil(vecmath::LANES) * rank);
+        let bands = self.standardise.mean().len();
+        let rank = self.components[0].mean().len();
+        let projected = stages.projected.take(everyone.len().div_ceil(LANES) * rank);
         for (chosen, out) in everyone
-            .chunks(STEP * vecmath::LANES)
+            .chunks(STEP * LANES)
             .zip(projected.chunks_mut(STEP * rank))
         {
-            let panels: &mut [Lanes] = stages.panels.take(out.len() / rank * bands);
-            gmm::panels::gather(points, bands, chosen, panels);
-            self.directions.multiply(
-                self.standardise.apply(panels, bands, &mut stages.whitening),
-                out,
-            );
+            let panels = stages.panels.take(out.len() / rank * bands);
+            gather(points, bands, chosen, panels);
+            let standardised = self.standardise.apply(panels, bands, &mut stages.whitening);
+            self.directions.multiply(standardised, out);
         }
-        for (k, (component, exact)) in self.components.iter().zip(exact).enumerate() {
-            component.log_densities(
-                exact.log_peak,
-                projected,
-                rank,
-                &mut stages.whitening,
-                scores.component_mut(k),
-            );
+        for (k, component) in self.components.iter().enumerate() {
+            let out = scores.component_mut(k);
+            component.log_densities(log_peak(k), projected, rank, &mut stages.whitening, out);
         }
     }
 }
 
-/// Memory for [`Screen::bound`].
+/// A component's law of Uᵀy, from its projected offset and loadings, and its log gain.
+fn project(
+    part: &Component,
+    signal: MatRef<'_, f64>,
+    directions: &Mat<f64>,
+    noise: &[f64],
+) -> Option<(Whitening, f64)> {
+    let ((bands, rank), mut diagonal) = (directions.shape(), noise.to_vec());
+    if part.sigma.is_diagonal() {
+        vecmath::add_scaled(&mut diagonal, 1.0, &part.sigma.variances());
+    }
+    let mut spread = scale_rows(directions.clone(), &diagonal);
+    if let Form::Dense { matrix, .. } = part.sigma.form() {
+        dense::multiply(
+            spread.as_mut(),
+            Accum::Add,
+            matrix,
+            directions.as_ref(),
+            1.0,
+        );
+    }
+    let mut of_noise = dense::product(directions.transpose(), spread.as_ref());
+    let (offset, loadings) = signal.split_at_col(1);
+    let of_signal = dense::product(loadings, loadings.transpose());
+    for i in 0..rank {
+        // A little more noise keeps the bound a bound in spite of rounding.
+        of_noise[(i, i)] +=
+            (of_noise[(i, i)] + of_signal[(i, i)]) * (rank * bands) as f64 * f64::EPSILON;
+        if !of_noise[(i, i)].is_normal() {
+            return None;
+        }
+    }
+    let total = factor(rank, |i, j| of_noise[(i, j)] + of_signal[(i, j)]);
+    let log_gain = total.log_det() - factor(rank, |i, j| of_noise[(i, j)]).log_det();
+    Some((
+        Whitening::new(offset.col(0).iter().copied().collect(), &total),
+        log_gain,
+    ))
+}
+
+/// Stops using a bound, for longer and longer, while it spares too little work.
 #[derive(Debug, Default)]
-pub(super) struct Stages {
-    panels: Buffer,
-    projected: Buffer,
-    whitening: [Buffer; 2],
+pub(super) struct Backoff {
+    blocks_left: usize,
+    next_pause: usize,
+}
+
+impl Backoff {
+    /// Whether this block should try the bound.
+    pub fn is_due(&mut self) -> bool {
+        let due = self.blocks_left == 0;
+        self.blocks_left = self.blocks_left.saturating_sub(1);
+        due
+    }
+
+    /// Notes how the bound did.
+    pub fn record(&mut self, repaid: bool) {
+        (self.blocks_left, self.next_pause) = match repaid {
+            true => (0, 0),
+            false => (self.next_pause, LONGEST_PAUSE.min(4 * self.next_pause + 1)),
+        };
+    }
 }

@@ -164,11 +164,24 @@ fn no_bit_depends_on_blocks_or_threads() {
     };
     for model in models() {
         let bands = model.n_bands();
-        let (sds, y) = untidy(&simulate(&model, ROWS).1, bands, 0.2);
-        for own_noise in [false, true] {
+        let complete = simulate(&model, ROWS).1;
+        let (mut sds, holed) = untidy(&complete, bands, 0.2);
+        // Bad bands in every row, and a few rows beyond what an envelope of the noise covers.
+        let mut striped = complete;
+        striped
+            .iter_mut()
+            .enumerate()
+            .filter(|(at, _)| at % bands % 7 == 1)
+            .for_each(|(_, value)| *value = f64::NAN);
+        (striped[335 * bands], sds[337 * bands]) = (f64::NAN, 1e3);
+        for (y, own_noise) in [
+            (&holed, false),
+            (&holed, true),
+            (&striped, false),
+            (&striped, true),
+        ] {
             let invert = |first: usize, count: usize| {
-                let [y, sds] =
-                    [&y, &sds].map(|values| columns(values, bands).subcols(first, count));
+                let [y, sds] = [y, &sds].map(|values| columns(values, bands).subcols(first, count));
                 let inverter = model.inverter(Noise::Uniform(0.01)).unwrap();
                 results(
                     &inverter
