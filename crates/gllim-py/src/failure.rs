@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io;
 
+use gllim::gllim_core;
 use pyo3::PyErr;
 use pyo3::exceptions::PyValueError;
 
@@ -31,9 +32,15 @@ fn classify(error: Box<dyn Error + Send + Sync>) -> Failure {
         Ok(exception) => return Failure(*exception),
         Err(error) => error,
     };
-    let mut causes = std::iter::successors(Some(&*error as &dyn Error), |&cause| cause.source());
-    match causes.find_map(|cause| cause.downcast_ref::<io::Error>()) {
-        Some(cause) if cause.raw_os_error().is_some() => {
+    let inner = match error.downcast_ref() {
+        Some(gllim_core::Error::Source(source)) => source,
+        _ => &error,
+    };
+    match inner
+        .downcast_ref::<gllim_io::Error>()
+        .map(|error| &error.kind)
+    {
+        Some(gllim_io::ErrorKind::Io(cause)) if cause.raw_os_error().is_some() => {
             Failure(io::Error::new(cause.kind(), error.to_string()).into())
         }
         _ => Failure::value(error.to_string()),

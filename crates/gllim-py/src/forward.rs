@@ -242,30 +242,42 @@ enum Levels {
     One(f64),
 }
 
+/// What `gllim._settings.simulation_settings` makes.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Simulating {
+    noise: Levels,
+    relative: bool,
+    design: String,
+    seed: u64,
+}
+
+impl Simulating {
+    pub fn build(self) -> Outcome<SimulationSettings> {
+        let noise = match (self.noise, self.relative) {
+            (Levels::One(sd), false) => SimulationNoise::Absolute(sd),
+            (Levels::One(fraction), true) => SimulationNoise::Relative(fraction),
+            (Levels::PerBand(sds), false) => SimulationNoise::PerBand(sds),
+            (Levels::PerBand(_), true) => {
+                return Err(Failure::value("relative noise must be one number"));
+            }
+        };
+        Ok(SimulationSettings {
+            design: self.design.parse()?,
+            noise,
+            seed: self.seed,
+        })
+    }
+}
+
 #[pyfunction]
 fn simulate<'py>(
     py: Python<'py>,
     model: Forward,
     count: usize,
-    noise: Levels,
-    relative: bool,
-    design: &str,
-    seed: u64,
+    settings: Simulating,
 ) -> Outcome<(Array<'py>, Array<'py>)> {
-    let noise = match (noise, relative) {
-        (Levels::One(sd), false) => SimulationNoise::Absolute(sd),
-        (Levels::One(fraction), true) => SimulationNoise::Relative(fraction),
-        (Levels::PerBand(sds), false) => SimulationNoise::PerBand(sds),
-        (Levels::PerBand(_), true) => {
-            return Err(Failure::value("relative noise must be one number"));
-        }
-    };
-    let design = design.parse()?;
-    let settings = SimulationSettings {
-        design,
-        noise,
-        seed,
-    };
+    let settings = settings.build()?;
     let simulation = model.run(py, count.saturating_mul(POINT_COST), |model, caller| {
         Ok(forward_models::simulate(model, count, &settings, caller)?)
     })?;

@@ -4,10 +4,19 @@
 //! float64 arrays with one sample per row, and calls the other crates.
 
 mod arrays;
+mod calibration;
+mod conditional;
+mod data;
 mod failure;
 mod forward;
+mod model;
+mod refined;
+mod refinement;
 mod run;
+mod stored;
+mod tables;
 mod threads;
+mod training;
 
 use pyo3::prelude::*;
 
@@ -16,5 +25,12 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     threads::register(module)?;
     forward::register(module)?;
+    model::register(module)?;
+    conditional::register(module)?;
+    data::register(module)?;
+    training::register(module)?;
+    calibration::register(module)?;
+    refinement::register(module)?;
+    tables::register(module)?;
     Ok(())
 }

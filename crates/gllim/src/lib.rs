@@ -43,7 +43,7 @@ pub use calibration::{Calibration, ParameterCalibration};
 pub use error::Error;
 pub use gllim_core::{FitSettings, Gllim, Noise};
 pub use inversion::Inversion;
-pub use refinement::{invert, refine};
+pub use refinement::{invert, refine, whole_error};
 pub use status::Status;
 pub use summaries::Summaries;
 pub use trained::Trained;

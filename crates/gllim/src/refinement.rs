@@ -49,14 +49,19 @@ pub fn refine(
         forward.n_parameters(),
         posterior.dim(),
     )?;
-    let noise = match noise {
-        Noise::None => forward_models::Noise::Unknown,
-        Noise::Uniform(sd) => forward_models::Noise::Uniform(sd),
-        Noise::PerBand(sds) => forward_models::Noise::PerBand(sds),
-        Noise::PerObservation(sds) => forward_models::Noise::PerObservation(sds),
-    };
+    let noise = whole_error(noise);
     let refiner = Refiner::new(forward, settings)?
         .observer(observer)
         .first_row(first_row as u64);
     Ok(refiner.refine(y, noise, &|row| Ok(Some(posterior.mixture(row)?)))?)
+}
+
+/// `noise` as a [`Refiner`] takes it: the whole error, which is unknown if none is given.
+pub fn whole_error(noise: Noise<'_>) -> forward_models::Noise<'_> {
+    match noise {
+        Noise::None => forward_models::Noise::Unknown,
+        Noise::Uniform(sd) => forward_models::Noise::Uniform(sd),
+        Noise::PerBand(sds) => forward_models::Noise::PerBand(sds),
+        Noise::PerObservation(sds) => forward_models::Noise::PerObservation(sds),
+    }
 }

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Noise: TypeAlias = Floats | float | None
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -90,3 +91,43 @@ def read_only(array: Floats) -> Floats:
     """The array, locked because it is handed out more than once."""
     array.flags.writeable = False
     return array
+
+
+def as_noise(noise: ArrayLike | None, shape: tuple[int, ...]) -> Noise:
+    """Standard deviations for an array of this shape: none, one, (D,) or (n, D)."""
+    if noise is None or type(noise) is float:
+        return noise
+    sds = as_floats(noise, "noise")
+    if sds.size == 1 and sds.ndim <= 2:
+        return sds.item()
+    if sds.shape in (shape[1:], (1, shape[1])):
+        return sds.reshape(-1)
+    if sds.shape == shape:
+        return sds
+    if sds.shape == (shape[0], 1) or (shape[1] == 1 and sds.shape == shape[:1]):
+        return np.repeat(sds.reshape(-1, 1), shape[1], axis=1)
+    raise ValueError(
+        f"noise must be a number, {shape[1:]} or {shape}, but its shape is {sds.shape}"
+    )
+
+
+def column_names(value: Any) -> list[str] | None:
+    """The column names of a data frame, if they are distinct strings."""
+    names = list(getattr(value, "columns", ()))
+    usable = names and all(isinstance(name, str) for name in names)
+    return names if usable and len(set(names)) == len(names) else None
+
+
+def in_order(value: Any, names: list[str]) -> Any:
+    """The named columns of a data frame that has them all; anything else as it is."""
+    if type(value) is np.ndarray:
+        return value
+    found = column_names(value)
+    return value[names] if found and found != names and set(names) <= set(found) else value
+
+
+def as_row_number(row: int, rows: int) -> int:
+    """An index into `rows` rows, which may count from the end."""
+    if not -rows <= operator.index(row) < rows:
+        raise IndexError(f"there is no row {row}: there are {rows} rows")
+    return row % rows

@@ -1,17 +1,20 @@
-"""Forward models."""
+"""What can be done with a forward model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Floats, as_count, as_floats, as_number, as_rows
+from ._arrays import Floats, as_count, as_floats, as_noise, as_rows
+from ._conditional import Posterior
 from ._control import warn
+from ._refined import Imis, Plain, Refined, refine_settings
+from ._settings import fit_settings, simulated_training, simulation_settings
+
+if TYPE_CHECKING:
+    from ._model import GLLiM
 
 
 class ForwardModel:
@@ -76,192 +79,138 @@ class ForwardModel:
             relative: Take `noise` as a fraction of each value.
         """
         n = as_count(n, "n")
-        levels = as_floats(0.0 if noise is None else noise, "noise")
-        if levels.ndim > 1:
-            raise ValueError(f"noise must be a number or (D,), but its shape is {levels.shape}")
-        seed = as_count(seed, "seed")
-        x, y = _native.simulate(self._model, n, levels.tolist(), bool(relative), design, seed)
+        x, y = _native.simulate(self._model, n, simulation_settings(noise, design, seed, relative))
         if len(x) < n:
             warn(f"the model is not finite at {n - len(x)} of {n} points, which were left out")
         return x, y
 
-
-class _BuiltIn(ForwardModel):
-    def __init__(self, model: _native.BuiltInModel) -> None:
-        self._built_in = model
-        self._describe()
-
-    @property
-    def _model(self) -> _native.BuiltInModel:
-        return self._built_in
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The arguments that make this model."""
-        return self._built_in.settings()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self.settings), ()
-
-    def __repr__(self) -> str:
-        shown = [
-            f"<{len(value)} geometries>" if name == "geometries" else f"{name}={value!r}"
-            for name, value in self.settings.items()
-        ]
-        return f"{type(self).__name__}({', '.join(shown)})"
-
-
-class TestModel(_BuiltIn):
-    """A small model (L = 4, D = 9) in which every y has two solutions, x3 and 1 - x3."""
-
-    __test__ = False  # pytest would collect a class of this name
-
-    def __init__(self) -> None:
-        super().__init__(_native.BuiltInModel.test())
-
-
-class _Photometric(_BuiltIn):
-    @property
-    def geometries(self) -> Floats:
-        """Incidence, emergence and azimuth (D, 3), in degrees."""
-        return np.array(self.settings["geometries"])
-
-
-class Hapke(_Photometric):
-    """Hapke's reflectance of a rough particulate surface, with one band for each geometry.
-
-    Args:
-        geometries: Incidence, emergence and azimuth (D, 3), in degrees.
-        parameters: 3 (`w`, `theta`, `b`), 4 (and `c`) or 6 (and `b0`, `h`).
-        h_function: The year of the H function: "1981", "1993" or "2002".
-        max_roughness: The largest `theta`, in degrees.
-        b0: The opposition effect's amplitude, when it is not a parameter.
-        h: The opposition effect's width, when it is not a parameter.
-    """
-
-    def __init__(
+    def train(
         self,
-        geometries: ArrayLike,
-        parameters: int = 6,
-        h_function: str = "2002",
-        max_roughness: float = 30.0,
-        b0: float = 0.0,
-        h: float = 0.1,
-    ) -> None:
-        model = _native.BuiltInModel.hapke(
-            as_rows(geometries, "geometries", 3).tolist(),
-            as_count(parameters, "parameters"),
-            str(h_function),
-            as_number(max_roughness, "max_roughness"),
-            as_number(b0, "b0"),
-            as_number(h, "h"),
-        )
-        super().__init__(model)
-
-
-class Shkuratov(_Photometric):
-    """Shkuratov's photometric model, with one band for each geometry.
-
-    Args:
-        geometries: Incidence, emergence and azimuth (D, 3), in degrees.
-        scale: Three values (`an`, `mu1`, `nu`) or five (and `m`, `mu2`). Each parameter is
-            x * scale + offset. The default is (1, 1.5, 0.8, 1.5, 1.5).
-        offset: As many values. The default is (0, 0, 0.2, 0, 0).
-        exponent: The power of cos β: "akimov" for nu α / (π - α), "xllim" for nu α (π - α).
-    """
-
-    def __init__(
-        self,
-        geometries: ArrayLike,
-        scale: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-        exponent: str = "akimov",
-    ) -> None:
-        model = _native.BuiltInModel.shkuratov(
-            as_rows(geometries, "geometries", 3).tolist(),
-            None if scale is None else as_floats(scale, "scale").ravel().tolist(),
-            None if offset is None else as_floats(offset, "offset").ravel().tolist(),
-            exponent,
-        )
-        super().__init__(model)
-
-
-def built_in(model: _native.BuiltInModel) -> ForwardModel:
-    """The Python class of a model that was read from a file."""
-    classes: dict[str, Callable[..., ForwardModel]]
-    classes = {"test": TestModel, "hapke": Hapke, "shkuratov": Shkuratov}
-    return classes[model.name](**model.settings())
-
-
-class FunctionModel(ForwardModel):
-    """A Python function as a forward model, with a uniform prior between bounds.
-
-    The function is called on whole batches, always from the thread that called gllim. It may return
-    NaN at a point, which then has no weight. If it raises, the caller gets that exception.
-
-    Args:
-        f: Maps physical parameters (n, L) to values (n, D).
-        bounds: Each parameter's least and greatest value (L, 2).
-        names: The parameters' names; x1, x2 and so on by default.
-        jacobian: Maps one physical point (L,) to the derivatives (D, L). Without it, finite
-            differences are used.
-        n_bands: D. Without it, `f` is called once to find out.
-    """
-
-    def __init__(
-        self,
-        f: Callable[[Floats], ArrayLike],
-        bounds: ArrayLike,
-        names: Sequence[str] | None = None,
+        n_samples: int | None = None,
         *,
-        jacobian: Callable[[Floats], ArrayLike] | None = None,
-        n_bands: int | None = None,
-    ) -> None:
-        if not callable(f) or not (jacobian is None or callable(jacobian)):
-            raise TypeError("f and jacobian must be callable")
-        self.f, self.jacobian = f, jacobian
-        self._bounds = as_rows(bounds, "bounds", 2).tolist()
-        self._names = None if names is None else [str(name) for name in names]
-        self._n_bands = 1 if n_bands is None else as_count(n_bands, "n_bands", 1)
-        self._describe()  # refuses bad bounds before f sees them
-        if n_bands is None:
-            probe = as_floats(f(self.to_physical(np.full((2, self.n_parameters), 0.5))), "f(x)")
-            if probe.shape[:1] != (2,) or probe.ndim > 2:
-                shapes = f"(2, {self.n_parameters}) gave {probe.shape}"
-                raise ValueError(f"f must map (n, L) to (n, D), but {shapes}")
-            self._n_bands = probe.size // 2
-            self._describe()
+        noise: ArrayLike | None = 0.0,
+        design: str = "sobol",
+        **settings: Any,
+    ) -> GLLiM:
+        """Simulate, fit a GLLiM in the unit cube, and check its calibration on fresh simulations.
 
-    @property
-    def bounds(self) -> Floats:
-        """Each parameter's least and greatest value (L, 2)."""
-        return np.array(self._bounds)
+        The GLLiM keeps a built-in model, so its file is enough for `gllim invert --trained`.
 
-    @property
-    def _model(self) -> FunctionModel:
-        return self
+        Args:
+            n_samples: The number of simulations; by default, as many as `gllim.invert` uses.
+            noise: As in `simulate`. Leave it at 0 if the observations come with their own.
+            design: As in `simulate`.
+            settings: Those of `GLLiM`. `n_components` defaults to that of `gllim.invert`.
+        """
+        from ._model import GLLiM
 
-    def _values(self, x: Floats) -> Floats:
-        shape = (len(x), self.n_bands)
-        y = as_floats(self.f(x), "f(x)")
-        if y.shape != shape and (*y.shape, 1) != shape:
-            raise ValueError(f"f must return shape {shape}, but returned {y.shape}")
-        return y
+        model = GLLiM(**settings)
+        training = simulated_training(n_samples, noise, design, model._fit_settings())
+        return model._adopt(_native.train(self._model, training))
 
-    @property
-    def _slopes(self) -> Callable[[Floats], Floats] | None:
-        jacobian, shape = self.jacobian, (self._n_bands, len(self._bounds))
-        if jacobian is None:
-            return None
+    def refine(
+        self,
+        posterior: Posterior | None,
+        y: ArrayLike,
+        noise: ArrayLike | None = None,
+        model_error: float | str | None = "auto",
+        target_ess: float = 400,
+        seed: int = 0,
+        *,
+        sampler: str | Plain | Imis = "adaptive",
+        max_evaluations: int | None = None,
+        kept_draws: int | None = None,
+        first_row: int = 0,
+    ) -> Refined:
+        """Sample each observation's posterior under this model, in the unit cube.
 
-        def slopes(x: Floats) -> Floats:
-            values = as_floats(jacobian(x[0]), "jacobian(x)")
-            if values.shape != shape:
-                raise ValueError(f"jacobian must return shape {shape}, but returned {values.shape}")
-            return values
+        Warns of any observation whose status is not "ok".
 
-        return slopes
+        Args:
+            posterior: What a GLLiM trained on this model gave for y. None starts from the prior.
+            y: The observations (n, D). NaN is a missing band.
+            noise: Their whole error, as standard deviations: a number, (D,) or (n, D). With None
+                it is estimated, which needs more bands than parameters.
+            model_error: A standard deviation that joins the noise in quadrature. "auto" adds, to
+                an observation that the model does not fit, the one that makes it fit.
+            target_ess: The effective sample size at which the adaptive sampler may stop.
+            seed: With an observation's row number, it fixes the result.
+            sampler: "adaptive", "imis" or "plain"; or an `Imis` or a `Plain` with settings.
+            max_evaluations: The adaptive sampler's budget for one observation.
+            kept_draws: The most draws that are kept of each posterior, for its quantiles.
+            first_row: The first row's number, if y is one block of a larger set.
+        """
+        if not (posterior is None or isinstance(posterior, Posterior)):
+            raise TypeError(f"posterior must be a Posterior, not {type(posterior).__name__}")
+        settings = refine_settings(
+            model_error=model_error,
+            target_ess=target_ess,
+            seed=seed,
+            sampler=sampler,
+            max_evaluations=max_evaluations,
+            kept_draws=kept_draws,
+        )
+        proposals = None if posterior is None else posterior._posterior
+        refined = self._refine(proposals, y, noise, settings, as_count(first_row, "first_row"))
+        refined._warn_of_statuses()
+        return refined
 
-    def __repr__(self) -> str:
-        name = getattr(self.f, "__name__", type(self.f).__name__)
-        return f"FunctionModel({name}, names={self.names}, n_bands={self.n_bands})"
+    def _refine(
+        self,
+        proposals: _native.Posterior | tuple[Floats, ...] | None,
+        y: ArrayLike,
+        noise: ArrayLike | None,
+        settings: dict[str, Any],
+        first_row: int = 0,
+    ) -> Refined:
+        rows = as_rows(y, "y", self.n_bands)
+        sds = as_noise(noise, rows.shape)
+        refined = _native.refine(self._model, proposals, rows, sds, settings, first_row)
+        return Refined(refined, self.names, physical=False)
+
+
+def invert(
+    model: ForwardModel,
+    y: ArrayLike,
+    noise: ArrayLike | None = None,
+    *,
+    n_samples: int | None = None,
+    n_components: int | None = None,
+    seed: int = 0,
+    **refining: Any,
+) -> Refined:
+    """The whole job: simulate, train, invert and refine. The result is in physical units.
+
+    Warns of any observation whose status is not "ok". To invert several sets of observations with
+    one training, use `ForwardModel.train`, `GLLiM.invert` and `ForwardModel.refine`.
+
+    Args:
+        model: The forward model.
+        y: The observations (n, D), or one (D,). NaN is a missing band.
+        noise: Their standard deviations: a number, (D,) or (n, D). With None they are estimated.
+        n_samples: The number of simulations to train on.
+        n_components: The GLLiM's K.
+        seed: Fixes the result, on any number of threads.
+        refining: `model_error`, `target_ess` and the other settings of `ForwardModel.refine`.
+    """
+    check_forward_model(model)
+    rows = as_rows(y, "y", model.n_bands)
+    settings = fit_settings(n_components=n_components, seed=seed)
+    refined = _native.invert(
+        model._model,
+        rows,
+        as_noise(noise, rows.shape),
+        simulated_training(n_samples, 0.0, "sobol", settings),
+        refine_settings(seed=seed, **refining),
+    )
+    result = Refined(refined, model.names, physical=True)
+    result._warn_of_statuses()
+    return result
+
+
+def check_forward_model(model: object) -> None:
+    if not isinstance(model, ForwardModel):
+        found = type(model).__name__
+        raise TypeError(
+            f"model must be a forward model such as Hapke or FunctionModel, not {found}"
+        )

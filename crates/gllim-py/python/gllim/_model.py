@@ -1,0 +1,396 @@
+"""Gaussian locally linear mapping."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native, _parameters
+from ._arrays import (
+    Floats,
+    as_count,
+    as_floats,
+    as_noise,
+    as_rows,
+    column_names,
+    in_order,
+)
+from ._conditional import Posterior, Prediction
+from ._control import warn
+from ._forward import ForwardModel
+from ._forward_models import built_in
+from ._reports import Calibration, Candidate, FitReport, Repair
+from ._settings import Path, Samples, fit_settings, training_data
+
+_UNTRAINED = "the model is not trained: call fit first"
+
+
+class GLLiM:
+    """A mixture of K local linear maps from x (L values) to y (D bands), inverted in closed form.
+
+    Component k has weight Pi, x ~ N(C, Gamma) and y | x ~ N(A x + B, Sigma).
+
+    Args:
+        n_components: K, or "auto".
+        gamma: The type of Gamma: "full", "diag" or "iso".
+        sigma: The type of Sigma.
+        n_hidden: The number of hidden factors, which model errors that are correlated between
+            bands: from 0 to D, or "auto".
+        seed: Fixes the result, on any number of threads.
+        max_iter: The most iterations of EM; 100 by default.
+        tol: EM stops when the mean log-likelihood gains no more than this; 1e-3 by default. With 0
+            it runs every iteration.
+        n_init: The number of starts. The likeliest is kept.
+        floor: The least variance. By default it is 1e-10 of each column's, so units do not matter.
+        floor_type: How a given `floor` applies: "absolute", "relative" to each column's variance,
+            or "added" to each diagonal.
+        start: How x is first clustered: "kmeans" or "gmm".
+    """
+
+    settings: dict[str, Any]
+    """The arguments as given. Changes apply to the next fit."""
+    candidates: list[Candidate]
+    """What the last `search` tried."""
+
+    def __init__(
+        self,
+        n_components: int | str | None = "auto",
+        gamma: str = "full",
+        sigma: str = "diag",
+        n_hidden: int | str | None = "auto",
+        seed: int = 0,
+        *,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        n_init: int = 1,
+        floor: float | None = None,
+        floor_type: str = "absolute",
+        start: str = "kmeans",
+    ) -> None:
+        self.settings = {
+            "n_components": n_components,
+            "gamma": gamma,
+            "sigma": sigma,
+            "n_hidden": n_hidden,
+            "seed": seed,
+            "max_iter": max_iter,
+            "tol": tol,
+            "n_init": n_init,
+            "floor": floor,
+            "floor_type": floor_type,
+            "start": start,
+        }
+        _native.check_settings(self._fit_settings())
+        self.candidates = []
+        self._fitted: _native.Model | None = None
+        self._online: _native.OnlineFit | None = None
+
+    def _fit_settings(self, **changes: Any) -> dict[str, Any]:
+        given = {name: value for name, value in changes.items() if value is not None}
+        return fit_settings(**(self.settings | given))
+
+    @classmethod
+    def _of(cls, model: _native.Model) -> GLLiM:
+        components, _, hidden, _ = model.sizes
+        return cls(components, *model.kinds, hidden)._hold(model)
+
+    def _hold(self, model: _native.Model, online: _native.OnlineFit | None = None) -> GLLiM:
+        self._fitted, self._online, self._names = model, online, model.names
+        return self
+
+    @property
+    def _model(self) -> _native.Model:
+        if self._fitted is None:
+            raise ValueError(_UNTRAINED)
+        return self._fitted
+
+    def __repr__(self) -> str:
+        if self._fitted is not None:
+            return f"<{self.summary().splitlines()[0]}>"
+        default = GLLiM().settings
+        given = [f"{k}={v!r}" for k, v in self.settings.items() if v != default.get(k)]
+        return f"GLLiM({', '.join(given)})"
+
+    def fit(
+        self,
+        x: Samples,
+        y: Samples,
+        *,
+        centres: ArrayLike | None = None,
+        responsibilities: ArrayLike | None = None,
+        checkpoint: Path | None = None,
+    ) -> GLLiM:
+        """Fit by EM, and return this model.
+
+        Args:
+            x: The parameters (n, L), or the path of an NPY file, which may be larger than memory.
+            y: The measurements (n, D), or a path. The column names of data frames are kept.
+            centres: Start from these points (K, L), such as a selector's.
+            responsibilities: Start from each sample's weight in each component (n, K).
+            checkpoint: A file that holds the unfinished fit. If it exists, the fit goes on from it,
+                to the same model. It is removed at the end.
+        """
+        start = None
+        if centres is not None and responsibilities is not None:
+            raise ValueError("give centres or responsibilities, not both")
+        if centres is not None:
+            start = {"centres": as_rows(getattr(centres, "points", centres), "centres")}
+        if responsibilities is not None:
+            start = {"responsibilities": as_rows(responsibilities, "responsibilities")}
+        self._fit(training_data(x, y), start, checkpoint)
+        return self._name_after(x, y)
+
+    def _fit(self, data: Any, start: Any, checkpoint: Path | None) -> GLLiM:
+        path = None if checkpoint is None else os.fspath(checkpoint)
+        return self._adopt(_native.fit(data, self._fit_settings(start=start), path))
+
+    def _adopt(self, model: _native.Model) -> GLLiM:
+        """Hold a new fit, and warn of its repairs."""
+        report = self._hold(model).report
+        kinds = Counter(repair.kind for repair in report.repairs) if report else Counter()
+        if kinds["dropped"]:
+            warn(f"{kinds['dropped']} components had no samples and were dropped")
+        return self
+
+    def _name_after(self, x: Any, y: Any) -> GLLiM:
+        names = column_names(x) or self.names, column_names(y) or self.band_names
+        return self._hold(self._model.with_names(*names), self._online)
+
+    def resume(
+        self, x: Samples, y: Samples, max_iter: int | None = None, tol: float | None = None
+    ) -> GLLiM:
+        """Go on with EM from the present parameters, and return this model.
+
+        `max_iter` counts the further iterations. It and `tol` default to the model's settings.
+        """
+        data = training_data(in_order(x, self.names), in_order(y, self.band_names))
+        return self._resume(data, max_iter, tol)
+
+    def _resume(self, data: Any, max_iter: int | None, tol: float | None) -> GLLiM:
+        settings = self._fit_settings(max_iter=max_iter, tol=tol)
+        return self._hold(_native.resume(self._model, data, settings))
+
+    def partial_fit(self, x: ArrayLike, y: ArrayLike) -> GLLiM:
+        """Learn from one more batch by stepwise online EM, and return this model.
+
+        The first batch starts an untrained model, so it should be a fair sample of the whole.
+        """
+        fresh = self._fitted is None
+        online = self._online or _native.OnlineFit.begin(self._fit_settings(), self._fitted)
+        batch = (as_rows(x, "x"), as_rows(y, "y")) if fresh else self._pairs(x, y)
+        online = online.updated(*batch)
+        self._hold(online.model(self._fitted), online)
+        return self._name_after(x, y) if fresh else self
+
+    def search(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        n_components: Iterable[int],
+        n_hidden: Iterable[int] = (),
+        criterion: str = "bic",
+    ) -> GLLiM:
+        """Fit every pair of sizes, keep the best, and return this model. See `candidates`.
+
+        Args:
+            n_hidden: By default, the model's setting.
+            criterion: "bic", or "held_out" for the likelihood of samples left out of the fit.
+        """
+        model, tried = _native.search(
+            as_rows(x, "x"),
+            as_rows(y, "y"),
+            self._fit_settings(),
+            [as_count(count, "n_components") for count in n_components],
+            [as_count(count, "n_hidden") for count in n_hidden],
+            criterion,
+        )
+        self.candidates = [Candidate(*candidate) for candidate in tried]
+        return self._adopt(model)._name_after(x, y)
+
+    def _pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+        return self._rows(x, "x"), self._rows(y, "y")
+
+    def _columns(self, side: str) -> list[str]:
+        if self._fitted is None:
+            raise ValueError(_UNTRAINED)
+        return self._names[side == "y"]
+
+    def _rows(self, value: ArrayLike, side: str) -> Floats:
+        names = self._columns(side)
+        return as_rows(in_order(value, names), side, len(names))
+
+    def invert(self, y: ArrayLike, noise: ArrayLike | None = None) -> Posterior:
+        """The posterior of x for each observation. Warns of any whose status is not "ok".
+
+        Args:
+            y: The observations (n, D), or one (D,). NaN is a missing band. A data frame that has
+                all of `band_names` is matched by name.
+            noise: Standard deviations, on top of the training data's: a number, (D,) or (n, D).
+        """
+        posterior = self._invert(y, noise)
+        if not posterior._posterior.all_ok():
+            posterior._warn_of_statuses()
+        return posterior
+
+    def _invert(self, y: ArrayLike, noise: ArrayLike | None) -> Posterior:
+        rows = self._rows(y, "y")
+        sds = as_noise(in_order(noise, self._names[1]), rows.shape)
+        return Posterior(self._model.invert(rows, sds), self.names)
+
+    def forward(self, x: ArrayLike, noise: ArrayLike | None = None) -> Prediction:
+        """The law of y at each point x (n, L), which has the standard deviations `noise`."""
+        rows = self._rows(x, "x")
+        sds = as_noise(in_order(noise, self.names), rows.shape)
+        return Prediction(self._model.forward(rows, sds))
+
+    def log_likelihood(self, x: ArrayLike, y: ArrayLike) -> Floats:
+        """log p(x, y) of each sample (n)."""
+        return self._model.log_likelihood(*self._pairs(x, y))
+
+    def bic(self, x: ArrayLike, y: ArrayLike) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        return self._model.bic(*self._pairs(x, y))
+
+    def calibrate(self, x: ArrayLike, y: ArrayLike, noise: ArrayLike | None = None) -> Calibration:
+        """Measure error and interval coverage on pairs that the model was not trained on.
+
+        The figures are kept, as `calibration`.
+        """
+        x, y = self._pairs(x, y)
+        return self._calibrated(_native.calibrate(self._model, x, y, as_noise(noise, y.shape)))
+
+    def cross_validate(self, x: Samples, y: Samples) -> Calibration:
+        """As `calibrate`, from the training data, by refitting without part of them."""
+        data = training_data(in_order(x, self.names), in_order(y, self.band_names))
+        return self._calibrated(_native.cross_validate(self._model, data, self._fit_settings()))
+
+    def _calibrated(self, model: _native.Model) -> Calibration:
+        calibration = self._hold(model, self._online).calibration
+        assert calibration is not None
+        return calibration
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The last calibration check."""
+        fields = _native.calibration(self._model)
+        arrays = ("rmse", "spread", "levels", "coverage")
+        return Calibration(self.names, **_with_arrays(fields, arrays)) if fields else None
+
+    @property
+    def report(self) -> FitReport | None:
+        """How the fit went; None for a model made from parameters."""
+        fields = self._model.report()
+        if fields is None:
+            return None
+        fields["repairs"] = [Repair(*repair) for repair in fields["repairs"]]
+        return FitReport(**_with_arrays(fields, ("history", "starts")))
+
+    @property
+    def history(self) -> Floats:
+        """The mean log-likelihood after each iteration, resumed ones included."""
+        report = self.report
+        return report.history if report else np.empty(0)
+
+    def summary(self) -> str:
+        """The model's sizes, how its fit went, and its calibration, as text."""
+        return self._model.summary()
+
+    @property
+    def n_components(self) -> int:
+        """K, as fitted."""
+        return self._model.sizes[0]
+
+    @property
+    def n_hidden(self) -> int:
+        """The number of hidden factors, as fitted."""
+        return self._model.sizes[2]
+
+    @property
+    def names(self) -> list[str]:
+        """The names of x's columns."""
+        return list(self._columns("x"))
+
+    @property
+    def band_names(self) -> list[str]:
+        """The names of y's columns."""
+        return list(self._columns("y"))
+
+    @property
+    def forward_model(self) -> ForwardModel | None:
+        """The built-in model whose unit cube is x. It is saved with the GLLiM, and may be set."""
+        model = self._model.forward_model
+        return None if model is None else built_in(model)
+
+    @forward_model.setter
+    def forward_model(self, model: ForwardModel) -> None:
+        built_in = getattr(model, "_model", None)
+        if not isinstance(built_in, _native.BuiltInModel):
+            raise TypeError("only a built-in forward model can be kept with a GLLiM")
+        self._hold(self._model.with_forward_model(built_in), self._online)
+
+    @classmethod
+    def from_parameters(
+        cls,
+        Pi: ArrayLike,
+        A: ArrayLike,
+        B: ArrayLike,
+        C: ArrayLike,
+        Gamma: ArrayLike,
+        Sigma: ArrayLike,
+        n_hidden: int = 0,
+    ) -> GLLiM:
+        """The model with these `parameters`. The covariance types follow from the shapes."""
+        arrays = dict(zip(_parameters.NAMES, (Pi, A, B, C, Gamma, Sigma), strict=True))
+        return cls._of(_parameters.model_of(arrays, n_hidden))
+
+    @property
+    def parameters(self) -> dict[str, Floats]:
+        """Copies of Pi (K), A (K, D, L), B (K, D), C (K, L), Gamma and Sigma.
+
+        L counts the hidden factors, which come last. A covariance is (K, n, n) when full, (K, n)
+        when diagonal and (K) when isotropic.
+        """
+        components, observed, hidden, bands = self._model.sizes
+        shapes = _parameters.shapes(components, bands, observed + hidden, *self._model.kinds)
+        return _parameters.as_dict(self._model.parameters(), shapes)
+
+    @property
+    def inverse_parameters(self) -> dict[str, Floats]:
+        """The same six for the model turned round: y ~ N(C, Gamma), x | y ~ N(A y + B, Sigma)."""
+        components, observed, hidden, bands = self._model.sizes
+        shapes = _parameters.shapes(components, observed + hidden, bands, "full", "full")
+        return _parameters.as_dict(self._model.inverse_parameters(), shapes)
+
+    def to_joint(self) -> tuple[Floats, Floats, Floats]:
+        """The weights, means and covariances of the same density as a mixture over (x, y)."""
+        weights, means, covs = self._model.to_joint()
+        return weights.ravel(), means, covs.reshape(*means.shape, -1)
+
+    @classmethod
+    def from_joint(
+        cls, weights: ArrayLike, means: ArrayLike, covs: ArrayLike, n_parameters: int
+    ) -> GLLiM:
+        """The model of a Gaussian mixture whose first `n_parameters` coordinates are x."""
+        joint = as_floats(weights, "weights"), as_floats(means, "means"), as_floats(covs, "covs")
+        if [array.ndim for array in joint] != [1, 2, 3]:
+            raise ValueError("weights, means and covs must have shapes (K,), (K, n) and (K, n, n)")
+        count = as_count(n_parameters, "n_parameters")
+        return cls._of(_native.Model.from_joint(tuple(array[None] for array in joint), count))
+
+    def save(self, path: Path) -> None:
+        """Write a model file, which `gllim.load` and the `gllim` command read."""
+        self._model.save(os.fspath(path))
+
+
+def load(path: Path) -> GLLiM:
+    """Read a model file."""
+    return GLLiM._of(_native.Model.load(os.fspath(path)))
+
+
+def _with_arrays(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return fields | {name: np.array(fields[name]) for name in names}

@@ -1,0 +1,274 @@
+"""Fitting and inversion on Dask arrays, with one sample per row.
+
+Dask schedules all the work, on whichever scheduler is current. Each task uses one thread.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arrays import Floats, as_count, as_floats, as_noise, as_rows
+from ._control import serial
+from ._forward import ForwardModel, check_forward_model
+from ._model import GLLiM
+from ._refined import refine_settings
+from ._results import Result
+from ._settings import Path
+
+__all__ = ["LazyResult", "fit", "invert", "resume"]
+
+_FAN_IN = 8
+
+
+def fit(
+    g: GLLiM,
+    x: Any,
+    y: Any,
+    *,
+    persist: bool | None = None,
+    checkpoint: Path | None = None,
+) -> GLLiM:
+    """`g.fit(x, y)` on Dask arrays x (n, L) and y (n, D). Returns g.
+
+    Args:
+        persist: Keep the chunks in memory during the fit, rather than compute them again for each
+            iteration. By default they are kept on a `distributed` cluster that has room for them.
+        checkpoint: As in `GLLiM.fit`. The file is the client's.
+    """
+    _check_model(g)
+    return g._fit(_Chunks(x, y, persist), None, checkpoint)
+
+
+def resume(
+    g: GLLiM,
+    x: Any,
+    y: Any,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    *,
+    persist: bool | None = None,
+) -> GLLiM:
+    """`g.resume(x, y, max_iter, tol)` on Dask arrays. Returns g. See `fit` for `persist`."""
+    _check_model(g)
+    return g._resume(_Chunks(x, y, persist), max_iter, tol)
+
+
+def invert(
+    g: GLLiM,
+    y: Any,
+    noise: Any = None,
+    *,
+    model: ForwardModel | None = None,
+    **refining: Any,
+) -> LazyResult:
+    """`g.invert(y, noise)` on a Dask array (n, D), lazily and chunk by chunk.
+
+    Random streams follow the rows, so the results do not depend on the chunks. Nothing warns of bad
+    rows here: read `status`.
+
+    Args:
+        noise: A number, (D,), or a NumPy or Dask array (n, D).
+        model: The forward model that g was trained on. With it, each posterior is refined.
+        refining: `seed`, `model_error` and the other settings of `ForwardModel.refine`.
+    """
+    _check_model(g)
+    y = _by_rows(y, "y", len(g.band_names))
+    if model is not None:
+        check_forward_model(model)
+    elif refining:
+        raise TypeError(f"{', '.join(refining)} can be given only with a forward model")
+    if np.ndim(noise) == 2 and np.shape(noise)[0] != 1:
+        noise = _by_rows(noise, "noise", rows=y.chunks[0])
+        noises = _blocks(noise)
+    else:
+        noises = [as_noise(noise, (1, y.shape[1]))] * y.numblocks[0]
+    # A copy, so that fitting g again does not change work that is yet to be done.
+    job = delayed((copy.copy(g), model, refine_settings(**refining)), traverse=False)
+    chunks = zip(_blocks(y), noises, _starts(y.chunks[0]), strict=True)
+    blocks = [_task(_invert_chunk, job, *chunk) for chunk in chunks]
+    return LazyResult(blocks, y.chunks[0], g.names if model is None else model.names, bool(model))
+
+
+def _invert_chunk(job: tuple[Any, ...], y: ArrayLike, noise: Any, first_row: int) -> Result:
+    g, model, settings = job
+    posterior = g._invert(y, noise)
+    if model is None:
+        return posterior
+    return model._refine(posterior._posterior, y, noise, settings, first_row)
+
+
+class LazyResult:
+    """The members of a `Posterior`, or of a `Refined`, as Dask arrays.
+
+    Those are `mean`, `sd`, `cov`, `status` and `log_evidence`, and after refinement `best_fit`,
+    `ess`, `pareto_k`, `chi2`, `model_error` and `n_evaluations`. Ask for several in one
+    `dask.compute`, and each chunk is inverted once.
+    """
+
+    def __init__(
+        self, blocks: list[Delayed], rows: tuple[int, ...], names: list[str], refined: bool
+    ) -> None:
+        self._blocks, self._rows, self.names, self._refined = blocks, rows, names, refined
+
+    def __len__(self) -> int:
+        return sum(self._rows)
+
+    def __repr__(self) -> str:
+        kind = "Refined" if self._refined else "Posterior"
+        return f"<lazy {kind} of {len(self)} observations in {len(self._blocks)} chunks>"
+
+    def __getattr__(self, name: str) -> da.Array:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        vector = (len(self.names),)
+        shapes = {"mean": vector, "sd": vector, "cov": vector * 2, "status": (), "log_evidence": ()}
+        if self._refined:
+            shapes |= dict.fromkeys(("ess", "pareto_k", "chi2", "model_error", "n_evaluations"), ())
+            shapes["best_fit"] = vector
+        if name not in shapes:
+            raise AttributeError(f"{self!r} has no {name!r}: it has {', '.join(shapes)}")
+        dtype = {"status": "U10", "n_evaluations": "int64"}.get(name, "float64")
+        return self._gather([_task(getattr, it, name) for it in self._blocks], shapes[name], dtype)
+
+    def quantile(self, q: ArrayLike) -> da.Array:
+        """Marginal quantiles: (n, L) for one level, or (len(q), n, L) for several."""
+        levels = as_floats(q, "q")
+        method = operator.methodcaller("_quantiles", levels.ravel().tolist())
+        shape = (levels.size, len(self.names))
+        values = self._gather([_task(method, block) for block in self._blocks], shape)
+        return values.swapaxes(0, 1) if levels.ndim else values[:, 0]
+
+    def sample(self, m: int, seed: int = 0) -> da.Array:
+        """m draws for each observation (n, m, L)."""
+        m, seed = as_count(m, "m"), as_count(seed, "seed")
+        parts = [
+            _task(operator.methodcaller("sample", m, seed, first_row=start), block)
+            for block, start in zip(self._blocks, _starts(self._rows), strict=True)
+        ]
+        return self._gather(parts, (m, len(self.names)))
+
+    def to_physical(self) -> LazyResult:
+        """A refined result in physical units."""
+        if not self._refined:
+            raise ValueError("physical units need the forward model: give it to invert as model=")
+        blocks = [_task(operator.methodcaller("to_physical"), block) for block in self._blocks]
+        return LazyResult(blocks, self._rows, self.names, True)
+
+    def persist(self) -> LazyResult:
+        """Invert now, and keep each chunk's result in memory."""
+        return LazyResult(list(dask.persist(*self._blocks)), self._rows, self.names, self._refined)
+
+    def _gather(self, parts: list[Delayed], shape: tuple, dtype: str = "float64") -> da.Array:
+        pairs = zip(parts, self._rows, strict=True)
+        return da.concatenate([da.from_delayed(it, (rows, *shape), dtype) for it, rows in pairs])
+
+
+class _Chunks:
+    """Answers the three questions that the compiled fit asks of its data."""
+
+    def __init__(self, x: Any, y: Any, persist: bool | None) -> None:
+        y = _by_rows(y, "y")
+        x = _by_rows(x, "x", rows=y.chunks[0])
+        if persist or (persist is None and 8 * (x.size + y.size) < _cluster_memory() / 2):
+            x, y = dask.persist(x, y)
+        self._pairs = list(zip(_blocks(x), _blocks(y), strict=True))
+        self._starts = _starts(y.chunks[0])
+
+    def summary(self) -> _native.Summary:
+        chunks = zip(self._pairs, self._starts, strict=True)
+        return _total([_task(_summary, x, y, start) for (x, y), start in chunks])
+
+    def rows(self, numbers: list[int]) -> tuple[Floats, Floats]:
+        groups = np.split(np.array(numbers, int), np.searchsorted(numbers, self._starts[1:]))
+        chunks = zip(self._pairs, self._starts, groups, strict=True)
+        parts = [_task(_pick, x, y, group - start) for (x, y), start, group in chunks if len(group)]
+        xs, ys = zip(*dask.compute(*parts), strict=True)
+        return np.concatenate(xs), np.concatenate(ys)
+
+    def sums(self, model: _native.Model) -> _native.Sums:
+        shared = delayed(model, traverse=False)
+        return _total([_task(_sums, x, y, shared) for x, y in self._pairs])
+
+
+def _summary(x: ArrayLike, y: ArrayLike, first_row: int) -> _native.Summary:
+    return _native.Summary.of(as_rows(x, "x"), as_rows(y, "y"), first_row)
+
+
+def _pick(x: Any, y: Any, rows: Any) -> tuple[Floats, Floats]:
+    return as_rows(x[rows], "x"), as_rows(y[rows], "y")
+
+
+def _sums(x: ArrayLike, y: ArrayLike, model: _native.Model) -> _native.Sums:
+    return _native.Sums.of(as_rows(x, "x"), as_rows(y, "y"), model)
+
+
+def _add(*parts: Any) -> Any:
+    return functools.reduce(operator.add, parts)
+
+
+def _total(parts: list[Delayed]) -> Any:
+    """The sum along a tree that depends only on the number of chunks."""
+    while len(parts) > 1:
+        parts = [_task(_add, *parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
+    return parts[0].compute()
+
+
+def _run_serially(function: Callable[..., Any], *arguments: Any) -> Any:
+    with serial():
+        return function(*arguments)
+
+
+def _task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    name = "gllim-" + getattr(function, "__name__", "query").strip("_")
+    return delayed(_run_serially, name=name, pure=False)(function, *arguments)
+
+
+def _check_model(g: object) -> None:
+    if not isinstance(g, GLLiM):
+        raise TypeError(f"g must be a gllim.GLLiM, not {type(g).__name__}")
+
+
+def _by_rows(
+    value: Any, name: str, width: int | None = None, rows: tuple[int, ...] | None = None
+) -> da.Array:
+    """A matrix whose chunks are whole rows of known number: `rows`, if that is given."""
+    if not dask.is_dask_collection(value):
+        value = da.from_array(as_rows(value, name, width), (rows or "auto", -1), name=False)
+    array = da.asarray(value)
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2 or width not in (None, array.shape[1]):
+        raise ValueError(f"{name} must have shape (n, {width or 'width'}), but has {array.shape}")
+    if rows is not None and sum(rows) != len(array):
+        raise ValueError(f"{name} has {len(array)} rows, but y has {sum(rows)}")
+    return array.rechunk((rows or array.chunks[0], -1))
+
+
+def _blocks(array: da.Array) -> list[Any]:
+    return list(array.to_delayed().ravel())
+
+
+def _starts(rows: tuple[int, ...]) -> list[int]:
+    return [0, *itertools.accumulate(map(int, rows[:-1]))]
+
+
+def _cluster_memory() -> int:
+    """The bytes that the current `distributed` workers may hold; 0 on other schedulers."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if not hasattr(client, "scheduler_info"):
+        return 0
+    return client.scheduler_info().get("total_memory", 0)

@@ -1,0 +1,157 @@
+//! Training data: in memory, on disk, or held by Python, and the sums that chunks of it give.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gllim::Gllim;
+use gllim::Trained;
+use gllim::gllim_core::{self as core, Error, Expectation, InMemory, Streamed, TrainingData};
+use pyo3::prelude::*;
+use run_control::Observer;
+
+use crate::arrays::{Rows, columns};
+use crate::failure::Outcome;
+use crate::model::Model;
+use crate::run::{self, Caller};
+use crate::stored::{self, Reduced};
+
+/// An argument that is training data.
+#[derive(FromPyObject)]
+pub enum Data<'py> {
+    Arrays(Rows<'py>, Rows<'py>),
+    /// NPY files of x and y.
+    Files(PathBuf, PathBuf),
+    /// An object with the methods `summary`, `rows` and `sums`.
+    Remote(Py<PyAny>),
+}
+
+impl Data<'_> {
+    /// Lends the data to `work`, which runs as in [`run::long`].
+    pub fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut dyn TrainingData, &Caller) -> Outcome<T> + Send,
+    ) -> Outcome<T> {
+        match self {
+            Self::Arrays(x, y) => {
+                let mut data = InMemory::new(columns(x)?, columns(y)?)?;
+                run::long(py, |caller| work(&mut data, caller))
+            }
+            Self::Files(x, y) => run::long(py, |caller| {
+                work(&mut Streamed(gllim_io::PairsOnDisk::open(x, y)?), caller)
+            }),
+            Self::Remote(object) => {
+                let object = Arc::new(object.clone_ref(py));
+                run::long(py, |caller| work(&mut Remote { object, caller }, caller))
+            }
+        }
+    }
+}
+
+struct Remote<'a> {
+    object: Arc<Py<PyAny>>,
+    caller: &'a Caller,
+}
+
+impl Remote<'_> {
+    fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Bound<'_, PyAny>) -> Outcome<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let object = self.object.clone();
+        Ok(self.caller.ask(move |py| Ok(question(object.bind(py))?))?)
+    }
+}
+
+impl TrainingData for Remote<'_> {
+    fn summary(&mut self, _: &dyn Observer) -> Result<core::Summary, Error> {
+        self.ask(|data| {
+            let summary = data.call_method0("summary")?;
+            Ok(summary
+                .cast::<Summary>()
+                .map_err(PyErr::from)?
+                .get()
+                .0
+                .clone())
+        })
+    }
+
+    fn rows(&mut self, numbers: &[usize], _: &dyn Observer) -> Result<core::Rows, Error> {
+        let numbers = numbers.to_vec();
+        self.ask(|data| {
+            let (x, y): (Rows, Rows) = data.call_method1("rows", (numbers,))?.extract()?;
+            Ok(core::Rows::copy_of(columns(&x)?, columns(&y)?)?)
+        })
+    }
+
+    fn sums(&mut self, model: &Gllim, _: &dyn Observer) -> Result<core::Sums, Error> {
+        let model = Model::from(Trained::new(model.clone()));
+        self.ask(|data| {
+            let sums = data.call_method1("sums", (model,))?;
+            Ok(sums.cast::<Sums>().map_err(PyErr::from)?.get().0.clone())
+        })
+    }
+}
+
+/// The size, means and spreads of a chunk.
+#[pyclass(frozen, module = "gllim._native")]
+struct Summary(core::Summary);
+
+#[pymethods]
+impl Summary {
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
+        stored::parse("summary", bytes).map(Self)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
+        stored::reduce(this, "summary", &this.get().0)
+    }
+
+    #[staticmethod]
+    fn of(py: Python<'_>, x: Rows<'_>, y: Rows<'_>, first_row: usize) -> Outcome<Self> {
+        let (x, y) = (columns(&x)?, columns(&y)?);
+        run::long(py, |_| Ok(Self(core::Summary::of(x, y, first_row)?)))
+    }
+
+    fn __add__(&self, other: &Self) -> Outcome<Self> {
+        let mut total = self.0.clone();
+        total.add(&other.0)?;
+        Ok(Self(total))
+    }
+}
+
+/// What one pass of EM gathers from a chunk.
+#[pyclass(frozen, module = "gllim._native")]
+struct Sums(core::Sums);
+
+#[pymethods]
+impl Sums {
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
+        stored::parse("sums", bytes).map(Self)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
+        stored::reduce(this, "sums", &this.get().0)
+    }
+
+    #[staticmethod]
+    fn of(py: Python<'_>, x: Rows<'_>, y: Rows<'_>, model: &Model) -> Outcome<Self> {
+        let (x, y) = (columns(&x)?, columns(&y)?);
+        run::long(py, |caller| {
+            Ok(Self(Expectation::new(model.gllim())?.sums(x, y, caller)?))
+        })
+    }
+
+    fn __add__(&self, other: &Self) -> Outcome<Self> {
+        let mut total = self.0.clone();
+        total.add(&other.0)?;
+        Ok(Self(total))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Summary>()?;
+    module.add_class::<Sums>()
+}

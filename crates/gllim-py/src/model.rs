@@ -1,0 +1,274 @@
+//! A fitted GLLiM.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use gllim::gllim_core::{Dimensions, Inverter, Parameters, Predictor};
+use gllim::{Gllim, Noise, Trained};
+use numpy::PyReadonlyArrayDyn;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+use vecmath::packed_columns;
+
+use crate::arrays::{Array, Rows, Sds, array, columns};
+use crate::conditional::{Posterior, Prediction};
+use crate::failure::Outcome;
+use crate::forward::BuiltInModel;
+use crate::run;
+use crate::stored::Reduced;
+
+#[pyclass(frozen, module = "gllim._native")]
+pub struct Model {
+    pub trained: Trained,
+    /// The last shared noise, and its factors: they cost far more than one observation does.
+    inverter: Mutex<Option<(Vec<f64>, Inverter)>>,
+    predictor: OnceLock<Predictor>,
+}
+
+impl From<Trained> for Model {
+    fn from(trained: Trained) -> Self {
+        Self {
+            trained,
+            inverter: Mutex::default(),
+            predictor: OnceLock::new(),
+        }
+    }
+}
+
+impl Model {
+    pub fn gllim(&self) -> &Gllim {
+        self.trained.model()
+    }
+
+    /// Roughly the operations in a pass over this many samples.
+    pub fn cost(&self, samples: usize) -> usize {
+        let size = self.gllim().dimensions();
+        samples.saturating_mul(size.components * (size.bands + 16) * (size.latent() + 1))
+    }
+
+    /// Gives this model's names and forward model to a later state of it.
+    pub fn lend_names(&self, later: Trained) -> Outcome<Trained> {
+        let later = match self.trained.forward() {
+            Some(forward) => later.with_forward(forward.clone())?,
+            None => later,
+        };
+        let (parameters, bands) = self.names();
+        Ok(later.with_names(parameters.to_vec(), bands.to_vec())?)
+    }
+
+    fn inverter(&self, noise: Noise<'_>) -> Outcome<Inverter> {
+        let shared: &[f64] = match &noise {
+            Noise::None | Noise::PerObservation(_) => &[],
+            Noise::Uniform(sd) => std::slice::from_ref(sd),
+            Noise::PerBand(sds) => sds,
+        };
+        let cache = || self.inverter.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((known, inverter)) = &*cache()
+            && known == shared
+        {
+            return Ok(inverter.clone());
+        }
+        let inverter = self.gllim().inverter(noise)?;
+        *cache() = Some((shared.to_vec(), inverter.clone()));
+        Ok(inverter)
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
+        Ok(gllim_io::model_from_bytes(bytes)?.into())
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
+        let bytes = gllim_io::model_to_bytes(&this.get().trained)?;
+        Ok((this.get_type(), (PyBytes::new(this.py(), &bytes),)))
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> Outcome<Self> {
+        Ok(py.detach(|| gllim_io::load_model(&path))?.into())
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> Outcome<()> {
+        Ok(py.detach(|| gllim_io::save_model(&path, &self.trained))?)
+    }
+
+    /// From Pi, A, B, C, Gamma and Sigma, with the sizes K, L_t, L_w and D.
+    #[staticmethod]
+    fn from_parameters(
+        arrays: [PyReadonlyArrayDyn<'_, f64>; 6],
+        sizes: [usize; 4],
+        gamma: &str,
+        sigma: &str,
+    ) -> Outcome<Self> {
+        let [components, observed, hidden, bands] = sizes;
+        let values = |i: usize| arrays[i].as_slice().map(<[f64]>::to_vec);
+        let model = Gllim::from_parameters(&Parameters {
+            dimensions: Dimensions {
+                components,
+                observed,
+                hidden,
+                bands,
+            },
+            gamma_kind: gamma.parse()?,
+            sigma_kind: sigma.parse()?,
+            pi: values(0)?,
+            a: values(1)?,
+            b: values(2)?,
+            c: values(3)?,
+            gamma: values(4)?,
+            sigma: values(5)?,
+        })?;
+        Ok(Trained::new(model).into())
+    }
+
+    /// Pi, A, B, C, Gamma and Sigma, with a row for each component.
+    fn parameters<'py>(&self, py: Python<'py>) -> Outcome<Vec<Array<'py>>> {
+        let Parameters {
+            pi,
+            a,
+            b,
+            c,
+            gamma,
+            sigma,
+            ..
+        } = self.gllim().parameters();
+        self.by_component(py, [pi, a, b, c, gamma, sigma])
+    }
+
+    /// As `parameters`, for the model turned round.
+    fn inverse_parameters<'py>(&self, py: Python<'py>) -> Outcome<Vec<Array<'py>>> {
+        let mut all: [Vec<f64>; 6] = Default::default();
+        for inverse in py.detach(|| self.gllim().inverse_parameters()) {
+            all[0].push(inverse.weight);
+            all[1].extend(&*packed_columns(inverse.a.transpose()));
+            all[2].extend(inverse.b);
+            all[3].extend(inverse.c);
+            all[4].extend(&*packed_columns(inverse.gamma.as_ref()));
+            all[5].extend(&*packed_columns(inverse.sigma.as_ref()));
+        }
+        self.by_component(py, all)
+    }
+
+    /// K, L_t, L_w and D.
+    #[getter]
+    fn sizes(&self) -> (usize, usize, usize, usize) {
+        let size = self.gllim().dimensions();
+        (size.components, size.observed, size.hidden, size.bands)
+    }
+
+    /// The types of Gamma and Sigma.
+    #[getter]
+    fn kinds(&self) -> (&'static str, &'static str) {
+        let model = self.gllim();
+        (
+            model.gamma_structure().name(),
+            model.sigma_structure().name(),
+        )
+    }
+
+    /// The names of the columns of x, and of y.
+    #[getter]
+    fn names(&self) -> (&[String], &[String]) {
+        (self.trained.parameter_names(), self.trained.band_names())
+    }
+
+    fn with_names(&self, parameters: Vec<String>, bands: Vec<String>) -> Outcome<Self> {
+        Ok(self.trained.clone().with_names(parameters, bands)?.into())
+    }
+
+    #[getter]
+    fn forward_model(&self) -> Option<BuiltInModel> {
+        self.trained.forward().cloned().map(BuiltInModel)
+    }
+
+    fn with_forward_model(&self, forward: &BuiltInModel) -> Outcome<Self> {
+        Ok(self.trained.clone().with_forward(forward.0.clone())?.into())
+    }
+
+    /// The fields of `gllim.FitReport`.
+    fn report<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let Some(report) = self.trained.report() else {
+            return Ok(None);
+        };
+        let repairs = report.repairs.iter();
+        let repairs = repairs.map(|it| (it.iteration, it.component, it.kind.to_string()));
+        let fields = PyDict::new(py);
+        fields.set_item("n_samples", report.n_samples)?;
+        fields.set_item("initial_log_likelihood", report.initial_log_likelihood)?;
+        fields.set_item("history", &report.history)?;
+        let converged = report.stop == gllim::gllim_core::Stop::Converged;
+        fields.set_item("converged", converged)?;
+        fields.set_item("repairs", repairs.collect::<Vec<_>>())?;
+        fields.set_item("starts", &report.starts)?;
+        Ok(Some(fields))
+    }
+
+    fn summary(&self) -> String {
+        self.trained.to_string()
+    }
+
+    fn log_likelihood<'py>(
+        &self,
+        py: Python<'py>,
+        x: Rows<'py>,
+        y: Rows<'py>,
+    ) -> Outcome<Array<'py>> {
+        let (x, y) = (columns(&x)?, columns(&y)?);
+        let values = run::sized(py, self.cost(x.ncols()), |caller| {
+            let expectation = gllim::gllim_core::Expectation::new(self.gllim())?;
+            Ok(expectation.log_likelihood(x, y, caller)?)
+        })?;
+        array(py, values, &[x.ncols()])
+    }
+
+    fn bic(&self, py: Python<'_>, x: Rows<'_>, y: Rows<'_>) -> Outcome<f64> {
+        let (x, y) = (columns(&x)?, columns(&y)?);
+        run::sized(py, self.cost(x.ncols()), |_| Ok(self.gllim().bic(x, y)?))
+    }
+
+    fn invert(&self, py: Python<'_>, y: Rows<'_>, noise: Sds<'_>) -> Outcome<Posterior> {
+        let (y, noise) = (columns(&y)?, noise.noise()?);
+        run::sized(py, self.cost(y.ncols()), |caller| {
+            let inverter = self.inverter(noise)?;
+            Ok(Posterior(inverter.invert(
+                y,
+                noise.per_observation(),
+                caller,
+            )?))
+        })
+    }
+
+    fn forward(&self, py: Python<'_>, x: Rows<'_>, noise: Sds<'_>) -> Outcome<Prediction> {
+        let (x, noise) = (columns(&x)?, noise.noise()?);
+        run::sized(py, self.cost(x.ncols()), |caller| {
+            let predictor = self.predictor.get_or_init(|| self.gllim().predictor());
+            Ok(Prediction {
+                prediction: predictor.forward(x, noise, caller)?,
+                components: self.gllim().n_components(),
+                shared_noise: noise.per_observation().is_none(),
+            })
+        })
+    }
+}
+
+impl Model {
+    fn by_component<'py>(
+        &self,
+        py: Python<'py>,
+        arrays: impl IntoIterator<Item = Vec<f64>>,
+    ) -> Outcome<Vec<Array<'py>>> {
+        let components = self.gllim().n_components();
+        let rows = |values: Vec<f64>| {
+            let shape = [components, values.len() / components];
+            array(py, values, &shape)
+        };
+        arrays.into_iter().map(rows).collect()
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Model>()
+}
