@@ -65,6 +65,22 @@ impl Full {
         Ok(Self { dim, storage })
     }
 
+    /// [`from_lower`](Self::from_lower) for a matrix that is positive definite but for rounding:
+    /// eigenvalues that rounding has swallowed are raised to its level.
+    pub fn mended(
+        dim: usize,
+        entry: impl Fn(usize, usize) -> f64,
+    ) -> Result<Self, CovarianceError> {
+        Self::from_lower(dim, &entry).or_else(|_| {
+            let matrix = Mat::from_fn(dim, dim, |i, j| entry(i.max(j), i.min(j)));
+            Self::estimate(
+                &(),
+                Scatter::Dense(matrix.as_ref()),
+                Floor::Clamp(&vec![0.0; dim]),
+            )
+        })
+    }
+
     /// The symmetric matrix.
     #[inline]
     pub fn matrix(&self) -> MatRef<'_, f64> {

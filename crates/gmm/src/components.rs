@@ -1,9 +1,12 @@
 //! A mixture as plain arrays.
 
-use covariance::{Covariance, Floor, Full, Scatter};
+use covariance::Full;
 use faer::{Mat, MatRef};
+use rand::Rng;
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
+use crate::draws::{Picker, draw_normal, whole_draws};
+use crate::error::require;
 use crate::panels::Lanes;
 use crate::{GmmError, Marginal, Mixture};
 
@@ -182,23 +185,50 @@ impl Components {
         Marginal::truncated(parts, lower, upper)
     }
 
-    /// Checks and factors the components. A covariance that rounding left singular is mended.
+    /// Checks and factors the components.
     pub fn to_mixture(&self) -> Result<Mixture, GmmError> {
+        let count = self.weights.len();
+        let factored = (0..count)
+            .map(|k| self.factor(k))
+            .collect::<Result<_, _>>()?;
+        let means = MatRef::from_column_major_slice(&self.means, self.dim, count);
+        Mixture::new(self.weights.clone(), means, factored)
+    }
+
+    /// [`Mixture::sample_into`], which factors only the components that are drawn from.
+    pub fn sample_into<R: Rng + ?Sized>(
+        &self,
+        out: &mut [f64],
+        rng: &mut R,
+    ) -> Result<(), GmmError> {
+        require(
+            !self.weights.is_empty(),
+            "the number of components",
+            0.0,
+            "at least 1",
+        )?;
+        let (picker, mut factored) = (Picker::new(&self.weights), vec![None; self.weights.len()]);
+        for draw in whole_draws(out, self.dim) {
+            let k = picker.pick(rng);
+            let covariance = match &mut factored[k] {
+                Some(known) => known,
+                unknown => unknown.insert(self.factor(k)?),
+            };
+            draw_normal(
+                &self.means[k * self.dim..][..self.dim],
+                covariance,
+                draw,
+                rng,
+            );
+        }
+        Ok(())
+    }
+
+    fn factor(&self, component: usize) -> Result<Full, GmmError> {
         let dim = self.dim;
-        let factored = self.iter().enumerate().map(|(component, (_, _, matrix))| {
-            Full::from_lower(dim, |i, j| matrix[i + j * dim])
-                .or_else(|_| {
-                    let scatter = Scatter::Dense(MatRef::from_column_major_slice(matrix, dim, dim));
-                    Full::estimate(&(), scatter, Floor::Clamp(&vec![0.0; dim]))
-                })
-                .map_err(|source| GmmError::Covariance { component, source })
-        });
-        let means = MatRef::from_column_major_slice(&self.means, dim, self.weights.len());
-        Mixture::new(
-            self.weights.clone(),
-            means,
-            factored.collect::<Result<_, _>>()?,
-        )
+        let matrix = &self.covariances[component * dim * dim..][..dim * dim];
+        Full::mended(dim, |i, j| matrix[i + j * dim])
+            .map_err(|source| GmmError::Covariance { component, source })
     }
 }
 

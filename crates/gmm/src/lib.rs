@@ -21,6 +21,7 @@
 
 mod components;
 mod density;
+mod draws;
 mod error;
 mod fit;
 mod marginal;

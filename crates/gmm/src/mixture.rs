@@ -2,10 +2,10 @@
 
 use covariance::{Covariance, Full};
 use faer::{Mat, MatMut, MatRef};
-use rand::{Rng, RngExt};
-use rand_distr::StandardNormal;
+use rand::Rng;
 use serde::{Deserialize, Serialize};
 
+use crate::draws::{Picker, draw_normal, whole_draws};
 use crate::error::{expect_finite, expect_len, require};
 use crate::{Components, Density, GmmError, Marginal, Merger};
 
@@ -152,25 +152,10 @@ impl<C: Covariance> Mixture<C> {
 
     /// Fills `out` with independent draws, end to end. Panics unless it holds a whole number.
     pub fn sample_into<R: Rng + ?Sized>(&self, out: &mut [f64], rng: &mut R) {
-        let dim = self.dim();
-        assert!(
-            out.len().is_multiple_of(dim),
-            "room for a whole number of draws"
-        );
-        let mut total = 0.0;
-        let add = |weight: &f64| {
-            total += weight;
-            total
-        };
-        let cumulative: Vec<f64> = self.weights.iter().map(add).collect();
-        for draw in out.chunks_exact_mut(dim) {
-            let level = rng.random::<f64>() * total;
-            let k = cumulative[..cumulative.len() - 1].partition_point(|sum| *sum <= level);
-            draw.fill_with(|| rng.sample(StandardNormal));
-            colour_one(&self.covariances[k], draw);
-            for (value, mean) in draw.iter_mut().zip(self.component_mean(k)) {
-                *value += mean;
-            }
+        let picker = Picker::new(&self.weights);
+        for draw in whole_draws(out, self.dim()) {
+            let k = picker.pick(rng);
+            draw_normal(self.component_mean(k), &self.covariances[k], draw, rng);
         }
     }
 
@@ -191,25 +176,5 @@ impl<C: Covariance> Mixture<C> {
             covariance.add_into(matrix, 1.0);
         }
         components
-    }
-}
-
-/// [`Covariance::colour`] for one column, without its allocation.
-#[inline]
-fn colour_one<C: Covariance>(covariance: &C, draw: &mut [f64]) {
-    match covariance.form() {
-        covariance::Form::Dense { factor, .. } => {
-            for j in (0..draw.len()).rev() {
-                let normal = std::mem::take(&mut draw[j]);
-                for (value, entry) in draw[j..].iter_mut().zip(factor.col(j).iter().skip(j)) {
-                    *value += entry * normal;
-                }
-            }
-        }
-        _ => {
-            for (j, value) in draw.iter_mut().enumerate() {
-                *value *= covariance.entry(j, j).sqrt();
-            }
-        }
     }
 }

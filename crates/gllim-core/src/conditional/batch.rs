@@ -146,8 +146,8 @@ impl Batch<'_, '_> {
                     factored[k].evaluate(panels, &mut work.factored, logs, records);
                 }
             });
-            work.backoffs[0]
-                .record(2 * work.records.lanes() <= factored.len() * padded(rows.len()));
+            let repaid = 2 * work.records.lanes() <= factored.len() * padded(rows.len());
+            work.backoffs[0].record(repaid, rows.len());
         } else {
             let panels = work.panels[0].take(rows.len().div_ceil(LANES) * bands);
             gather(values, bands, &work.everyone, panels);
@@ -246,7 +246,7 @@ impl Batch<'_, '_> {
                 );
             });
             let repaid = 4 * work.records.lanes() <= 3 * prepared.locals.len() * padded(rows.len());
-            work.backoffs[1].record(repaid);
+            work.backoffs[1].record(repaid, rows.len());
             work.envelope.take_if(|_| !repaid);
         } else {
             gather(values, bands, &work.everyone, value_panels);

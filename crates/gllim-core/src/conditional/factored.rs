@@ -8,7 +8,7 @@
 use std::f64::consts::TAU;
 use std::sync::OnceLock;
 
-use covariance::{Covariance, Floor, Full, Scatter};
+use covariance::{Covariance, Full};
 use faer::{Mat, MatMut, MatRef};
 use gmm::panels::{Buffer, Lanes, Table, Whitening, panels_per_step, squared_norms};
 use vecmath::{Aligned, LANES, Mask, Simd, Vector, dense, padded, with_simd};
@@ -141,9 +141,8 @@ fn whiten(component: &Component, local: &Local, variances: &[f64]) -> (Whitening
         let white = scale_rows(local.loadings.clone(), &scales);
         return (Whitening::diagonal(centre, scales), white, log_det);
     }
-    let total = factor(bands, |i, j| {
-        sigma.entry(i, j) + if i == j { variances[i] } else { 0.0 }
-    });
+    let entry = |i, j| (sigma.entry(i, j) + if i == j { variances[i] } else { 0.0 }).min(f64::MAX);
+    let total = Full::mended(bands, entry).expect("a covariance with more on its diagonal is one");
     let whitener = total.whitener();
     let white = dense::product(whitener.as_ref(), local.loadings.as_ref());
     (
@@ -151,19 +150,6 @@ fn whiten(component: &Component, local: &Local, variances: &[f64]) -> (Whitening
         white,
         total.log_det(),
     )
-}
-
-/// Factors a matrix that is positive definite but for rounding.
-pub(super) fn factor(dim: usize, entry: impl Fn(usize, usize) -> f64) -> Full {
-    Full::from_lower(dim, &entry).unwrap_or_else(|_| {
-        let matrix = Mat::from_fn(dim, dim, |i, j| entry(i, j).clamp(-f64::MAX, f64::MAX));
-        Full::estimate(
-            &(),
-            Scatter::Dense(matrix.as_ref()),
-            Floor::Clamp(&vec![0.0; dim]),
-        )
-        .expect("a finite matrix with a positive diagonal can be clamped")
-    })
 }
 
 /// Q and ln |TᵀT| for [`white`; I] = Q T, by Gram–Schmidt from the last column. Q ends in T⁻¹.

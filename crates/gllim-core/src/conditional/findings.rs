@@ -45,11 +45,21 @@ pub(super) struct Findings<'a> {
 /// Memory for [`Findings::deliver`].
 #[derive(Debug, Default)]
 pub(super) struct Stages {
-    /// The components that weigh on some point of a panel, and in which lanes.
-    active: Vec<(usize, u32)>,
+    active: Vec<Active>,
     collected: Buffer,
     spreads: Buffer,
     totals: Buffer,
+}
+
+/// A component that weighs on some point of a panel.
+#[derive(Clone, Copy, Debug, Default)]
+struct Active {
+    weights: Lanes,
+    component: usize,
+    /// The points that list it, as bits.
+    lanes: u32,
+    /// The first row of its record, laid out as the panel is.
+    record: usize,
 }
 
 impl Findings<'_> {
@@ -79,20 +89,24 @@ impl Findings<'_> {
         Ok(())
     }
 
-    fn find_active(&self, panel: usize, listing: Listing, active: &mut Vec<(usize, u32)>) {
+    fn find_active(&self, panel: usize, listing: Listing, active: &mut Vec<Active>) {
         let used = u32::from(u8::MAX) >> ((panel + 1) * LANES).saturating_sub(self.rows.len());
-        active.resize(self.prepared.locals.len(), (0, 0));
+        active.resize(self.prepared.locals.len(), Active::default());
         let mut count = 0;
         with_simd!(|simd| for k in 0..active.len() {
-            let weighted = simd
-                .zero()
-                .lt(simd.vector(self.weights.component(k)[panel]));
+            let weights = self.weights.component(k)[panel];
+            let weighted = simd.zero().lt(simd.vector(weights));
             let lanes = if listing == Listing::All {
                 used
             } else {
                 used & weighted.bits()
             };
-            active[count] = (k, lanes);
+            active[count] = Active {
+                weights,
+                component: k,
+                lanes,
+                record: 0,
+            };
             count += usize::from(lanes != 0);
         });
         active.truncate(count);
@@ -101,18 +115,20 @@ impl Findings<'_> {
     fn mixture<'c>(
         &self,
         point: usize,
-        active: &[(usize, u32)],
+        active: &[Active],
         components: &'c mut Components,
     ) -> RowPosterior<'c> {
         let (observed, mut least_distance) = (components.dim(), f64::INFINITY);
         components.clear();
-        for &(k, _) in active
+        let own_lane = point % LANES;
+        for member in active
             .iter()
-            .filter(|(_, lanes)| lanes >> (point % LANES) & 1 == 1)
+            .filter(|member| member.lanes >> own_lane & 1 == 1)
         {
-            let (record, lane) = self.records.find(k, point);
+            let (k, weight) = (member.component, member.weights[own_lane]);
+            let (first, lane) = self.records.find(k, point);
+            let record = &self.records.rows()[first..];
             least_distance = least_distance.min(record[DISTANCE][lane]);
-            let weight = self.weights.component(k).as_flattened()[point];
             let mean = record[MEAN..][..observed].iter().map(|field| field[lane]);
             if let Some(shared) = self.shared {
                 components.push_from(weight, mean, &shared[k].covariance);
@@ -149,31 +165,18 @@ impl Findings<'_> {
             totals,
         } = stages;
         let (observed, fields) = (self.prepared.model.n_observed(), self.records.fields());
-        let scattered = !self.records.is_complete();
-        let collected = collected.take(if scattered { active.len() * fields } else { 0 });
-        for (&(k, mut lanes), out) in active.iter().zip(collected.chunks_exact_mut(fields)) {
-            while lanes != 0 {
-                let lane = lanes.trailing_zeros() as usize % LANES;
-                let (record, from) = self.records.find(k, panel * LANES + lane);
-                out.iter_mut()
-                    .zip(record)
-                    .for_each(|(out, field)| out[lane] = field[from]);
-                lanes &= lanes - 1;
-            }
-        }
-        let record = |slot: usize| match scattered {
-            true => &collected[slot * fields..][..fields],
-            false => self.records.find(active[slot].0, panel * LANES).0,
-        };
+        let rows = self.line_up(panel, active, collected);
         let totals = totals.take(MEAN + observed + triangle(observed));
         totals.fill([0.0; LANES]);
         let (mean, covariance) = totals[MEAN..].split_at_mut(observed);
         let spreads = spreads.take(GROUP * observed).as_chunks_mut::<GROUP>().0;
         totals[DISTANCE] = with_simd!(|simd| {
             let mut least = simd.splat(f64::INFINITY);
-            for (slot, &(k, _)) in active.iter().enumerate() {
-                let (weight, record) =
-                    (simd.vector(self.weights.component(k)[panel]), record(slot));
+            for member in &*active {
+                let (weight, record) = (
+                    simd.vector(member.weights),
+                    &rows[member.record..][..fields],
+                );
                 let counts = simd.zero().lt(weight);
                 least = least.min(simd.vector(record[DISTANCE])).keep(counts, least);
                 for (total, field) in mean.iter_mut().zip(&record[MEAN..]) {
@@ -183,18 +186,21 @@ impl Findings<'_> {
                     add_where(simd, total, weight, field, counts);
                 }
             }
-            for first in (0..active.len()).step_by(GROUP) {
+            for group in active.chunks(GROUP) {
                 let (mut weights, mut within) = ([simd.zero(); GROUP], [&[][..]; GROUP]);
                 for member in 0..GROUP {
-                    let slot = (first + member).min(active.len() - 1);
-                    let k = active[slot].0;
-                    if slot == first + member {
-                        weights[member] = simd.vector(self.weights.component(k)[panel]);
+                    let Active {
+                        component: k,
+                        record,
+                        ..
+                    } = group[member.min(group.len() - 1)];
+                    if member < group.len() {
+                        weights[member] = simd.vector(group[member].weights);
                     }
                     within[member] = self.shared.map_or(&[][..], |shared| &shared[k].covariance);
                     let counts = simd.zero().lt(weights[member]);
                     for ((spread, field), mean) in
-                        spreads.iter_mut().zip(&record(slot)[MEAN..]).zip(&*mean)
+                        spreads.iter_mut().zip(&rows[record + MEAN..]).zip(&*mean)
                     {
                         spread[member] = (simd.vector(*field) - simd.vector(*mean))
                             .keep(counts, simd.zero())
@@ -206,6 +212,40 @@ impl Findings<'_> {
             least.to_array()
         });
         totals
+    }
+
+    /// The rows that hold the active components' records, copied together if they were scattered.
+    fn line_up<'s>(
+        &'s self,
+        panel: usize,
+        active: &mut [Active],
+        collected: &'s mut Buffer,
+    ) -> &'s [Lanes] {
+        let (rows, fields) = (self.records.rows(), self.records.fields());
+        if self.records.is_complete() {
+            for member in active {
+                member.record = self.records.find(member.component, panel * LANES).0;
+            }
+            return rows;
+        }
+        let collected = collected.take(active.len() * fields);
+        for (slot, (member, out)) in active
+            .iter_mut()
+            .zip(collected.chunks_exact_mut(fields))
+            .enumerate()
+        {
+            member.record = slot * fields;
+            let mut lanes = member.lanes;
+            while lanes != 0 {
+                let lane = lanes.trailing_zeros() as usize % LANES;
+                let (first, from) = self.records.find(member.component, panel * LANES + lane);
+                for (out, field) in out.iter_mut().zip(&rows[first..]) {
+                    out[lane] = field[from];
+                }
+                lanes &= lanes - 1;
+            }
+        }
+        collected
     }
 
     fn summarise(&self, point: usize, totals: &[Lanes], summaries: &mut Summaries<'_>) {

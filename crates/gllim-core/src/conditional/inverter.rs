@@ -102,7 +102,7 @@ impl Inverter {
         sds: Option<MatRef<'_, f64>>,
         observer: &dyn Observer,
     ) -> Result<Posterior> {
-        self.check(y, sds)?;
+        self.begin(y, sds, observer)?;
         Posterior::new(self, y, sds, observer)
     }
 
@@ -114,7 +114,7 @@ impl Inverter {
         observer: &dyn Observer,
         summarise: impl Fn(RowPosterior<'_>) -> T + Sync,
     ) -> Result<Vec<T>> {
-        self.check(y, sds)?;
+        self.begin(y, sds, observer)?;
         let stage = Stage::begin(observer, "inverting", y.ncols())?;
         let blocks = map_blocks(y.ncols(), self.block_len(), |rows| {
             let mut found: Vec<Option<T>> = rows.clone().map(|_| None).collect();
@@ -146,15 +146,34 @@ impl Inverter {
             .collect()
     }
 
-    fn check(&self, y: MatRef<'_, f64>, sds: Option<MatRef<'_, f64>>) -> Result<()> {
-        expect_len("values in each observation", self.0.noise.len(), y.nrows())?;
-        expect_same_shape(y, sds)
+    /// Checks the shapes. Dense factors are dear, so they are made here, on every thread.
+    fn begin(
+        &self,
+        y: MatRef<'_, f64>,
+        sds: Option<MatRef<'_, f64>>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let prepared = &*self.0;
+        expect_len(
+            "values in each observation",
+            prepared.noise.len(),
+            y.nrows(),
+        )?;
+        expect_same_shape(y, sds)?;
+        let dense = !prepared.model.sigma_structure().is_diagonal();
+        if dense && sds.is_none() && y.ncols() > 0 && prepared.factored.get().is_none() {
+            let factor =
+                |block: Range<usize>| observer.check().map(|()| prepared.factor(block.start));
+            let factored = map_blocks(prepared.locals.len(), 1, factor)?;
+            prepared.factored.get_or_init(|| factored);
+        }
+        Ok(())
     }
 
     /// Enough observations for each component to see whole panels, yet few enough to stay in cache.
     pub(super) fn block_len(&self) -> usize {
         let size = self.0.model.dimensions();
-        let len = ((1 << 17) / (size.bands + 4 * size.components)).clamp(64, 256);
+        let len = ((1 << 18) / (size.bands + 4 * size.components)).clamp(64, 256);
         // Not a power of two, at which the components' scores would crowd one set of the cache.
         len.next_multiple_of(32) + 16
     }
@@ -184,13 +203,13 @@ impl Inverter {
 }
 
 impl Prepared {
+    fn factor(&self, k: usize) -> Factored {
+        Factored::new(&self.model.components()[k], &self.locals[k], &self.noise)
+    }
+
     pub fn factored(&self) -> &[Factored] {
-        self.factored.get_or_init(|| {
-            let parts = self.model.components().iter().zip(&self.locals);
-            parts
-                .map(|(component, local)| Factored::new(component, local, &self.noise))
-                .collect()
-        })
+        self.factored
+            .get_or_init(|| (0..self.locals.len()).map(|k| self.factor(k)).collect())
     }
 
     pub fn diagonal_noise(&self) -> &[DiagonalNoise] {

@@ -96,8 +96,7 @@ impl Posterior {
             &|row, out| {
                 observer.check()?;
                 let mut rng = stream(seed, first_row.wrapping_add(row.index as u64));
-                row.components.to_mixture()?.sample_into(out, &mut rng);
-                Ok(())
+                Ok(row.components.sample_into(out, &mut rng)?)
             },
         )
     }

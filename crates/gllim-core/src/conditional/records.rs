@@ -22,7 +22,7 @@ pub(super) fn cancels<S: Simd>(
     whole: S::F64,
     distance: S::F64,
 ) -> <S::F64 as Vector<f64, LANES>>::Mask {
-    distance.mul_add(simd.splat(2e4), simd.splat(1e6)).lt(whole)
+    distance.mul_add(simd.splat(2e4), simd.splat(1e7)).lt(whole)
 }
 
 /// Panels of `fields` rows, and where each pair's lane is.
@@ -78,16 +78,19 @@ impl Records {
         &mut self.values.grow(self.panels * self.fields)[first..]
     }
 
-    /// The panel and the lane of a pair that was appended.
+    /// Every panel's rows.
     #[inline(always)]
-    pub fn find(&self, component: usize, point: usize) -> (&[Lanes], usize) {
+    pub fn rows(&self) -> &[Lanes] {
+        self.values.rows()
+    }
+
+    /// The first row and the lane of a pair that was appended.
+    #[inline(always)]
+    pub fn find(&self, component: usize, point: usize) -> (usize, usize) {
         let place = match self.complete {
             true => component * vecmath::padded(self.points) + point,
             false => self.places[component * self.points + point] as usize,
         };
-        (
-            &self.values.rows()[place / LANES * self.fields..][..self.fields],
-            place % LANES,
-        )
+        (place / LANES * self.fields, place % LANES)
     }
 }

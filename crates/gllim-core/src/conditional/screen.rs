@@ -3,12 +3,11 @@
 //! For any matrix U and any residual r with covariance S, rᵀ S⁻¹ r ≥ (Uᵀr)ᵀ (Uᵀ S U)⁻¹ (Uᵀr). With
 //! a few principal directions of y as U, the right side costs the same for any number of bands.
 
-use covariance::{Covariance, Form};
+use covariance::{Covariance, Form, Full};
 use faer::{Accum, Mat, MatRef};
 use gmm::panels::{Buffer, Scores, Table, Whitening, gather};
 use vecmath::{LANES, dense};
 
-use super::factored::factor;
 use super::local::{Local, scale_rows};
 use crate::principal::leading_directions;
 use crate::{Component, Gllim};
@@ -156,12 +155,9 @@ fn project(
         // A little more noise keeps the bound a bound in spite of rounding.
         of_noise[(i, i)] +=
             (of_noise[(i, i)] + of_signal[(i, i)]) * (rank * bands) as f64 * f64::EPSILON;
-        if !of_noise[(i, i)].is_normal() {
-            return None;
-        }
     }
-    let total = factor(rank, |i, j| of_noise[(i, j)] + of_signal[(i, j)]);
-    let log_gain = total.log_det() - factor(rank, |i, j| of_noise[(i, j)]).log_det();
+    let total = Full::mended(rank, |i, j| of_noise[(i, j)] + of_signal[(i, j)]).ok()?;
+    let log_gain = total.log_det() - Full::mended(rank, |i, j| of_noise[(i, j)]).ok()?.log_det();
     Some((
         Whitening::new(offset.col(0).iter().copied().collect(), &total),
         log_gain,
@@ -183,11 +179,13 @@ impl Backoff {
         due
     }
 
-    /// Notes how the bound did.
-    pub fn record(&mut self, repaid: bool) {
-        (self.blocks_left, self.next_pause) = match repaid {
-            true => (0, 0),
-            false => (self.next_pause, LONGEST_PAUSE.min(4 * self.next_pause + 1)),
+    /// Notes how the bound did on a block of `rows`. A failure on a few says little.
+    pub fn record(&mut self, repaid: bool, rows: usize) {
+        let pause = LONGEST_PAUSE.min(self.next_pause + rows / (2 * LANES));
+        (self.blocks_left, self.next_pause) = if repaid {
+            (0, 0)
+        } else {
+            (pause, 4 * pause + 1)
         };
     }
 }
