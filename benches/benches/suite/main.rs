@@ -1,6 +1,9 @@
 //! One module of benchmarks for each crate.
 
+mod conditional;
+mod covariance;
 mod data;
+mod gmm;
 mod inducing_offline;
 mod kmeans;
 mod run_control;
@@ -8,6 +11,9 @@ mod vecmath;
 
 fn main() {
     let criterion = &mut criterion::Criterion::default().configure_from_args();
+    conditional::benches(criterion);
+    covariance::benches(criterion);
+    gmm::benches(criterion);
     inducing_offline::benches(criterion);
     kmeans::benches(criterion);
     run_control::benches(criterion);

@@ -30,3 +30,8 @@ pub use posterior::Posterior;
 pub use prediction::Prediction;
 pub use predictor::Predictor;
 pub use row::{RowPosterior, Status};
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/inversion.md")]
+struct Manual;

@@ -3,8 +3,9 @@
 use gllim_core::CovarianceKind::{self, Diag, Full};
 use gllim_core::covariance::{Floor, Scatter};
 use gllim_core::faer::Mat;
-use gllim_core::run_control::Silent;
-use gllim_core::{AnyCovariance, Covariance, Gllim, Noise, Status};
+use gllim_core::run_control::{Silent, stream};
+use gllim_core::{AnyCovariance, Covariance, FitSettings, Gllim, Noise, Status};
+use rand::RngExt;
 
 use super::oracle::{random_model, simulate};
 use super::{assert_close, columns, flat};
@@ -260,4 +261,55 @@ fn errors_name_their_cause() {
     };
     assert!(forward([0.0, f64::NAN]).contains("row 0, column 1"));
     assert!(forward([1e300, 0.0]).contains("too far"));
+}
+
+/// Without noise, all that Σ holds is curvature, whose tails are far heavier than Gaussian.
+#[test]
+fn fresh_points_of_a_curved_model_are_seldom_outside() {
+    let mut rng = stream(8, 0);
+    let x = Mat::from_fn(3, 16_000, |_, _| rng.random::<f64>());
+    let mut y = Mat::from_fn(30, 16_000, |band, n| {
+        let angle = band as f64 / 10.0;
+        x[(0, n)].sqrt() * (angle + 2.0 * x[(1, n)]).cos() + 1.0 / (0.3 + angle * x[(2, n)])
+    });
+    let settings = FitSettings {
+        n_components: Some(15),
+        ..FitSettings::default()
+    };
+    let model = settings
+        .fit(x.subcols(0, 6000), y.subcols(0, 6000), &Silent)
+        .unwrap()
+        .model;
+    y.col_as_slice_mut(6000)
+        .iter_mut()
+        .for_each(|value| *value *= 10.0);
+    let posterior = model
+        .invert(y.subcols(6000, 10_000), Noise::None, &Silent)
+        .unwrap();
+    assert_eq!(posterior.status()[0], Status::Outside);
+    let marked = posterior.status()[1..]
+        .iter()
+        .filter(|status| **status != Status::Ok)
+        .count();
+    assert!(marked < 10, "{marked} of 9,999 are marked");
+}
+
+#[test]
+fn one_component_from_twenty_rows_can_be_drawn_from() {
+    let (x, y) = simulate(&random_model([1, 2, 0, 5], [Full, Diag], 0.1), 20);
+    let settings = FitSettings {
+        n_components: Some(1),
+        ..FitSettings::default()
+    };
+    let model = settings
+        .fit(columns(&x, 2), columns(&y, 5), &Silent)
+        .unwrap()
+        .model;
+    let posterior = model
+        .invert(columns(&y[..5], 5), Noise::None, &Silent)
+        .unwrap();
+    let draws = posterior.sample(2000, 0, 0, &Silent).unwrap();
+    let mean = draws.iter().step_by(2).sum::<f64>() / 2000.0;
+    assert!((mean - posterior.mean()[(0, 0)]).abs() < 0.1 * posterior.sd()[(0, 0)]);
+    assert_ne!(draws[0], draws[2]);
 }

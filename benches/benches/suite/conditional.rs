@@ -1,0 +1,82 @@
+//! The inverse and forward densities of `gllim-core`.
+
+use criterion::Criterion;
+use faer::Mat;
+use gllim_core::{CovarianceKind, FitSettings, Gllim, Noise};
+use run_control::Silent;
+
+use crate::data::uniform;
+
+const BANDS: usize = 71;
+
+/// Smooth curves of six parameters, with noise of this range.
+fn curves(count: usize, noise: f64, seed: u64) -> (Mat<f64>, Mat<f64>) {
+    let (x, errors) = (uniform(6, count, seed), uniform(BANDS, count, seed + 1));
+    let y = Mat::from_fn(BANDS, count, |band, n| {
+        let wave = |j: usize| ((j + 1) as f64 * band as f64 / 30.0 + 2.0 * x[(j, n)]).sin();
+        (0..6).map(wave).sum::<f64>() + noise * errors[(band, n)]
+    });
+    (x, y)
+}
+
+fn trained(noise: f64, hidden: usize, sigma: CovarianceKind) -> Gllim {
+    let (x, y) = curves(10_000, noise, 0);
+    let mut settings = FitSettings {
+        n_components: Some(50),
+        n_hidden: Some(hidden),
+        sigma,
+        ..FitSettings::default()
+    };
+    settings.em.max_iter = 3;
+    settings.fit(x.as_ref(), y.as_ref(), &Silent).unwrap().model
+}
+
+pub fn benches(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("conditional");
+    let sds = uniform(BANDS, 2048, 4);
+    let sds = Mat::from_fn(BANDS, 2048, |i, j| 0.01 * (1.0 + sds[(i, j)]));
+    for (name, noise, hidden, sigma, own_noise_rows) in [
+        ("diag", 0.01, 0, CovarianceKind::Diag, 2048),
+        ("hidden", 0.01, 6, CovarianceKind::Diag, 2048),
+        ("swamped", 30.0, 0, CovarianceKind::Diag, 2048),
+        ("full", 0.01, 0, CovarianceKind::Full, 64),
+    ] {
+        let inverter = trained(noise, hidden, sigma)
+            .inverter(Noise::Uniform(0.01))
+            .unwrap();
+        let y = curves(2048, noise, 2).1;
+        for (case, rows, own_noise) in [
+            ("shared", 2048, false),
+            ("own_noise", own_noise_rows, true),
+            ("single", 1, false),
+        ] {
+            let (y, sds) = (y.subcols(0, rows), own_noise.then(|| sds.subcols(0, rows)));
+            group.bench_function(format!("{case}_{name}"), |bencher| {
+                bencher.iter(|| inverter.invert(y, sds, &Silent).unwrap())
+            });
+        }
+    }
+
+    let (model, (x, y)) = (
+        trained(0.01, 0, CovarianceKind::Diag),
+        curves(1024, 0.01, 2),
+    );
+    let posterior = model
+        .invert(y.as_ref(), Noise::Uniform(0.3), &Silent)
+        .unwrap();
+    group.bench_function("prepare", |bencher| {
+        bencher.iter(|| model.invert(y.subcols(0, 1), Noise::None, &Silent).unwrap())
+    });
+    group.bench_function("merge", |bencher| {
+        bencher.iter(|| posterior.merge(2, 1e-10, &Silent).unwrap())
+    });
+    group.bench_function("quantiles", |bencher| {
+        bencher.iter(|| posterior.quantiles(&[0.05, 0.95], &Silent).unwrap())
+    });
+    group.bench_function("sample", |bencher| {
+        bencher.iter(|| posterior.sample(100, 0, 0, &Silent).unwrap())
+    });
+    group.bench_function("forward", |bencher| {
+        bencher.iter(|| model.forward(x.as_ref(), Noise::None, &Silent).unwrap())
+    });
+}
