@@ -1,6 +1,7 @@
 //! Why a model could not be made or fitted.
 
 use covariance::CovarianceError;
+use gmm::GmmError;
 use run_control::Cancelled;
 
 /// The error of a caller's own data source or checkpoint, passed on intact.
@@ -88,6 +89,9 @@ pub enum Error {
     /// The clustering that starts a fit failed.
     #[error("could not start the fit: {0}")]
     Start(String),
+    /// A Gaussian mixture could not be made or fitted.
+    #[error(transparent)]
+    Mixture(GmmError),
     /// The caller's data source or checkpoint failed.
     #[error(transparent)]
     Source(SourceError),
@@ -101,6 +105,15 @@ impl From<kmeans::Error> for Error {
         match error {
             kmeans::Error::Cancelled { .. } => Self::Cancelled(Cancelled),
             other => Self::Start(other.to_string()),
+        }
+    }
+}
+
+impl From<GmmError> for Error {
+    fn from(error: GmmError) -> Self {
+        match error {
+            GmmError::Cancelled(cancelled) => Self::Cancelled(cancelled),
+            other => Self::Mixture(other),
         }
     }
 }

@@ -27,6 +27,7 @@ mod data;
 mod error;
 mod expectation;
 mod fit;
+mod joint;
 mod model;
 mod parameters;
 mod principal;

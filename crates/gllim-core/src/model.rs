@@ -1,5 +1,7 @@
 //! The model and its components.
 
+use std::convert::Infallible;
+
 use covariance::{AnyCovariance, Covariance};
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
@@ -179,6 +181,25 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         let of_x = size.observed + first.gamma.n_parameters();
         size.components * (1 + of_x + size.bands * (size.observed + 1) + noise) - 1
     }
+}
+
+/// `map` of `0..count`, in parallel if the `work` of each, in values touched, is worth it.
+pub(crate) fn map_in_tasks<T: Send>(count: usize, work: usize, map: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    const WORK_PER_TASK: usize = 1 << 12;
+    const OVERHEAD: usize = 200;
+    let task = |items: std::ops::Range<usize>| Ok::<_, Infallible>(items.map(&map).collect::<Vec<_>>());
+    let Ok(tasks) = run_control::map_blocks(count, WORK_PER_TASK.div_ceil(work + OVERHEAD), task);
+    tasks.into_iter().flatten().collect()
+}
+
+/// `map` of each component and its index.
+pub(crate) fn map_components<G: Covariance, S: Covariance, T: Send>(
+    model: &Gllim<G, S>,
+    map: impl Fn(usize, &Component<G, S>) -> Result<T, Error> + Sync,
+) -> Result<Vec<T>, Error> {
+    let (count, components) = (model.n_components(), model.components());
+    let mapped = map_in_tasks(count, model.n_parameters() / count, |k| map(k, &components[k]));
+    mapped.into_iter().collect()
 }
 
 fn check_component<G: Covariance, S: Covariance>(

@@ -4,26 +4,25 @@ use faer::{Mat, MatRef};
 use rand::RngExt;
 use vecmath::dense;
 
-/// Directions carried beyond those asked for, which hasten the convergence of the last ones.
-const OVERSAMPLING: usize = 4;
-const POWER_STEPS: usize = 2;
-
 /// The falling eigenvalues of `columns columnsᵀ` and their unit eigenvectors, approximately.
 ///
-/// There are at most `rank`, and none past the rank of `columns`.
+/// There are at most `rank`, and none past the rank of `columns`. More `steps`, and `spare`
+/// directions carried beyond those asked for, make them more accurate.
 pub(crate) fn leading_directions(
     columns: MatRef<'_, f64>,
     rank: usize,
+    spare: usize,
+    steps: usize,
     seed: u64,
 ) -> (Vec<f64>, Mat<f64>) {
-    let width = (rank + OVERSAMPLING)
+    let width = (rank + spare)
         .min(columns.nrows())
         .min(columns.ncols());
     let mut rng = run_control::stream(seed, 0);
     let mut scores = Mat::from_fn(columns.ncols(), width, |_, _| {
         rng.random::<f32>() as f64 - 0.5
     });
-    for _ in 0..POWER_STEPS {
+    for _ in 0..steps {
         let basis = orthonormal(dense::product(columns, scores.as_ref()));
         scores = orthonormal(dense::product(columns.transpose(), basis.as_ref()));
     }

@@ -1,14 +1,25 @@
 //! The E step: one pass that weighs every sample and gathers the M step's sums.
 
+mod blocked;
+mod bound;
+mod correlated;
+mod diagonal;
+mod kernels;
+mod pruned;
 mod sums;
+mod tables;
+
+use std::ops::Range;
 
 use covariance::Covariance;
-use faer::{Accum, Mat, MatRef};
+use faer::MatRef;
 use run_control::{Observer, Silent};
-use vecmath::dense;
 
+use correlated::Correlated;
+use diagonal::Diagonal;
 pub(crate) use sums::Layout;
 pub use sums::Sums;
+pub(crate) use tables::factor_precision_root;
 
 use crate::data::{check_finite, check_shapes};
 use crate::{Error, Gllim};
@@ -16,37 +27,49 @@ use crate::{Error, Gllim};
 /// A model made ready for passes over data.
 pub struct Expectation {
     layout: Layout,
-    model: Gllim,
+    pass: Pass,
 }
 
-impl Layout {
-    pub(crate) fn of<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Self {
-        let mut fingerprint = 0u64;
-        for component in model.components() {
-            let noise = component.sigma.entry(0, 0);
-            for value in component
-                .c
-                .iter()
-                .chain([&component.weight, &component.b[0], &noise])
-            {
-                fingerprint = (fingerprint ^ value.to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            }
-        }
-        Self {
-            size: model.dimensions(),
-            dense_noise: !S::kind(&model.sigma_structure()).is_diagonal(),
-            fingerprint: (fingerprint >> 32) as u32,
-        }
+enum Pass {
+    Diagonal(Box<Diagonal>),
+    Correlated(Correlated),
+}
+
+/// The samples of one pass.
+#[derive(Clone, Copy)]
+struct Samples<'a> {
+    x: MatRef<'a, f64>,
+    y: MatRef<'a, f64>,
+    observer: &'a dyn Observer,
+}
+
+impl<'a> Samples<'a> {
+    fn len(&self) -> usize {
+        self.x.ncols()
+    }
+
+    /// Some of them, unless the observer has cancelled.
+    fn part(&self, range: Range<usize>) -> Result<[MatRef<'a, f64>; 2], Error> {
+        self.observer.check()?;
+        Ok([self.x, self.y].map(|values| values.subcols(range.start, range.len())))
+    }
+
+    /// The length of equal tasks of `least` samples or more. A power of two of them keeps any
+    /// usual number of threads evenly busy.
+    fn task_len(&self, least: usize) -> usize {
+        self.len().div_ceil(1 << (self.len() / least).max(1).ilog2())
     }
 }
 
 impl Expectation {
     /// Factors the model once, for any number of chunks.
     pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
-        Ok(Self {
-            layout: Layout::of(model),
-            model: Gllim::from_parameters(&model.parameters())?,
-        })
+        let layout = Layout::of(model);
+        let pass = match layout.dense_noise {
+            true => Pass::Correlated(Correlated::new(model)?),
+            false => Pass::Diagonal(Box::new(Diagonal::new(model)?)),
+        };
+        Ok(Self { layout, pass })
     }
 
     /// The sums of no samples.
@@ -55,107 +78,39 @@ impl Expectation {
     }
 
     /// The sums of these samples.
-    pub fn sums(
-        &self,
-        x: MatRef<'_, f64>,
-        y: MatRef<'_, f64>,
-        observer: &dyn Observer,
-    ) -> Result<Sums, Error> {
-        Ok(self.pass(x, y, observer)?.0)
+    pub fn sums(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>, observer: &dyn Observer) -> Result<Sums, Error> {
+        let samples = self.samples(x, y, observer)?;
+        let mut sums = self.no_sums();
+        sums.samples = samples.len();
+        match &self.pass {
+            _ if sums.samples == 0 => {}
+            Pass::Diagonal(pass) => pass.gather(samples, &mut sums)?,
+            Pass::Correlated(pass) => pass.gather(samples, &mut sums)?,
+        }
+        if !sums.log_likelihood.is_finite() {
+            check_finite(x, y, 0)?;
+            return Err(Error::Likelihood);
+        }
+        Ok(sums)
     }
 
     /// ln p(x, y) of each sample.
-    pub fn log_likelihood(
-        &self,
-        x: MatRef<'_, f64>,
-        y: MatRef<'_, f64>,
-        observer: &dyn Observer,
-    ) -> Result<Vec<f64>, Error> {
-        Ok(self.pass(x, y, observer)?.1)
+    pub fn log_likelihood(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>, observer: &dyn Observer) -> Result<Vec<f64>, Error> {
+        let samples = self.samples(x, y, observer)?;
+        let each = match &self.pass {
+            _ if samples.len() == 0 => Vec::new(),
+            Pass::Diagonal(pass) => pass.log_likelihood(samples)?,
+            Pass::Correlated(pass) => pass.log_likelihood(samples)?,
+        };
+        if vecmath::first_non_finite(&each).is_some() {
+            check_finite(x, y, 0)?;
+        }
+        Ok(each)
     }
 
-    fn pass(
-        &self,
-        x: MatRef<'_, f64>,
-        y: MatRef<'_, f64>,
-        observer: &dyn Observer,
-    ) -> Result<(Sums, Vec<f64>), Error> {
-        let size = self.layout.size;
-        let (l, h, d, p) = (size.observed, size.hidden, size.bands, 1 + size.latent());
-        check_shapes(x, y, l, d)?;
-        check_finite(x, y, 0)?;
-        let block = |range: std::ops::Range<usize>| {
-            observer.check()?;
-            let n = range.len();
-            let (x, y) = (x.subcols(range.start, n), y.subcols(range.start, n));
-            let mut logs = vec![vec![0.0; size.components]; n];
-            let mut all = Vec::new();
-            for (k, c) in self.model.components().iter().enumerate() {
-                let mean = c.mean_y();
-                let mut dx = Mat::from_fn(l, n, |j, i| x[(j, i)] - c.c[j]);
-                let mut e = Mat::from_fn(d, n, |j, i| y[(j, i)] - mean[j]);
-                let mut f = Mat::<f64>::ones(p + d, n);
-                f.subrows_mut(1, l).copy_from(&dx);
-                f.subrows_mut(p, d).copy_from(&e);
-                dense::multiply(e.as_mut(), Accum::Add, c.slopes(), dx.as_ref(), -1.0);
-                c.sigma.whiten(e.as_mut());
-                c.gamma.whiten(dx.as_mut());
-                let mut g = c.loadings().to_owned();
-                c.sigma.whiten(g.as_mut());
-                let mut m = Mat::<f64>::identity(h, h);
-                dense::multiply(m.as_mut(), Accum::Add, g.transpose(), g.as_ref(), 1.0);
-                dense::cholesky_in_place(m.as_mut()).map_err(|_| Error::Likelihood)?;
-                let mut v = dense::product(g.transpose(), e.as_ref());
-                dense::solve_lower(m.as_ref(), v.as_mut());
-                f.subrows_mut(1 + l, h).copy_from(&v);
-                let log_det =
-                    c.gamma.log_det() + c.sigma.log_det() + dense::cholesky_log_det(m.as_ref());
-                let constant =
-                    c.weight.ln() - 0.5 * (log_det + (l + d) as f64 * std::f64::consts::TAU.ln());
-                for (i, logs) in logs.iter_mut().enumerate() {
-                    let norm = |m: &Mat<f64>| m.col_as_slice(i).iter().map(|v| v * v).sum::<f64>();
-                    logs[k] = constant - 0.5 * (norm(&dx) + norm(&e) - norm(&v));
-                }
-                all.push(f);
-            }
-            let each: Vec<f64> = logs
-                .iter_mut()
-                .map(|logs| vecmath::softmax_in_place(logs))
-                .collect();
-            let mut sums = self.no_sums();
-            (sums.samples, sums.log_likelihood) = (n, each.iter().sum());
-            for (k, f) in all.iter().enumerate() {
-                let weighted = Mat::from_fn(p + d, n, |j, i| f[(j, i)] * logs[i][k]);
-                let (cross, mut squares) = sums.component_mut(k);
-                dense::multiply(
-                    cross,
-                    Accum::Replace,
-                    weighted.as_ref(),
-                    f.subrows(0, p).transpose(),
-                    1.0,
-                );
-                if self.layout.dense_noise {
-                    dense::multiply_lower(
-                        squares,
-                        Accum::Replace,
-                        weighted.subrows(p, d),
-                        f.subrows(p, d).transpose(),
-                        1.0,
-                    );
-                } else {
-                    for j in 0..d {
-                        squares[(j, 0)] =
-                            (0..n).map(|i| weighted[(p + j, i)] * f[(p + j, i)]).sum();
-                    }
-                }
-            }
-            Ok((sums, each))
-        };
-        run_control::reduce_blocks(x.ncols(), 128, block, |mut left, right| {
-            left.0.add(&right.0).expect("one model");
-            left.1.extend(right.1);
-            left
-        })
+    fn samples<'a>(&self, x: MatRef<'a, f64>, y: MatRef<'a, f64>, observer: &'a dyn Observer) -> Result<Samples<'a>, Error> {
+        check_shapes(x, y, self.layout.size.observed, self.layout.size.bands)?;
+        Ok(Samples { x, y, observer })
     }
 }
 

@@ -1,10 +1,11 @@
 //! What one pass over the data gathers for the M step.
 
+use covariance::Covariance;
 use faer::{MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::error::expect_len;
-use crate::{Dimensions, Error};
+use crate::{Dimensions, Error, Gllim};
 
 /// The likelihood of some samples under a model, and their weighted moments in each component.
 ///
@@ -36,6 +37,25 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    pub(crate) fn of<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Self {
+        let mut fingerprint = 0u64;
+        for component in model.components() {
+            let noise = component.sigma.entry(0, 0);
+            for value in component
+                .c
+                .iter()
+                .chain([&component.weight, &component.b[0], &noise])
+            {
+                fingerprint = (fingerprint ^ value.to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            }
+        }
+        Self {
+            size: model.dimensions(),
+            dense_noise: !S::kind(&model.sigma_structure()).is_diagonal(),
+            fingerprint: (fingerprint >> 32) as u32,
+        }
+    }
+
     /// The number of features f = (1, x − c, v), where v is the posterior mean of the hidden
     /// factors in the coordinates that make their posterior covariance I.
     fn features(self) -> usize {

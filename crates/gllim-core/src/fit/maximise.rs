@@ -7,14 +7,13 @@ use super::floors::Floors;
 use super::moments::{Moments, Regression};
 use crate::error::in_covariance;
 use crate::expectation::Layout;
+use crate::model::map_components;
 use crate::{Component, Error, Gllim, RepairKind, Summary, Sums, VarianceFloor};
 
 /// A component with less responsibility than this has lost every sample.
 const EMPTY_COUNT: f64 = 1e-6;
 /// A component's spread in x under this share of the column's variance is rounding error.
 const NEGLIGIBLE_SHARE: f64 = 1e-13;
-/// Components are shared among threads in groups of about this many parameters.
-const PARAMETERS_PER_TASK: usize = 1 << 12;
 
 /// A new model, and what had to be done to which of its components.
 pub(crate) type Repaired<G, S> = (Gllim<G, S>, Vec<(usize, RepairKind)>);
@@ -109,12 +108,7 @@ impl<G: Covariance, S: Covariance> Maximiser<G, S> {
         moments: &(dyn Fn(usize) -> Moments + Sync),
     ) -> Result<Repaired<G, S>, Error> {
         let (count, needs) = (model.n_components(), self.needs(model.n_hidden()));
-        let group = (PARAMETERS_PER_TASK * count).div_ceil(model.n_parameters());
-        let groups = run_control::map_blocks(count, group, |group| {
-            let update = |k| self.update(k, &model.components()[k], &moments(k), needs);
-            group.map(update).collect::<Result<Vec<_>, _>>()
-        })?;
-        let mut components: Vec<_> = groups.into_iter().flatten().collect();
+        let mut components = map_components(model, |k, old| self.update(k, old, &moments(k), needs))?;
 
         let mut repairs = Vec::new();
         for k in 0..count {

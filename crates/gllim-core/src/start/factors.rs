@@ -27,7 +27,7 @@ impl Spectrum {
             }
             total += vecmath::dot(column, column);
         }
-        let (values, directions) = leading_directions(residuals.as_ref(), rank, seed);
+        let (values, directions) = leading_directions(residuals.as_ref(), rank, 4, 2, seed);
         Self {
             units,
             values,

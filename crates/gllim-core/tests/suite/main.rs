@@ -1,4 +1,5 @@
 //! The tests of `gllim-core`.
 
 mod conditional;
+mod fitting;
 mod reference_data;

@@ -1,0 +1,222 @@
+//! The pass for diagonal noise: which kernel runs, and on which blocks.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use covariance::Covariance;
+use faer::{Accum, Mat, MatRef};
+use vecmath::{Aligned, dense, packed_columns};
+
+use super::blocked::{Blocked, Expanded, recentre};
+use super::bound::{Bound, STRIP, Shape};
+use super::pruned::Pruned;
+use super::tables::Tables;
+use super::{Samples, Sums};
+use crate::{Error, Gllim, Rows};
+
+/// Kernels are compared on this many samples.
+const PROBED_SAMPLES: usize = STRIP;
+/// Setting up the bound costs about as much as weighing this many samples in full.
+const LEAST_PRUNED_SAMPLES: usize = 200;
+/// The bound is tried with multiples of this many directions.
+const RANK_STEP: usize = 4;
+
+thread_local! {
+    /// Kept between passes, because fresh memory would cost a large part of a short one.
+    static WORKSPACE: RefCell<(Pruned, Blocked)> = RefCell::default();
+}
+
+pub(super) struct Diagonal {
+    tables: Tables,
+    shapes: Vec<Shape>,
+    bound: OnceLock<Bound>,
+    expanded: OnceLock<Expanded>,
+}
+
+#[derive(Clone, Copy)]
+enum Kernel<'a> {
+    /// With a bound and the number of its directions to use, or on every pair.
+    Pruned(Option<(&'a Bound, usize)>),
+    Blocked(&'a Expanded),
+}
+
+impl Diagonal {
+    pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
+        let observed = model.n_observed();
+        let shapes = crate::model::map_components(model, |_, component| {
+            let mut gamma_root = Mat::identity(observed, observed);
+            component.gamma.colour(gamma_root.as_mut());
+            Ok(Shape {
+                weight: component.weight,
+                gamma_root,
+                a: component.a.clone(),
+                noise: component.sigma.variances(),
+            })
+        })?;
+        Ok(Self {
+            tables: Tables::new(model)?,
+            shapes,
+            bound: OnceLock::new(),
+            expanded: OnceLock::new(),
+        })
+    }
+
+    pub fn gather(&self, samples: Samples<'_>, sums: &mut Sums) -> Result<(), Error> {
+        let (tables, kernel) = (&self.tables, self.choose(samples)?);
+        let (size, width, features) = (tables.size, tables.width, tables.features());
+        let task = |range| {
+            let (mut raw, mut total) = (Aligned::zeros(size.components * width * (features + 1)), 0.0);
+            let mut add = |each: &[f64]| total += each.iter().sum::<f64>();
+            self.run(kernel, samples, range, &mut add, Some(&mut raw))?;
+            Ok::<_, Error>((raw, total))
+        };
+        let merge = |(mut raw, total): (Aligned, f64), (more, further): (Aligned, f64)| {
+            vecmath::add_scaled(&mut raw, 1.0, &more);
+            (raw, total + further)
+        };
+        let (mut raw, total) = run_control::reduce_blocks(samples.len(), self.task_len(kernel, samples), task, merge)?;
+        sums.log_likelihood = total;
+
+        let (cross, squares) = raw.split_at_mut(size.components * width * features);
+        let each = cross.chunks_exact_mut(width * features).zip(squares.chunks_exact_mut(width));
+        for (k, (cross, squares)) in each.enumerate() {
+            let (component, known) = (&tables.components[k], 1 + size.observed);
+            if let Kernel::Blocked(_) = kernel {
+                recentre(&component.centre, size.bands, size.observed, cross, squares);
+            }
+            let (mut out, mut out_squares) = sums.component_mut(k);
+            let cross = MatRef::from_column_major_slice(cross, width, features);
+            out_squares.copy_from(MatRef::from_column_major_slice(&squares[..size.bands], size.bands, 1));
+            out.as_mut().subrows_mut(0, known).copy_from(cross.subrows(size.bands, known));
+            out.as_mut().subrows_mut(features, size.bands).copy_from(cross.subrows(0, size.bands));
+            // v is linear in (y − A c − b, x − c), so its sums follow from theirs.
+            let (gain, mut of_factors) = (component.factor_columns(), out.subrows_mut(known, size.hidden));
+            for (first, len) in [(0, size.bands), (size.bands + 1, size.observed)] {
+                let (gain, cross) = (gain.subrows(first, len), cross.subrows(first, len));
+                dense::multiply(of_factors.as_mut(), Accum::Add, gain.transpose(), cross, 1.0);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn log_likelihood(&self, samples: Samples<'_>) -> Result<Vec<f64>, Error> {
+        let kernel = self.choose(samples)?;
+        let tasks = run_control::map_blocks(samples.len(), self.task_len(kernel, samples), |range| {
+            let mut out = Vec::with_capacity(range.len());
+            self.run(kernel, samples, range, &mut |each| out.extend_from_slice(each), None)?;
+            Ok::<_, Error>(out)
+        })?;
+        Ok(tasks.concat())
+    }
+
+    /// Weighs `range` block by block, and adds it to `raw` if there is one.
+    fn run(
+        &self,
+        kernel: Kernel<'_>,
+        samples: Samples<'_>,
+        range: Range<usize>,
+        take: &mut dyn FnMut(&[f64]),
+        mut raw: Option<&mut [f64]>,
+    ) -> Result<(), Error> {
+        let (tables, blocks) = (&self.tables, range.len().div_ceil(self.block_len(kernel)));
+        let step = range.len().div_ceil(blocks).next_multiple_of(STRIP);
+        for first in range.clone().step_by(step) {
+            let [x, y] = samples.part(first..range.end.min(first + step))?.map(packed_columns);
+            WORKSPACE.with_borrow_mut(|(pruned, blocked)| {
+                take(match kernel {
+                    Kernel::Pruned(screen) => pruned.weigh(tables, screen, &x, &y),
+                    Kernel::Blocked(expanded) => blocked.weigh(tables, expanded, &x, &y),
+                });
+                match (kernel, &mut raw) {
+                    (_, None) => {}
+                    (Kernel::Pruned(_), Some(raw)) => pruned.accumulate(tables, raw),
+                    (Kernel::Blocked(_), Some(raw)) => blocked.accumulate(tables, raw),
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// A block should stay in the second-level cache, yet be long enough to repay reading every
+    /// component's tables and sums.
+    fn block_len(&self, kernel: Kernel<'_>) -> usize {
+        let (components, width) = (self.tables.size.components, self.tables.width);
+        let len = match kernel {
+            Kernel::Pruned(None) => ((1 << 15) / (width + 2 * components)).max(STRIP),
+            Kernel::Pruned(Some(_)) => {
+                let repaying = (tune("REPAY", 20) * components).min((1 << 20) / (width + components / 2));
+                (tune("CACHED", 1 << 16) / (width + components)).max(repaying)
+            }
+            Kernel::Blocked(_) => (tune("DENSE", 1 << 16) / (4 * width + components * (self.tables.features() + 2))).clamp(tune("DMIN", 128), 512),
+        };
+        len.max(1).next_multiple_of(STRIP)
+    }
+
+    fn task_len(&self, kernel: Kernel<'_>, samples: Samples<'_>) -> usize {
+        let blocks = (samples.len() / self.block_len(kernel)).isqrt().clamp(1, 8);
+        samples.task_len(blocks * self.block_len(kernel))
+    }
+
+    /// The cheapest kernel, by a count of vector operations on a few samples from all over. The
+    /// choice depends on nothing but the model and the data.
+    fn choose(&self, samples: Samples<'_>) -> Result<Kernel<'_>, Error> {
+        let (tables, size) = (&self.tables, self.tables.size);
+        let (vectors, features) = (tables.width as f64 / 8.0, tables.features() as f64);
+        let evaluation = vectors * (features + 2.0) + 30.0 + 6.0 * size.hidden as f64;
+        let summation = vectors * (features + 2.0) + 20.0;
+        let accurate = Expanded::is_accurate(tables, &self.shapes);
+        let per_pair = match accurate {
+            true => 2.0 * (tables.origin.len() as f64 / 8.0 + 0.5) * (features + 1.0) + 6.0,
+            false => evaluation + summation,
+        };
+        let (mut least, mut chosen) = (size.components as f64 * per_pair, None);
+
+        if size.components > 2 && samples.len() >= LEAST_PRUNED_SAMPLES {
+            let most = size.bands.min((2 * RANK_STEP + size.hidden * 3 / 2).next_multiple_of(RANK_STEP));
+            let bound = get_or_make(&self.bound, || Bound::new(tables, &self.shapes, most));
+            let most = bound.directions.len() / tables.width;
+            let numbers: Vec<usize> = (0..PROBED_SAMPLES).map(|i| i * samples.len() / PROBED_SAMPLES).collect();
+            let mut probe = Rows::new(size.observed, size.bands);
+            probe.pick(samples.x, samples.y, 0, &numbers)?;
+            let [x, y] = [probe.x(), probe.y()].map(packed_columns);
+            for step in 1..=most.div_ceil(RANK_STEP).max(1) {
+                let rank = most.min(step * RANK_STEP);
+                let inputs = (size.observed + rank) as f64;
+                let screening = size.components as f64 * (inputs * (inputs + 5.0) / 32.0 + 1.0) + rank as f64 * (vectors + 6.0);
+                if screening + evaluation + summation >= least {
+                    break;
+                }
+                let [evaluated, summed] = WORKSPACE.with_borrow_mut(|(pruned, _)| {
+                    pruned.weigh(tables, Some((bound, rank)), &x, &y);
+                    pruned.n_pairs().map(|pairs| pairs as f64 / PROBED_SAMPLES as f64)
+                });
+                let cost = screening + evaluated * evaluation + summed * summation;
+                if tune("SHOW", 0) > 0 { eprintln!("rank {rank} evaluated {evaluated} summed {summed} cost {cost} least {least} accurate {accurate}"); }
+                if cost < least {
+                    (least, chosen) = (cost, Some((bound, rank)));
+                }
+                // More directions cannot skip the pairs that carry weight.
+                if screening + summed * (evaluation + summation) >= 0.9 * least {
+                    break;
+                }
+            }
+        }
+        Ok(match chosen {
+            None if accurate && size.components > 2 => Kernel::Blocked(get_or_make(&self.expanded, || Expanded::new(tables))),
+            screen => Kernel::Pruned(screen),
+        })
+    }
+}
+
+/// Unlike `get_or_init` this holds no lock, on which a thread that steals work could deadlock.
+fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let made = make();
+        cell.get_or_init(|| made)
+    })
+}
+
+fn tune(name: &str, default: usize) -> usize {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}

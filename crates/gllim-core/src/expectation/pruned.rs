@@ -1,0 +1,282 @@
+//! The pass that evaluates only those pairs of a sample and a component that can matter.
+
+use gmm::panels::NEGLIGIBLE_NATS;
+use vecmath::{Aligned, LANES, LANES_F32, Mask, Simd, Vector, with_simd};
+
+use super::bound::{Bound, GROUP, STRIP, as_strips};
+use super::kernels::{self, FEATURE_GROUP, Members};
+use super::tables::Tables;
+
+/// Samples are loaded and projected this many at a time, while they are in the nearest cache.
+const LOADED_VALUES: usize = 2048;
+/// Samples are summed in runs of about this many values of their rows, for the same reason.
+const SUMMED_VALUES: usize = 1 << 16;
+
+/// A block of samples, and the memory that weighing them takes.
+#[derive(Default)]
+pub(super) struct Pruned {
+    rows: Aligned,
+    inputs: Aligned<f32>,
+    costs: Aligned<f32>,
+    /// Each sample's most promising component, and later the cost past which others are skipped.
+    marks: Aligned<f32>,
+    projections: Vec<f64>,
+    pairs: Pairs,
+    /// Each sample's best log density, and in the end its log-likelihood.
+    best: Vec<f64>,
+    totals: Vec<f64>,
+    starts: Vec<usize>,
+    features: Vec<f64>,
+}
+
+/// The evaluated pairs: first each sample with its favourite, then the others. Each of the two
+/// rounds is ordered by component.
+#[derive(Default)]
+struct Pairs {
+    samples: Vec<u32>,
+    /// Where the pairs of each round and component begin and, last, where all end.
+    edges: Vec<usize>,
+    /// Log joint densities, and later their ratios to the sample's best.
+    values: Vec<f64>,
+    /// v, pair after pair.
+    factors: Vec<f64>,
+    scratch: Vec<[f64; 4]>,
+}
+
+/// The first `len` values of a buffer, which grows to have them.
+pub(super) fn room<T: bytemuck::Pod>(buffer: &mut Aligned<T>, len: usize) -> &mut [T] {
+    if buffer.len() < len {
+        *buffer = Aligned::zeros(len);
+    }
+    &mut buffer[..len]
+}
+
+impl Pairs {
+    /// Evaluates the pairs in `range`, which are all of component `k`.
+    fn evaluate(&mut self, tables: &Tables, k: usize, rows: &[f64], range: std::ops::Range<usize>, best: &mut [f64]) {
+        if range.is_empty() {
+            return;
+        }
+        let (component, hidden) = (&tables.components[k], tables.size.hidden);
+        if self.values.len() < range.end {
+            self.values.resize(2 * range.end, 0.0);
+        }
+        if self.factors.len() < range.end * hidden {
+            self.factors.resize(2 * range.end * hidden, 0.0);
+        }
+        let (list, values) = (&self.samples[range.clone()], &mut self.values[range.clone()]);
+        let factors = &mut self.factors[range.start * hidden..range.end * hidden];
+        kernels::squared_norms(tables, component, rows, list, &mut self.scratch, values);
+        kernels::products(&component.factors, rows, tables.width, list, factors);
+        for (value, v) in values.iter_mut().zip(factors.chunks_exact(hidden.max(1))) {
+            *value -= v.iter().map(|v| v * v).sum::<f64>();
+        }
+        for (value, &sample) in values.iter_mut().zip(list) {
+            *value = component.log_peak - 0.5 * *value;
+            let best = &mut best[sample as usize];
+            *best = if *value > *best { *value } else { *best };
+        }
+    }
+}
+
+impl Pruned {
+    /// Weighs packed samples, and returns their log-likelihoods. `screen` is a bound and how many
+    /// of its directions to use; without one, every pair is evaluated.
+    pub fn weigh(&mut self, tables: &Tables, screen: Option<(&Bound, usize)>, x: &[f64], y: &[f64]) -> &[f64] {
+        let count = x.len() / tables.size.observed;
+        room(&mut self.rows, count * tables.width);
+        self.best.clear();
+        self.best.resize(count, f64::NEG_INFINITY);
+        self.pairs.samples.clear();
+        self.pairs.edges.clear();
+        self.pairs.edges.push(0);
+        match screen {
+            Some((bound, rank)) => {
+                self.load_and_bound(tables, bound, rank, x, y);
+                self.evaluate_favourites(tables);
+                self.evaluate_rivals(tables, bound);
+            }
+            None => {
+                kernels::load_rows(tables, x, y, &mut self.rows);
+                for k in 0..tables.size.components {
+                    self.pairs.samples.extend(0..count as u32);
+                    self.evaluate_listed(tables, k);
+                }
+            }
+        }
+        self.normalise();
+        &self.best
+    }
+
+    /// How many pairs the last block evaluated, and how many of them carry weight.
+    pub fn n_pairs(&self) -> [usize; 2] {
+        let values = &self.pairs.values[..self.pairs.samples.len()];
+        [values.len(), values.iter().filter(|value| **value > 0.0).count()]
+    }
+
+    fn load_and_bound(&mut self, tables: &Tables, bound: &Bound, rank: usize, x: &[f64], y: &[f64]) {
+        let (size, width, count) = (tables.size, tables.width, self.best.len());
+        let (strips, n_inputs) = (count.div_ceil(STRIP), size.observed + rank);
+        let inputs = room(&mut self.inputs, strips * n_inputs * STRIP);
+        let step = (LOADED_VALUES / width).next_power_of_two().clamp(4, STRIP);
+        let list: [u32; STRIP] = std::array::from_fn(|i| i as u32);
+        self.projections.resize(step * rank, 0.0);
+        for first in (0..count).step_by(step) {
+            let len = step.min(count - first);
+            let rows = &mut self.rows[first * width..][..len * width];
+            kernels::load_rows(tables, &x[first * size.observed..], &y[first * size.bands..], rows);
+            let projections = &mut self.projections[..len * rank];
+            kernels::products(&bound.directions[..rank * width], rows, width, &list[..len], projections);
+            let strip = &mut inputs[first / STRIP * n_inputs * STRIP..][..n_inputs * STRIP];
+            let (of_x, of_z) = strip.as_chunks_mut::<STRIP>().0.split_at_mut(size.observed);
+            for (i, row) in rows.chunks_exact(width).enumerate() {
+                let lane = (first + i) % STRIP;
+                for ((input, x), scale) in of_x.iter_mut().zip(&row[size.bands + 1..]).zip(&bound.x_scales) {
+                    input[lane] = (x * scale) as f32;
+                }
+                for (input, z) in of_z.iter_mut().zip(&projections[i * rank..]) {
+                    input[lane] = *z as f32;
+                }
+            }
+        }
+        let costs = room(&mut self.costs, size.components.next_multiple_of(GROUP) * strips * STRIP);
+        let favourites = room(&mut self.marks, strips * STRIP);
+        bound.costs(as_strips(inputs), as_strips(costs), as_strips(favourites));
+    }
+
+    fn evaluate_favourites(&mut self, tables: &Tables) {
+        let (components, pairs) = (tables.size.components, &mut self.pairs);
+        let favourites = &self.marks[..self.best.len()];
+        // A counting sort, after which each component's place in `edges[1..]` is its end.
+        pairs.edges.resize(components + 2, 0);
+        for &favourite in favourites {
+            pairs.edges[favourite as usize + 2] += 1;
+        }
+        for k in 2..components + 2 {
+            pairs.edges[k] += pairs.edges[k - 1];
+        }
+        pairs.samples.resize(favourites.len(), 0);
+        for (sample, &favourite) in favourites.iter().enumerate() {
+            let place = &mut pairs.edges[favourite as usize + 1];
+            pairs.samples[*place] = sample as u32;
+            *place += 1;
+        }
+        pairs.edges.pop();
+        for k in 0..components {
+            let range = pairs.edges[k]..pairs.edges[k + 1];
+            pairs.evaluate(tables, k, &self.rows, range, &mut self.best);
+        }
+    }
+
+    fn evaluate_rivals(&mut self, tables: &Tables, bound: &Bound) {
+        let count = self.best.len();
+        let padded = count.next_multiple_of(STRIP);
+        for (bar, best) in self.marks.iter_mut().zip(&self.best) {
+            *bar = ((bound.top - best + NEGLIGIBLE_NATS) as f32).min(f32::MAX);
+        }
+        for k in 0..tables.size.components {
+            let (costs, pairs) = (&mut self.costs[k * padded..][..padded], &mut self.pairs);
+            for &favoured in &pairs.samples[pairs.edges[k]..pairs.edges[k + 1]] {
+                costs[favoured as usize] = f32::INFINITY;
+            }
+            let strips = as_strips(costs).iter().zip(as_strips(&mut self.marks));
+            with_simd!(|simd| for (strip, (costs, bars)) in strips.enumerate() {
+                let mut skipped = 0;
+                for v in 0..4 {
+                    // A cost of NaN rules nothing out.
+                    let beyond = simd.vector_f32(bars[v]).lt(simd.vector_f32(costs[v]));
+                    skipped |= u64::from(beyond.bits()) << (v * LANES_F32);
+                }
+                let mut rivals = !skipped & u64::MAX >> ((strip + 1) * STRIP).saturating_sub(count);
+                while rivals != 0 {
+                    pairs.samples.push((strip * STRIP) as u32 + rivals.trailing_zeros());
+                    rivals &= rivals - 1;
+                }
+            });
+            self.evaluate_listed(tables, k);
+        }
+    }
+
+    /// Evaluates the samples listed since the last edge.
+    fn evaluate_listed(&mut self, tables: &Tables, k: usize) {
+        let pairs = &mut self.pairs;
+        let range = pairs.edges[pairs.edges.len() - 1]..pairs.samples.len();
+        pairs.edges.push(range.end);
+        pairs.evaluate(tables, k, &self.rows, range, &mut self.best);
+    }
+
+    /// Leaves a pair's responsibility as its value times its sample's entry in `totals`.
+    fn normalise(&mut self) {
+        let samples = &self.pairs.samples;
+        let values = &mut self.pairs.values[..samples.len()];
+        for (value, &sample) in values.iter_mut().zip(samples) {
+            *value -= self.best[sample as usize];
+        }
+        with_simd!(|simd| for values in values.chunks_mut(LANES) {
+            let gap = simd.load_partial(values, 0.0);
+            let counts = simd.splat(-NEGLIGIBLE_NATS).lt(gap);
+            vecmath::exp(simd, gap.keep(counts, simd.zero())).keep(counts, simd.zero()).store_partial(values);
+        });
+        self.totals.clear();
+        self.totals.resize(self.best.len(), 0.0);
+        for (value, &sample) in values.iter().zip(samples) {
+            self.totals[sample as usize] += value;
+        }
+        with_simd!(|simd| for (best, totals) in self.best.chunks_mut(LANES).zip(self.totals.chunks_mut(LANES)) {
+            let total = simd.load_partial(totals, 1.0);
+            (simd.load_partial(best, 0.0) + vecmath::ln(simd, total)).store_partial(best);
+            (simd.splat(1.0) / total).store_partial(totals);
+        });
+    }
+
+    /// Adds the weighed block to `sums`: every component's Σ d fᵀ, then every one's squares.
+    pub fn accumulate(&mut self, tables: &Tables, sums: &mut [f64]) {
+        let (size, width, pairs) = (tables.size, tables.width, &self.pairs);
+        let (stride, run) = (tables.features(), (SUMMED_VALUES / width).clamp(32, 256));
+        self.starts.resize(run, 0);
+        self.features.resize(run * stride + FEATURE_GROUP, 0.0);
+        let (cross, squares) = sums.split_at_mut(size.components * width * stride);
+        let each = cross.chunks_exact_mut(width * stride).zip(squares.chunks_exact_mut(width));
+        for (k, (cross, squares)) in each.enumerate() {
+            let component = &tables.components[k];
+            let rounds = pairs.edges.windows(2).skip(k).step_by(size.components);
+            let mut all = rounds.flat_map(|edges| edges[0]..edges[1]);
+            let mut chosen = [0; 256];
+            loop {
+                let mut len = 0;
+                for pair in all.by_ref() {
+                    chosen[len] = pair;
+                    len += usize::from(pairs.values[pair] > 0.0);
+                    if len == run {
+                        break;
+                    }
+                }
+                if len == 0 {
+                    break;
+                }
+                let centre = &component.centre[size.bands..];
+                with_simd!(|simd| for (i, &pair) in chosen[..len].iter().enumerate() {
+                    let sample = pairs.samples[pair] as usize;
+                    let weight = pairs.values[pair] * self.totals[sample];
+                    self.starts[i] = sample * width;
+                    // Whole vectors are stored: what runs past an end is overwritten next.
+                    let (row, out) = (&self.rows[sample * width + size.bands..], &mut self.features[i * stride..]);
+                    for at in (0..1 + size.observed).step_by(LANES) {
+                        let gap = simd.load_partial(&row[at..], 0.0) - simd.load_partial(&centre[at..], 0.0);
+                        (gap * weight).store(&mut out[at..]);
+                    }
+                    for at in (0..size.hidden).step_by(LANES) {
+                        let v = simd.load_partial(&pairs.factors[pair * size.hidden + at..], 0.0);
+                        (v * weight).store(&mut out[1 + size.observed + at..]);
+                    }
+                });
+                let members = Members {
+                    starts: &self.starts[..len],
+                    features: &self.features,
+                    stride,
+                };
+                kernels::accumulate(&component.centre, &self.rows, &members, cross, squares);
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The model as a Gaussian mixture of the joint vector (x, y).
+
+use covariance::{Covariance, CovarianceKind, Floor, Full, Scatter};
+use faer::{Accum, Mat};
+use gmm::Mixture;
+use vecmath::dense;
+
+use crate::error::{in_covariance, require};
+use crate::model::map_components;
+use crate::{Component, Error, Gllim};
+
+impl<G: Covariance, S: Covariance> Gllim<G, S> {
+    /// The same density as a mixture in L_t + D dimensions, x first.
+    pub fn to_joint(&self) -> Result<Mixture, Error> {
+        let (observed, bands) = (self.n_observed(), self.n_bands());
+        let covariances = map_components(self, |k, component| {
+            // (x, y) is this matrix times the standardised (x, w), plus the noise.
+            let mut root = Mat::identity(observed, observed);
+            component.gamma.colour(root.as_mut());
+            let mut spread = Mat::zeros(observed + bands, component.a().ncols());
+            let (mut of_x, _, of_slopes, mut of_factors) = spread.split_at_mut(observed, observed);
+            of_x.copy_from(&root);
+            of_factors.copy_from(component.loadings());
+            dense::multiply(of_slopes, Accum::Replace, component.slopes(), root.as_ref(), 1.0);
+            let mut joint = dense::product(spread.as_ref(), spread.transpose());
+            component.sigma.add_into(joint.get_mut(observed.., observed..), 1.0);
+            // Noise below the rounding of that sum is lost in it, and only then is it raised.
+            Full::from_lower(observed + bands, |i, j| joint[(i, j)])
+                .or_else(|_| {
+                    let rounding = Floor::Clamp(&vec![0.0; observed + bands]);
+                    Full::estimate(&(), Scatter::Dense(joint.as_ref()), rounding)
+                })
+                .map_err(in_covariance("Sigma", k))
+        })?;
+        let mut means = Mat::zeros(observed + bands, self.n_components());
+        for (k, component) in self.components().iter().enumerate() {
+            let mean = [&component.c[..], &component.mean_y()].concat();
+            means.col_as_slice_mut(k).copy_from_slice(&mean);
+        }
+        let weights = self.components().iter().map(|component| component.weight);
+        Ok(Mixture::new(weights.collect(), means.as_ref(), covariances)?)
+    }
+}
+
+impl Gllim {
+    /// The model, with full Γ and Σ, of a joint mixture whose first `n_observed` coordinates are x.
+    pub fn from_joint<C: Covariance>(joint: &Mixture<C>, n_observed: usize) -> Result<Self, Error> {
+        let rule = "at least 1 and less than the mixture's dimension";
+        require((1..joint.dim()).contains(&n_observed), "n_observed", rule, n_observed as f64)?;
+        let component = |(k, covariance): (usize, &C)| {
+            let mut factor = Mat::identity(joint.dim(), joint.dim());
+            covariance.colour(factor.as_mut());
+            let (of_x, _, cross, of_y) = factor.split_at(n_observed, n_observed);
+            let mut slopes = cross.transpose().to_owned();
+            dense::solve_lower_transposed(of_x, slopes.as_mut());
+            let a = vecmath::packed_columns(slopes.transpose()).into_owned();
+            let (c, mean_y) = joint.component_mean(k).split_at(n_observed);
+            let mut b = mean_y.to_vec();
+            for (slope, c) in a.chunks_exact(mean_y.len()).zip(c) {
+                vecmath::add_scaled(&mut b, -c, slope);
+            }
+            let square = |root: faer::MatRef<'_, f64>| {
+                let matrix = dense::product(root, root.transpose());
+                Covariance::estimate(&CovarianceKind::Full, Scatter::Dense(matrix.as_ref()), Floor::None)
+            };
+            Ok(Component {
+                weight: joint.weights()[k],
+                c: c.to_vec(),
+                gamma: square(of_x).map_err(in_covariance("Gamma", k))?,
+                a,
+                b,
+                sigma: square(of_y).map_err(in_covariance("Sigma", k))?,
+            })
+        };
+        let components = joint.covariances().iter().enumerate().map(component);
+        Self::new(components.collect::<Result<_, Error>>()?)
+    }
+}
