@@ -4,6 +4,8 @@ use covariance::CovarianceError;
 use gmm::GmmError;
 use run_control::Cancelled;
 
+use crate::ConditionalError;
+
 /// The error of a caller's own data source or checkpoint, passed on intact.
 pub type SourceError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -92,6 +94,9 @@ pub enum Error {
     /// A Gaussian mixture could not be made or fitted.
     #[error(transparent)]
     Mixture(GmmError),
+    /// A candidate model could not be scored.
+    #[error("could not invert the held-out samples: {0}")]
+    HeldOut(ConditionalError),
     /// The caller's data source or checkpoint failed.
     #[error(transparent)]
     Source(SourceError),
@@ -114,6 +119,15 @@ impl From<GmmError> for Error {
         match error {
             GmmError::Cancelled(cancelled) => Self::Cancelled(cancelled),
             other => Self::Mixture(other),
+        }
+    }
+}
+
+impl From<ConditionalError> for Error {
+    fn from(error: ConditionalError) -> Self {
+        match error {
+            ConditionalError::Cancelled(cancelled) => Self::Cancelled(cancelled),
+            other => Self::HeldOut(other),
         }
     }
 }

@@ -15,15 +15,22 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         let (observed, bands) = (self.n_observed(), self.n_bands());
         let covariances = map_components(self, |k, component| {
             // (x, y) is this matrix times the standardised (x, w), plus the noise.
-            let mut root = Mat::identity(observed, observed);
-            component.gamma.colour(root.as_mut());
+            let root = component.gamma_root();
             let mut spread = Mat::zeros(observed + bands, component.a().ncols());
             let (mut of_x, _, of_slopes, mut of_factors) = spread.split_at_mut(observed, observed);
             of_x.copy_from(&root);
             of_factors.copy_from(component.loadings());
-            dense::multiply(of_slopes, Accum::Replace, component.slopes(), root.as_ref(), 1.0);
+            dense::multiply(
+                of_slopes,
+                Accum::Replace,
+                component.slopes(),
+                root.as_ref(),
+                1.0,
+            );
             let mut joint = dense::product(spread.as_ref(), spread.transpose());
-            component.sigma.add_into(joint.get_mut(observed.., observed..), 1.0);
+            component
+                .sigma
+                .add_into(joint.get_mut(observed.., observed..), 1.0);
             // Noise below the rounding of that sum is lost in it, and only then is it raised.
             Full::from_lower(observed + bands, |i, j| joint[(i, j)])
                 .or_else(|_| {
@@ -38,7 +45,11 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
             means.col_as_slice_mut(k).copy_from_slice(&mean);
         }
         let weights = self.components().iter().map(|component| component.weight);
-        Ok(Mixture::new(weights.collect(), means.as_ref(), covariances)?)
+        Ok(Mixture::new(
+            weights.collect(),
+            means.as_ref(),
+            covariances,
+        )?)
     }
 }
 
@@ -46,7 +57,12 @@ impl Gllim {
     /// The model, with full Γ and Σ, of a joint mixture whose first `n_observed` coordinates are x.
     pub fn from_joint<C: Covariance>(joint: &Mixture<C>, n_observed: usize) -> Result<Self, Error> {
         let rule = "at least 1 and less than the mixture's dimension";
-        require((1..joint.dim()).contains(&n_observed), "n_observed", rule, n_observed as f64)?;
+        require(
+            (1..joint.dim()).contains(&n_observed),
+            "n_observed",
+            rule,
+            n_observed as f64,
+        )?;
         let component = |(k, covariance): (usize, &C)| {
             let mut factor = Mat::identity(joint.dim(), joint.dim());
             covariance.colour(factor.as_mut());
@@ -61,7 +77,11 @@ impl Gllim {
             }
             let square = |root: faer::MatRef<'_, f64>| {
                 let matrix = dense::product(root, root.transpose());
-                Covariance::estimate(&CovarianceKind::Full, Scatter::Dense(matrix.as_ref()), Floor::None)
+                Covariance::estimate(
+                    &CovarianceKind::Full,
+                    Scatter::Dense(matrix.as_ref()),
+                    Floor::None,
+                )
             };
             Ok(Component {
                 weight: joint.weights()[k],

@@ -31,6 +31,7 @@ mod joint;
 mod model;
 mod parameters;
 mod principal;
+mod search;
 mod start;
 
 pub use covariance::{self, AnyCovariance, Covariance, CovarianceKind, Diag, Full, Iso};
@@ -44,8 +45,10 @@ pub use data::{BlockSource, InMemory, Rows, Streamed, Summary, TrainingData, Vis
 pub use error::{Error, SourceError};
 pub use expectation::{Expectation, Sums};
 pub use fit::{
-    Checkpoint, EmSettings, Fit, FitReport, FitSettings, Repair, RepairKind, Stop, VarianceFloor,
+    Checkpoint, EmSettings, Fit, FitReport, FitSettings, OnlineFit, Repair, RepairKind, Stop,
 };
+pub use gmm::VarianceFloor;
 pub use model::{Component, Dimensions, Gllim};
 pub use parameters::Parameters;
+pub use search::{Candidate, Criterion, Search};
 pub use start::Start;

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use covariance::{AnyCovariance, Covariance};
-use faer::MatRef;
+use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -75,6 +75,15 @@ impl<G, S> Component<G, S> {
             vecmath::add_scaled(&mut mean, *c, slope);
         }
         mean
+    }
+}
+
+impl<G: Covariance, S> Component<G, S> {
+    /// The lower Cholesky factor of Γ.
+    pub(crate) fn gamma_root(&self) -> Mat<f64> {
+        let mut root = Mat::identity(self.c.len(), self.c.len());
+        self.gamma.colour(root.as_mut());
+        root
     }
 }
 
@@ -184,10 +193,15 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
 }
 
 /// `map` of `0..count`, in parallel if the `work` of each, in values touched, is worth it.
-pub(crate) fn map_in_tasks<T: Send>(count: usize, work: usize, map: impl Fn(usize) -> T + Sync) -> Vec<T> {
+pub(crate) fn map_in_tasks<T: Send>(
+    count: usize,
+    work: usize,
+    map: impl Fn(usize) -> T + Sync,
+) -> Vec<T> {
     const WORK_PER_TASK: usize = 1 << 12;
     const OVERHEAD: usize = 200;
-    let task = |items: std::ops::Range<usize>| Ok::<_, Infallible>(items.map(&map).collect::<Vec<_>>());
+    let task =
+        |items: std::ops::Range<usize>| Ok::<_, Infallible>(items.map(&map).collect::<Vec<_>>());
     let Ok(tasks) = run_control::map_blocks(count, WORK_PER_TASK.div_ceil(work + OVERHEAD), task);
     tasks.into_iter().flatten().collect()
 }
@@ -198,7 +212,9 @@ pub(crate) fn map_components<G: Covariance, S: Covariance, T: Send>(
     map: impl Fn(usize, &Component<G, S>) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
     let (count, components) = (model.n_components(), model.components());
-    let mapped = map_in_tasks(count, model.n_parameters() / count, |k| map(k, &components[k]));
+    let mapped = map_in_tasks(count, model.n_parameters() / count, |k| {
+        map(k, &components[k])
+    });
     mapped.into_iter().collect()
 }
 

@@ -15,9 +15,7 @@ pub(crate) fn leading_directions(
     steps: usize,
     seed: u64,
 ) -> (Vec<f64>, Mat<f64>) {
-    let width = (rank + spare)
-        .min(columns.nrows())
-        .min(columns.ncols());
+    let width = (rank + spare).min(columns.nrows()).min(columns.ncols());
     let mut rng = run_control::stream(seed, 0);
     let mut scores = Mat::from_fn(columns.ncols(), width, |_, _| {
         rng.random::<f32>() as f64 - 0.5

@@ -70,7 +70,7 @@ impl Screen {
                 .copy_from(&local.loadings);
         }
         let signal = scale_rows(signal, &scales);
-        let (_, directions) = leading_directions(signal.as_ref(), wanted, 0);
+        let (_, directions) = leading_directions(signal.as_ref(), wanted, 4, 2, 0);
         if directions.ncols() == 0 {
             return None;
         }

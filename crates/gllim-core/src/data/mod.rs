@@ -6,6 +6,7 @@ mod summary;
 
 use covariance::{AnyCovariance, Covariance};
 use faer::MatRef;
+use rand::RngExt;
 use run_control::Observer;
 
 pub use rows::Rows;
@@ -57,6 +58,47 @@ impl<G: Covariance, S: Covariance> TrainingData<G, S> for InMemory<'_> {
     fn sums(&mut self, model: &Gllim<G, S>, observer: &dyn Observer) -> Result<Sums, Error> {
         Expectation::new(model)?.sums(self.x, self.y, observer)
     }
+}
+
+/// Enough samples to start `components` components: one at random from each of many equal runs,
+/// so that sorted data are fairly covered.
+pub(crate) fn subsample<G, S>(
+    data: &mut dyn TrainingData<G, S>,
+    summary: &Summary,
+    components: usize,
+    seed: u64,
+    observer: &dyn Observer,
+) -> Result<Rows, Error> {
+    const MOST_VALUES: usize = 1 << 22;
+    let (samples, observed) = (summary.n_samples(), summary.n_observed());
+    let ample = components.saturating_mul(200).max(4096);
+    let least = components.saturating_mul(32 + 4 * observed);
+    let size = ample
+        .min(MOST_VALUES / (observed + summary.n_bands()))
+        .max(least)
+        .min(samples);
+    let mut rng = run_control::stream(seed, 0);
+    let edge = |run: usize| (run as u128 * samples as u128 / size as u128) as usize;
+    let pick = |run| rng.random_range(edge(run)..edge(run + 1));
+    fetch(
+        data,
+        summary,
+        &(0..size).map(pick).collect::<Vec<_>>(),
+        observer,
+    )
+}
+
+/// The numbered samples, checked, for they may come from anywhere.
+pub(crate) fn fetch<G, S>(
+    data: &mut dyn TrainingData<G, S>,
+    summary: &Summary,
+    numbers: &[usize],
+    observer: &dyn Observer,
+) -> Result<Rows, Error> {
+    let rows = data.rows(numbers, observer)?;
+    expect_len("rows in the subsample", numbers.len(), rows.len())?;
+    summary.check_widths(rows.x().nrows(), rows.y().nrows())?;
+    Ok(rows)
 }
 
 pub(crate) fn check_paired(x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(), Error> {

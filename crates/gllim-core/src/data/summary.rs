@@ -56,6 +56,24 @@ impl Summary {
         })
     }
 
+    /// The summary of samples whose columns have these means and variances.
+    pub(crate) fn from_moments(
+        samples: usize,
+        x: impl Iterator<Item = (f64, f64)>,
+        y: impl Iterator<Item = (f64, f64)>,
+    ) -> Self {
+        let column = |(mean, variance): (f64, f64)| Column {
+            mean,
+            squares: variance * samples as f64,
+            reach: variance.sqrt(),
+        };
+        Self {
+            samples,
+            x: x.map(column).collect(),
+            y: y.map(column).collect(),
+        }
+    }
+
     /// Adds another chunk's summary.
     pub fn add(&mut self, other: &Self) -> Result<(), Error> {
         other.check_widths(self.x.len(), self.y.len())?;

@@ -25,18 +25,23 @@ pub(super) struct Expanded {
 impl Expanded {
     pub fn is_accurate(tables: &Tables, shapes: &[super::bound::Shape]) -> bool {
         let size = tables.size;
-        tables.components.iter().zip(shapes).all(|(component, shape)| {
-            let columns = component.affine_columns();
-            let mut white = vec![0.0; tables.width];
-            set_products(&mut white, 1.0, columns.col_as_slice(0), &component.centre);
-            let mut term = vecmath::dot(&white, &white);
-            for l in 0..size.observed {
-                let slope = columns.col_as_slice(2 + l);
-                let within: f64 = shape.gamma_root.row(l).iter().map(|root| root * root).sum();
-                term += vecmath::dot(slope, slope) * (within + component.centre[size.bands + 1 + l].powi(2));
-            }
-            term <= LARGEST_TERM
-        })
+        tables
+            .components
+            .iter()
+            .zip(shapes)
+            .all(|(component, shape)| {
+                let columns = component.affine_columns();
+                let mut white = vec![0.0; tables.width];
+                set_products(&mut white, 1.0, columns.col_as_slice(0), &component.centre);
+                let mut term = vecmath::dot(&white, &white);
+                for l in 0..size.observed {
+                    let slope = columns.col_as_slice(2 + l);
+                    let within: f64 = shape.gamma_root.row(l).iter().map(|root| root * root).sum();
+                    term += vecmath::dot(slope, slope)
+                        * (within + component.centre[size.bands + 1 + l].powi(2));
+                }
+                term <= LARGEST_TERM
+            })
     }
 
     pub fn new(tables: &Tables) -> Self {
@@ -87,13 +92,17 @@ impl Blocked {
         kernels::load_rows(tables, x, y, rows);
         rows[count * width..].fill(0.0);
 
-        let (across, squares) = room(&mut self.across, len * (used + size.bands)).split_at_mut(len * used);
+        let (across, squares) =
+            room(&mut self.across, len * (used + size.bands)).split_at_mut(len * used);
         let stacked = MatRef::from_column_major_slice(rows, width, len).subrows(0, used);
         MatMut::from_column_major_slice_mut(across, len, used).copy_from(stacked.transpose());
         square(across, squares);
         let terms = room(&mut self.terms, len * size.components * features);
         let norms = room(&mut self.weights, len * size.components);
-        for (out, values, table) in [(&mut *terms, &*across, &expanded.linear), (&mut *norms, &*squares, &expanded.quadratic)] {
+        for (out, values, table) in [
+            (&mut *terms, &*across, &expanded.linear),
+            (&mut *norms, &*squares, &expanded.quadratic),
+        ] {
             let out = MatMut::from_column_major_slice_mut(out, len, table.ncols());
             let values = MatRef::from_column_major_slice(values, len, table.nrows());
             dense::multiply(out, Accum::Replace, values, table.as_ref(), 1.0);
@@ -101,20 +110,22 @@ impl Blocked {
 
         self.scores.reshape(size.components, count);
         let known = &across[size.bands * len..];
-        with_simd!(|simd| for (k, terms) in terms.chunks_exact(len * features).enumerate() {
-            let (of_known, of_factors) = terms.split_at(known.len());
-            let norms = norms[k * len..][..len].as_chunks_mut::<LANES>().0;
-            for (terms, known) in of_known.chunks_exact(len).zip(known.chunks_exact(len)) {
-                add_products(simd, norms, 1.0, terms, known);
+        with_simd!(
+            |simd| for (k, terms) in terms.chunks_exact(len * features).enumerate() {
+                let (of_known, of_factors) = terms.split_at(known.len());
+                let norms = norms[k * len..][..len].as_chunks_mut::<LANES>().0;
+                for (terms, known) in of_known.chunks_exact(len).zip(known.chunks_exact(len)) {
+                    add_products(simd, norms, 1.0, terms, known);
+                }
+                for v in of_factors.chunks_exact(len) {
+                    add_products(simd, norms, -1.0, v, v);
+                }
+                let peak = tables.components[k].log_peak;
+                for (log, norm) in self.scores.component_mut(k).iter_mut().zip(norms) {
+                    *log = (simd.vector(*norm) * -0.5 + peak).to_array();
+                }
             }
-            for v in of_factors.chunks_exact(len) {
-                add_products(simd, norms, -1.0, v, v);
-            }
-            let peak = tables.components[k].log_peak;
-            for (log, norm) in self.scores.component_mut(k).iter_mut().zip(norms) {
-                *log = (simd.vector(*norm) * -0.5 + peak).to_array();
-            }
-        });
+        );
         self.scores.normalise(NEGLIGIBLE_NATS)
     }
 
@@ -125,29 +136,39 @@ impl Blocked {
         let (len, features) = (self.len, tables.features());
         let terms = &mut self.terms[..len * size.components * features];
         let known = &self.across[size.bands * len..used * len];
-        with_simd!(|simd| for (k, terms) in terms.chunks_exact_mut(len * features).enumerate() {
-            let weights = self.scores.component(k);
-            let (of_known, of_factors) = terms.split_at_mut(known.len());
-            for (terms, known) in of_known.chunks_exact_mut(len).zip(known.chunks_exact(len)) {
-                let pairs = terms.as_chunks_mut().0.iter_mut().zip(known.as_chunks().0);
-                for ((term, known), weight) in pairs.zip(weights) {
-                    *term = (simd.vector(*known) * simd.vector(*weight)).to_array();
+        with_simd!(
+            |simd| for (k, terms) in terms.chunks_exact_mut(len * features).enumerate() {
+                let weights = self.scores.component(k);
+                let (of_known, of_factors) = terms.split_at_mut(known.len());
+                for (terms, known) in of_known.chunks_exact_mut(len).zip(known.chunks_exact(len)) {
+                    let pairs = terms.as_chunks_mut().0.iter_mut().zip(known.as_chunks().0);
+                    for ((term, known), weight) in pairs.zip(weights) {
+                        *term = (simd.vector(*known) * simd.vector(*weight)).to_array();
+                    }
+                }
+                for v in of_factors.chunks_exact_mut(len) {
+                    for (v, weight) in v.as_chunks_mut().0.iter_mut().zip(weights) {
+                        *v = (simd.vector(*v) * simd.vector(*weight)).to_array();
+                    }
                 }
             }
-            for v in of_factors.chunks_exact_mut(len) {
-                for (v, weight) in v.as_chunks_mut().0.iter_mut().zip(weights) {
-                    *v = (simd.vector(*v) * simd.vector(*weight)).to_array();
-                }
-            }
-        });
+        );
         let rows = &self.rows[..len * width];
         let squares = room(&mut self.squares, len * width);
         square(rows, squares);
 
         let (cross, of_squares) = sums.split_at_mut(width * size.components * features);
         let weighted = MatRef::from_column_major_slice(terms, len, size.components * features);
-        let weights = MatRef::from_column_major_slice_with_stride(terms, len, size.components, len * features);
-        for (out, values, height, weights) in [(cross, rows, used, weighted), (of_squares, &*squares, size.bands, weights)] {
+        let weights = MatRef::from_column_major_slice_with_stride(
+            terms,
+            len,
+            size.components,
+            len * features,
+        );
+        for (out, values, height, weights) in [
+            (cross, rows, used, weighted),
+            (of_squares, &*squares, size.bands, weights),
+        ] {
             let height = vecmath::padded(height);
             let out = MatMut::from_column_major_slice_mut(out, width, weights.ncols());
             let values = MatRef::from_column_major_slice(values, width, len).subrows(0, height);
@@ -158,7 +179,9 @@ impl Blocked {
 
 /// Squares as many values as `out` has room for, a whole number of vectors.
 fn square(values: &[f64], out: &mut [f64]) {
-    with_simd!(|simd| for (out, values) in out.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0) {
+    with_simd!(|simd| for (out, values) in
+        out.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0)
+    {
         *out = (simd.vector(*values) * simd.vector(*values)).to_array();
     });
 }
@@ -166,12 +189,20 @@ fn square(values: &[f64], out: &mut [f64]) {
 #[inline(always)]
 fn add_products<S: Simd>(simd: S, totals: &mut [[f64; LANES]], sign: f64, a: &[f64], b: &[f64]) {
     for ((total, a), b) in totals.iter_mut().zip(a.as_chunks().0).zip(b.as_chunks().0) {
-        *total = (simd.vector(*a) * sign).mul_add(simd.vector(*b), simd.vector(*total)).to_array();
+        *total = (simd.vector(*a) * sign)
+            .mul_add(simd.vector(*b), simd.vector(*total))
+            .to_array();
     }
 }
 
 /// Moves one component's sums from the overall mean to its own centre.
-pub(super) fn recentre(centre: &[f64], bands: usize, observed: usize, cross: &mut [f64], squares: &mut [f64]) {
+pub(super) fn recentre(
+    centre: &[f64],
+    bands: usize,
+    observed: usize,
+    cross: &mut [f64],
+    squares: &mut [f64],
+) {
     let (width, count) = (centre.len(), cross[bands]);
     for ((square, first), centre) in squares.iter_mut().zip(&*cross).zip(centre) {
         *square -= centre * (2.0 * first - count * centre);
@@ -180,7 +211,10 @@ pub(super) fn recentre(centre: &[f64], bands: usize, observed: usize, cross: &mu
         vecmath::add_scaled(column, -column[bands], centre);
     }
     let (first, rest) = cross.split_at_mut(width);
-    for (column, c) in rest.chunks_exact_mut(width).zip(&centre[bands + 1..][..observed]) {
+    for (column, c) in rest
+        .chunks_exact_mut(width)
+        .zip(&centre[bands + 1..][..observed])
+    {
         vecmath::add_scaled(column, -c, first);
     }
 }

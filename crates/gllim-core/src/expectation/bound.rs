@@ -71,7 +71,9 @@ impl Bound {
             };
             shapes.iter().zip(&tables.components).map(of).sum()
         };
-        let x_scales: Vec<f64> = (0..tables.size.observed).map(|l| variance(l).sqrt().recip()).collect();
+        let x_scales: Vec<f64> = (0..tables.size.observed)
+            .map(|l| variance(l).sqrt().recip())
+            .collect();
         let peaks = tables.components.iter().map(|component| component.log_peak);
         let top = peaks.fold(f64::NEG_INFINITY, f64::max);
 
@@ -95,28 +97,45 @@ impl Bound {
                     }
                 }
                 group.least[place] = ((top - component.log_peak) * (1.0 - ROUNDING_SHARE)) as f32;
-                group.allowance[place] = (0.5 * rounding * rounding * squares / ROUNDING_SHARE) as f32;
+                group.allowance[place] =
+                    (0.5 * rounding * rounding * squares / ROUNDING_SHARE) as f32;
             }
             group
         };
-        let groups = crate::model::map_in_tasks(shapes.len().div_ceil(GROUP), GROUP * bands * inputs, |group| {
-            group_of(group * GROUP..shapes.len().min((group + 1) * GROUP))
-        });
-        Self { directions, x_scales, top, groups }
+        let groups = crate::model::map_in_tasks(
+            shapes.len().div_ceil(GROUP),
+            GROUP * bands * inputs,
+            |group| group_of(group * GROUP..shapes.len().min((group + 1) * GROUP)),
+        );
+        Self {
+            directions,
+            x_scales,
+            top,
+            groups,
+        }
     }
 
     /// Writes, for each component and strip, a lower bound on `top` less the log density, and
     /// for each sample the component where that is least. `inputs` holds (x, z) strip by strip.
     pub fn costs(&self, inputs: &[Strip], costs: &mut [Strip], favourites: &mut [Strip]) {
         let (count, strips) = (inputs.len() / favourites.len(), favourites.len());
-        with_simd!(|simd| for (strip, favourites) in favourites.iter_mut().enumerate() {
-            let inputs = &inputs[strip * count..][..count];
-            self.strip_costs(simd, inputs, &mut costs[strip..], strips, favourites);
-        });
+        with_simd!(
+            |simd| for (strip, favourites) in favourites.iter_mut().enumerate() {
+                let inputs = &inputs[strip * count..][..count];
+                self.strip_costs(simd, inputs, &mut costs[strip..], strips, favourites);
+            }
+        );
     }
 
     #[inline(always)]
-    fn strip_costs<S: Simd>(&self, simd: S, inputs: &[Strip], costs: &mut [Strip], stride: usize, favourites: &mut Strip) {
+    fn strip_costs<S: Simd>(
+        &self,
+        simd: S,
+        inputs: &[Strip],
+        costs: &mut [Strip],
+        stride: usize,
+        favourites: &mut Strip,
+    ) {
         if is_roomy::<S>() {
             self.tile::<S, 4>(simd, inputs, 0, costs, stride, favourites);
         } else {
@@ -151,7 +170,10 @@ impl Bound {
             let mut totals = [minus_size; GROUP];
             for c in 0..GROUP {
                 for v in 0..V {
-                    totals[c][v] = minus_size[v].mul_add(simd.splat_f32(group.allowance[c]), simd.splat_f32(group.least[c]));
+                    totals[c][v] = minus_size[v].mul_add(
+                        simd.splat_f32(group.allowance[c]),
+                        simd.splat_f32(group.least[c]),
+                    );
                 }
             }
             let mut map = &group.map[..];
@@ -166,7 +188,9 @@ impl Bound {
                     for c in 0..GROUP {
                         let entry = simd.splat_f32(entries[c]);
                         for v in 0..V {
-                            white[c][v] = simd.vector_f32(input[first + v]).mul_add(entry, white[c][v]);
+                            white[c][v] = simd
+                                .vector_f32(input[first + v])
+                                .mul_add(entry, white[c][v]);
                         }
                     }
                 }
@@ -196,7 +220,9 @@ impl Bound {
 /// U: the model's leading principal directions of y in units of the noise. Any would be valid.
 fn directions(tables: &Tables, shapes: &[Shape], rank: usize) -> Mat<f64> {
     let (size, features) = (tables.size, tables.features());
-    let surveyed: Vec<usize> = (0..size.components).step_by(size.components.div_ceil(SURVEYED_COMPONENTS)).collect();
+    let surveyed: Vec<usize> = (0..size.components)
+        .step_by(size.components.div_ceil(SURVEYED_COMPONENTS))
+        .collect();
     let share = (surveyed.len() as f64).recip();
     let mut scales = vec![0.0; size.bands];
     for &k in &surveyed {
@@ -208,13 +234,25 @@ fn directions(tables: &Tables, shapes: &[Shape], rank: usize) -> Mat<f64> {
     let mut spread = Mat::zeros(size.bands, surveyed.len() * features);
     for (i, &k) in surveyed.iter().enumerate() {
         let (shape, first) = (&shapes[k], i * features);
-        let columns = std::iter::once(&tables.components[k].centre[..size.bands]).chain(shape.a.chunks_exact(size.bands));
+        let columns = std::iter::once(&tables.components[k].centre[..size.bands])
+            .chain(shape.a.chunks_exact(size.bands));
         for (j, column) in columns.enumerate() {
-            set_products(spread.col_as_slice_mut(first + j), share.sqrt(), &scales, column);
+            set_products(
+                spread.col_as_slice_mut(first + j),
+                share.sqrt(),
+                &scales,
+                column,
+            );
         }
         let slopes = spread.subcols(first + 1, size.observed).to_owned();
         let out = spread.subcols_mut(first + 1, size.observed);
-        dense::multiply(out, Accum::Replace, slopes.as_ref(), shape.gamma_root.as_ref(), 1.0);
+        dense::multiply(
+            out,
+            Accum::Replace,
+            slopes.as_ref(),
+            shape.gamma_root.as_ref(),
+            1.0,
+        );
     }
     let (variances, mut directions) = leading_directions(spread.as_ref(), rank, 0, 1, 0);
     for (i, variance) in variances.iter().enumerate() {
@@ -228,17 +266,33 @@ fn directions(tables: &Tables, shapes: &[Shape], rank: usize) -> Mat<f64> {
 
 /// The offsets, then the lower-triangular map that whitens the scaled (x, z). If rounding leaves
 /// the covariance of z singular, its rows stay zero, which only weakens the bound.
-fn triangular_map(shape: &Shape, centre: &[f64], directions: &Mat<f64>, x_scales: &[f64]) -> Mat<f64> {
+fn triangular_map(
+    shape: &Shape,
+    centre: &[f64],
+    directions: &Mat<f64>,
+    x_scales: &[f64],
+) -> Mat<f64> {
     let ((bands, rank), observed) = (directions.shape(), x_scales.len());
     let a = faer::MatRef::from_column_major_slice(&shape.a, bands, shape.a.len() / bands);
     let projected = dense::product(directions.transpose(), a);
     let (slopes, loadings) = projected.as_ref().split_at_col(observed);
     let mut noisy = Mat::zeros(bands, rank);
     for i in 0..rank {
-        set_products(noisy.col_as_slice_mut(i), 1.0, &shape.noise, directions.col_as_slice(i));
+        set_products(
+            noisy.col_as_slice_mut(i),
+            1.0,
+            &shape.noise,
+            directions.col_as_slice(i),
+        );
     }
     let mut root = dense::product(directions.transpose(), noisy.as_ref());
-    dense::multiply(root.as_mut(), Accum::Add, loadings, loadings.transpose(), 1.0);
+    dense::multiply(
+        root.as_mut(),
+        Accum::Add,
+        loadings,
+        loadings.transpose(),
+        1.0,
+    );
     // This covers the rounding in that sum, and in its factor.
     for i in 0..rank {
         root[(i, i)] *= 1.0 + 1e-13;
@@ -246,7 +300,8 @@ fn triangular_map(shape: &Shape, centre: &[f64], directions: &Mat<f64>, x_scales
 
     let mut map = Mat::zeros(observed + rank, 1 + observed + rank);
     let (of_x, mut of_z): (MatMut<f64>, _) = map.as_mut().split_at_row_mut(observed);
-    of_x.subcols_mut(1, observed).copy_from(dense::invert_lower(shape.gamma_root.as_ref()));
+    of_x.subcols_mut(1, observed)
+        .copy_from(dense::invert_lower(shape.gamma_root.as_ref()));
     if dense::cholesky_in_place(root.as_mut()).is_ok() {
         for i in 0..rank {
             of_z[(i, 0)] = -vecmath::dot(directions.col_as_slice(i), &centre[..bands]);

@@ -37,10 +37,11 @@ impl Correlated {
             Ok::<_, Error>(joint)
         };
         let task_len = samples.task_len(LEAST_TASK_SAMPLES);
-        let joint = run_control::reduce_blocks(samples.len(), task_len, task, |mut left, right| {
-            left.add(&right).expect("both come from one density");
-            left
-        })?;
+        let joint =
+            run_control::reduce_blocks(samples.len(), task_len, task, |mut left, right| {
+                left.add(&right).expect("both come from one density");
+                left
+            })?;
         sums.log_likelihood = joint.log_likelihood();
 
         let (observed, bands) = (samples.x.nrows(), samples.y.nrows());
@@ -54,13 +55,31 @@ impl Correlated {
             let moments = Mat::from_fn(known + bands, known + bands, moment);
             // The columns, and then the rows, go from (1, x, y) to (1, x, v).
             let mut cross = Mat::zeros(known + bands, known + hidden);
-            cross.subcols_mut(0, known).copy_from(moments.subcols(0, known));
+            cross
+                .subcols_mut(0, known)
+                .copy_from(moments.subcols(0, known));
             let (of_factors, deviations) = (cross.subcols_mut(known, hidden), moments.get(.., 1..));
-            dense::multiply(of_factors, Accum::Replace, deviations, gain.transpose(), 1.0);
+            dense::multiply(
+                of_factors,
+                Accum::Replace,
+                deviations,
+                gain.transpose(),
+                1.0,
+            );
             let (mut out, mut squares) = sums.component_mut(k);
-            out.as_mut().subrows_mut(0, known).copy_from(cross.subrows(0, known));
-            out.as_mut().subrows_mut(known + hidden, bands).copy_from(cross.subrows(known, bands));
-            dense::multiply(out.subrows_mut(known, hidden), Accum::Replace, gain.as_ref(), cross.get(1.., ..), 1.0);
+            out.as_mut()
+                .subrows_mut(0, known)
+                .copy_from(cross.subrows(0, known));
+            out.as_mut()
+                .subrows_mut(known + hidden, bands)
+                .copy_from(cross.subrows(known, bands));
+            dense::multiply(
+                out.subrows_mut(known, hidden),
+                Accum::Replace,
+                gain.as_ref(),
+                cross.get(1.., ..),
+                1.0,
+            );
             squares.copy_from(moments.get(known.., known..));
         }
         Ok(())
@@ -84,8 +103,17 @@ fn gain<G: Covariance, S: Covariance>(component: &Component<G, S>) -> Result<Mat
         component.sigma.solve(solved.as_mut());
         let (of_x, mut of_y) = gain.as_mut().split_at_col_mut(observed);
         of_y.copy_from(solved.transpose());
-        dense::multiply(of_x, Accum::Replace, solved.transpose(), component.slopes(), -1.0);
-        dense::solve_lower(factor_precision_root(white.as_ref())?.as_ref(), gain.as_mut());
+        dense::multiply(
+            of_x,
+            Accum::Replace,
+            solved.transpose(),
+            component.slopes(),
+            -1.0,
+        );
+        dense::solve_lower(
+            factor_precision_root(white.as_ref())?.as_ref(),
+            gain.as_mut(),
+        );
     }
     Ok(gain)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use covariance::Covariance;
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, MatRef};
 use vecmath::{Aligned, dense, packed_columns};
 
 use super::blocked::{Blocked, Expanded, recentre};
@@ -21,6 +21,8 @@ const PROBED_SAMPLES: usize = STRIP;
 const LEAST_PRUNED_SAMPLES: usize = 200;
 /// The bound is tried with multiples of this many directions.
 const RANK_STEP: usize = 4;
+/// What a block may keep in the second-level cache.
+const CACHED_VALUES: usize = 1 << 16;
 
 thread_local! {
     /// Kept between passes, because fresh memory would cost a large part of a short one.
@@ -43,13 +45,10 @@ enum Kernel<'a> {
 
 impl Diagonal {
     pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
-        let observed = model.n_observed();
         let shapes = crate::model::map_components(model, |_, component| {
-            let mut gamma_root = Mat::identity(observed, observed);
-            component.gamma.colour(gamma_root.as_mut());
             Ok(Shape {
                 weight: component.weight,
-                gamma_root,
+                gamma_root: component.gamma_root(),
                 a: component.a.clone(),
                 noise: component.sigma.variances(),
             })
@@ -66,7 +65,10 @@ impl Diagonal {
         let (tables, kernel) = (&self.tables, self.choose(samples)?);
         let (size, width, features) = (tables.size, tables.width, tables.features());
         let task = |range| {
-            let (mut raw, mut total) = (Aligned::zeros(size.components * width * (features + 1)), 0.0);
+            let (mut raw, mut total) = (
+                Aligned::zeros(size.components * width * (features + 1)),
+                0.0,
+            );
             let mut add = |each: &[f64]| total += each.iter().sum::<f64>();
             self.run(kernel, samples, range, &mut add, Some(&mut raw))?;
             Ok::<_, Error>((raw, total))
@@ -75,11 +77,14 @@ impl Diagonal {
             vecmath::add_scaled(&mut raw, 1.0, &more);
             (raw, total + further)
         };
-        let (mut raw, total) = run_control::reduce_blocks(samples.len(), self.task_len(kernel, samples), task, merge)?;
+        let (mut raw, total) =
+            run_control::reduce_blocks(samples.len(), self.task_len(kernel, samples), task, merge)?;
         sums.log_likelihood = total;
 
         let (cross, squares) = raw.split_at_mut(size.components * width * features);
-        let each = cross.chunks_exact_mut(width * features).zip(squares.chunks_exact_mut(width));
+        let each = cross
+            .chunks_exact_mut(width * features)
+            .zip(squares.chunks_exact_mut(width));
         for (k, (cross, squares)) in each.enumerate() {
             let (component, known) = (&tables.components[k], 1 + size.observed);
             if let Kernel::Blocked(_) = kernel {
@@ -87,14 +92,31 @@ impl Diagonal {
             }
             let (mut out, mut out_squares) = sums.component_mut(k);
             let cross = MatRef::from_column_major_slice(cross, width, features);
-            out_squares.copy_from(MatRef::from_column_major_slice(&squares[..size.bands], size.bands, 1));
-            out.as_mut().subrows_mut(0, known).copy_from(cross.subrows(size.bands, known));
-            out.as_mut().subrows_mut(features, size.bands).copy_from(cross.subrows(0, size.bands));
+            out_squares.copy_from(MatRef::from_column_major_slice(
+                &squares[..size.bands],
+                size.bands,
+                1,
+            ));
+            out.as_mut()
+                .subrows_mut(0, known)
+                .copy_from(cross.subrows(size.bands, known));
+            out.as_mut()
+                .subrows_mut(features, size.bands)
+                .copy_from(cross.subrows(0, size.bands));
             // v is linear in (y − A c − b, x − c), so its sums follow from theirs.
-            let (gain, mut of_factors) = (component.factor_columns(), out.subrows_mut(known, size.hidden));
+            let (gain, mut of_factors) = (
+                component.factor_columns(),
+                out.subrows_mut(known, size.hidden),
+            );
             for (first, len) in [(0, size.bands), (size.bands + 1, size.observed)] {
                 let (gain, cross) = (gain.subrows(first, len), cross.subrows(first, len));
-                dense::multiply(of_factors.as_mut(), Accum::Add, gain.transpose(), cross, 1.0);
+                dense::multiply(
+                    of_factors.as_mut(),
+                    Accum::Add,
+                    gain.transpose(),
+                    cross,
+                    1.0,
+                );
             }
         }
         Ok(())
@@ -102,11 +124,18 @@ impl Diagonal {
 
     pub fn log_likelihood(&self, samples: Samples<'_>) -> Result<Vec<f64>, Error> {
         let kernel = self.choose(samples)?;
-        let tasks = run_control::map_blocks(samples.len(), self.task_len(kernel, samples), |range| {
-            let mut out = Vec::with_capacity(range.len());
-            self.run(kernel, samples, range, &mut |each| out.extend_from_slice(each), None)?;
-            Ok::<_, Error>(out)
-        })?;
+        let tasks =
+            run_control::map_blocks(samples.len(), self.task_len(kernel, samples), |range| {
+                let mut out = Vec::with_capacity(range.len());
+                self.run(
+                    kernel,
+                    samples,
+                    range,
+                    &mut |each| out.extend_from_slice(each),
+                    None,
+                )?;
+                Ok::<_, Error>(out)
+            })?;
         Ok(tasks.concat())
     }
 
@@ -122,7 +151,9 @@ impl Diagonal {
         let (tables, blocks) = (&self.tables, range.len().div_ceil(self.block_len(kernel)));
         let step = range.len().div_ceil(blocks).next_multiple_of(STRIP);
         for first in range.clone().step_by(step) {
-            let [x, y] = samples.part(first..range.end.min(first + step))?.map(packed_columns);
+            let [x, y] = samples
+                .part(first..range.end.min(first + step))?
+                .map(packed_columns);
             WORKSPACE.with_borrow_mut(|(pruned, blocked)| {
                 take(match kernel {
                     Kernel::Pruned(screen) => pruned.weigh(tables, screen, &x, &y),
@@ -143,12 +174,14 @@ impl Diagonal {
     fn block_len(&self, kernel: Kernel<'_>) -> usize {
         let (components, width) = (self.tables.size.components, self.tables.width);
         let len = match kernel {
-            Kernel::Pruned(None) => ((1 << 15) / (width + 2 * components)).max(STRIP),
+            Kernel::Pruned(None) => (CACHED_VALUES / 2 / (width + 2 * components)).max(STRIP),
             Kernel::Pruned(Some(_)) => {
-                let repaying = (tune("REPAY", 20) * components).min((1 << 20) / (width + components / 2));
-                (tune("CACHED", 1 << 16) / (width + components)).max(repaying)
+                let repaying = (10 * components).min(16 * CACHED_VALUES / (width + components / 2));
+                (CACHED_VALUES / (width + components)).max(repaying)
             }
-            Kernel::Blocked(_) => (tune("DENSE", 1 << 16) / (4 * width + components * (self.tables.features() + 2))).clamp(tune("DMIN", 128), 512),
+            Kernel::Blocked(_) => (CACHED_VALUES
+                / (4 * width + components * (self.tables.features() + 2)))
+                .clamp(128, 512),
         };
         len.max(1).next_multiple_of(STRIP)
     }
@@ -173,26 +206,32 @@ impl Diagonal {
         let (mut least, mut chosen) = (size.components as f64 * per_pair, None);
 
         if size.components > 2 && samples.len() >= LEAST_PRUNED_SAMPLES {
-            let most = size.bands.min((2 * RANK_STEP + size.hidden * 3 / 2).next_multiple_of(RANK_STEP));
+            let most = size
+                .bands
+                .min((2 * RANK_STEP + size.hidden * 3 / 2).next_multiple_of(RANK_STEP));
             let bound = get_or_make(&self.bound, || Bound::new(tables, &self.shapes, most));
             let most = bound.directions.len() / tables.width;
-            let numbers: Vec<usize> = (0..PROBED_SAMPLES).map(|i| i * samples.len() / PROBED_SAMPLES).collect();
+            let numbers: Vec<usize> = (0..PROBED_SAMPLES)
+                .map(|i| i * samples.len() / PROBED_SAMPLES)
+                .collect();
             let mut probe = Rows::new(size.observed, size.bands);
             probe.pick(samples.x, samples.y, 0, &numbers)?;
             let [x, y] = [probe.x(), probe.y()].map(packed_columns);
             for step in 1..=most.div_ceil(RANK_STEP).max(1) {
                 let rank = most.min(step * RANK_STEP);
                 let inputs = (size.observed + rank) as f64;
-                let screening = size.components as f64 * (inputs * (inputs + 5.0) / 32.0 + 1.0) + rank as f64 * (vectors + 6.0);
+                let screening = size.components as f64 * (inputs * (inputs + 5.0) / 32.0 + 1.0)
+                    + rank as f64 * (vectors + 6.0);
                 if screening + evaluation + summation >= least {
                     break;
                 }
                 let [evaluated, summed] = WORKSPACE.with_borrow_mut(|(pruned, _)| {
                     pruned.weigh(tables, Some((bound, rank)), &x, &y);
-                    pruned.n_pairs().map(|pairs| pairs as f64 / PROBED_SAMPLES as f64)
+                    pruned
+                        .n_pairs()
+                        .map(|pairs| pairs as f64 / PROBED_SAMPLES as f64)
                 });
                 let cost = screening + evaluated * evaluation + summed * summation;
-                if tune("SHOW", 0) > 0 { eprintln!("rank {rank} evaluated {evaluated} summed {summed} cost {cost} least {least} accurate {accurate}"); }
                 if cost < least {
                     (least, chosen) = (cost, Some((bound, rank)));
                 }
@@ -203,7 +242,9 @@ impl Diagonal {
             }
         }
         Ok(match chosen {
-            None if accurate && size.components > 2 => Kernel::Blocked(get_or_make(&self.expanded, || Expanded::new(tables))),
+            None if accurate && size.components > 2 => {
+                Kernel::Blocked(get_or_make(&self.expanded, || Expanded::new(tables)))
+            }
             screen => Kernel::Pruned(screen),
         })
     }
@@ -215,8 +256,4 @@ fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
         let made = make();
         cell.get_or_init(|| made)
     })
-}
-
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }

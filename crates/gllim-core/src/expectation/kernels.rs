@@ -21,26 +21,31 @@ pub(super) fn load_rows(tables: &Tables, x: &[f64], y: &[f64], rows: &mut [f64])
     let (observed, bands) = (tables.size.observed, tables.size.bands);
     let (origin_y, origin_x) = (&tables.origin[..bands], &tables.origin[bands + 1..]);
     let samples = x.chunks_exact(observed).zip(y.chunks_exact(bands));
-    with_simd!(|simd| for ((x, y), row) in samples.zip(rows.chunks_exact_mut(tables.width)) {
-        // Each part ends in zeros, which the next part overwrites or leaves as padding.
-        row[tables.width - WIDE..].fill(0.0);
-        subtract(simd, y, origin_y, row);
-        row[bands] = 1.0;
-        subtract(simd, x, origin_x, &mut row[bands + 1..]);
-    });
+    with_simd!(
+        |simd| for ((x, y), row) in samples.zip(rows.chunks_exact_mut(tables.width)) {
+            row[tables.width - WIDE..].fill(0.0);
+            subtract(simd, y, origin_y, row);
+            row[bands] = 1.0;
+            subtract(simd, x, origin_x, &mut row[bands + 1..]);
+        }
+    );
 }
 
 #[inline(always)]
 fn subtract<S: Simd>(simd: S, values: &[f64], origin: &[f64], out: &mut [f64]) {
-    let (whole, rest) = values.as_chunks::<LANES>();
-    let (origins, origin_rest) = origin.as_chunks::<LANES>();
-    let (out, out_rest) = out.split_at_mut(whole.len() * LANES);
-    for ((values, origin), out) in whole.iter().zip(origins).zip(out.as_chunks_mut().0) {
+    let out = &mut out[..values.len()];
+    let Some(last) = values.len().checked_sub(LANES) else {
+        for (j, out) in out.iter_mut().enumerate().take(LANES - 1) {
+            *out = values[j] - origin[j];
+        }
+        return;
+    };
+    let whole = values.as_chunks().0.iter().zip(origin.as_chunks().0);
+    for ((values, origin), out) in whole.zip(out.as_chunks_mut().0) {
         *out = (simd.vector(*values) - simd.vector(*origin)).to_array();
     }
-    if !rest.is_empty() {
-        (simd.load_partial(rest, 0.0) - simd.load_partial(origin_rest, 0.0)).store_partial(out_rest);
-    }
+    // The last vector overlaps the one before it.
+    (simd.load(&values[last..]) - simd.load(&origin[last..])).store(&mut out[last..]);
 }
 
 /// The `T` listed rows. A short list repeats its last.
@@ -79,9 +84,23 @@ fn norms_of_list<S: Simd>(
     let (affine, step) = (&component.affine[..], if is_roomy::<S>() { 4 } else { 2 });
     for (list, out) in list.chunks(step).zip(out.chunks_mut(step)) {
         if is_roomy::<S>() {
-            norms_tile::<S, 4>(simd, tables, affine, tile_of(rows, tables.width, list), xs, out);
+            norms_tile::<S, 4>(
+                simd,
+                tables,
+                affine,
+                tile_of(rows, tables.width, list),
+                xs,
+                out,
+            );
         } else {
-            norms_tile::<S, 2>(simd, tables, affine, tile_of(rows, tables.width, list), xs, out);
+            norms_tile::<S, 2>(
+                simd,
+                tables,
+                affine,
+                tile_of(rows, tables.width, list),
+                xs,
+                out,
+            );
         }
     }
 }
@@ -99,13 +118,17 @@ fn norms_tile<S: Simd, const T: usize>(
     let mut parts = [&as_wide(rows[0])[..count]; T];
     for t in 0..T {
         parts[t] = &as_wide(rows[t])[..count];
-        for (xs, x) in xs.iter_mut().zip(&rows[t][tables.size.bands + 1..][..observed]) {
+        for (xs, x) in xs
+            .iter_mut()
+            .zip(&rows[t][tables.size.bands + 1..][..observed])
+        {
             xs[t] = *x;
         }
     }
     let (mut totals, mut affine) = ([simd.zero(); T], as_wide(affine));
     for part in 0..count {
-        let Some(([scale, offset, slopes @ ..], rest)) = affine.split_at_checked(2 + observed) else {
+        let Some(([scale, offset, slopes @ ..], rest)) = affine.split_at_checked(2 + observed)
+        else {
             break;
         };
         affine = rest;
@@ -215,7 +238,13 @@ pub(super) struct Members<'a> {
 }
 
 /// With d = row − centre, adds Σ d fᵀ to the columns of `sums` and Σ f₀ d ∘ d to `squares`.
-pub(super) fn accumulate(centre: &[f64], rows: &[f64], members: &Members<'_>, sums: &mut [f64], squares: &mut [f64]) {
+pub(super) fn accumulate(
+    centre: &[f64],
+    rows: &[f64],
+    members: &Members<'_>,
+    sums: &mut [f64],
+    squares: &mut [f64],
+) {
     with_simd!(|simd| accumulate_members(simd, centre, rows, members, sums, squares));
 }
 

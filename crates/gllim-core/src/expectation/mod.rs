@@ -57,7 +57,8 @@ impl<'a> Samples<'a> {
     /// The length of equal tasks of `least` samples or more. A power of two of them keeps any
     /// usual number of threads evenly busy.
     fn task_len(&self, least: usize) -> usize {
-        self.len().div_ceil(1 << (self.len() / least).max(1).ilog2())
+        self.len()
+            .div_ceil(1 << (self.len() / least).max(1).ilog2())
     }
 }
 
@@ -78,7 +79,12 @@ impl Expectation {
     }
 
     /// The sums of these samples.
-    pub fn sums(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>, observer: &dyn Observer) -> Result<Sums, Error> {
+    pub fn sums(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        observer: &dyn Observer,
+    ) -> Result<Sums, Error> {
         let samples = self.samples(x, y, observer)?;
         let mut sums = self.no_sums();
         sums.samples = samples.len();
@@ -95,7 +101,12 @@ impl Expectation {
     }
 
     /// ln p(x, y) of each sample.
-    pub fn log_likelihood(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>, observer: &dyn Observer) -> Result<Vec<f64>, Error> {
+    pub fn log_likelihood(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        observer: &dyn Observer,
+    ) -> Result<Vec<f64>, Error> {
         let samples = self.samples(x, y, observer)?;
         let each = match &self.pass {
             _ if samples.len() == 0 => Vec::new(),
@@ -108,7 +119,12 @@ impl Expectation {
         Ok(each)
     }
 
-    fn samples<'a>(&self, x: MatRef<'a, f64>, y: MatRef<'a, f64>, observer: &'a dyn Observer) -> Result<Samples<'a>, Error> {
+    fn samples<'a>(
+        &self,
+        x: MatRef<'a, f64>,
+        y: MatRef<'a, f64>,
+        observer: &'a dyn Observer,
+    ) -> Result<Samples<'a>, Error> {
         check_shapes(x, y, self.layout.size.observed, self.layout.size.bands)?;
         Ok(Samples { x, y, observer })
     }

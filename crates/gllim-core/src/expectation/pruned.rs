@@ -11,6 +11,10 @@ use super::tables::Tables;
 const LOADED_VALUES: usize = 2048;
 /// Samples are summed in runs of about this many values of their rows, for the same reason.
 const SUMMED_VALUES: usize = 1 << 16;
+/// Past this, a cost may have overflowed and rules nothing out.
+const LARGEST_BAR: f32 = 1e30;
+/// Takes the place of a cost once its pair has been evaluated.
+const EVALUATED: f32 = f32::MIN;
 
 /// A block of samples, and the memory that weighing them takes.
 #[derive(Default)]
@@ -25,6 +29,7 @@ pub(super) struct Pruned {
     /// Each sample's best log density, and in the end its log-likelihood.
     best: Vec<f64>,
     totals: Vec<f64>,
+    centre: Vec<f64>,
     starts: Vec<usize>,
     features: Vec<f64>,
 }
@@ -53,7 +58,14 @@ pub(super) fn room<T: bytemuck::Pod>(buffer: &mut Aligned<T>, len: usize) -> &mu
 
 impl Pairs {
     /// Evaluates the pairs in `range`, which are all of component `k`.
-    fn evaluate(&mut self, tables: &Tables, k: usize, rows: &[f64], range: std::ops::Range<usize>, best: &mut [f64]) {
+    fn evaluate(
+        &mut self,
+        tables: &Tables,
+        k: usize,
+        rows: &[f64],
+        range: std::ops::Range<usize>,
+        best: &mut [f64],
+    ) {
         if range.is_empty() {
             return;
         }
@@ -61,10 +73,13 @@ impl Pairs {
         if self.values.len() < range.end {
             self.values.resize(2 * range.end, 0.0);
         }
-        if self.factors.len() < range.end * hidden {
-            self.factors.resize(2 * range.end * hidden, 0.0);
+        if self.factors.len() < range.end * hidden + LANES {
+            self.factors.resize(2 * range.end * hidden + LANES, 0.0);
         }
-        let (list, values) = (&self.samples[range.clone()], &mut self.values[range.clone()]);
+        let (list, values) = (
+            &self.samples[range.clone()],
+            &mut self.values[range.clone()],
+        );
         let factors = &mut self.factors[range.start * hidden..range.end * hidden];
         kernels::squared_norms(tables, component, rows, list, &mut self.scratch, values);
         kernels::products(&component.factors, rows, tables.width, list, factors);
@@ -82,9 +97,16 @@ impl Pairs {
 impl Pruned {
     /// Weighs packed samples, and returns their log-likelihoods. `screen` is a bound and how many
     /// of its directions to use; without one, every pair is evaluated.
-    pub fn weigh(&mut self, tables: &Tables, screen: Option<(&Bound, usize)>, x: &[f64], y: &[f64]) -> &[f64] {
+    pub fn weigh(
+        &mut self,
+        tables: &Tables,
+        screen: Option<(&Bound, usize)>,
+        x: &[f64],
+        y: &[f64],
+    ) -> &[f64] {
         let count = x.len() / tables.size.observed;
-        room(&mut self.rows, count * tables.width);
+        // The spare vector lets a whole one be read from anywhere in a row.
+        room(&mut self.rows, count * tables.width + LANES);
         self.best.clear();
         self.best.resize(count, f64::NEG_INFINITY);
         self.pairs.samples.clear();
@@ -111,10 +133,20 @@ impl Pruned {
     /// How many pairs the last block evaluated, and how many of them carry weight.
     pub fn n_pairs(&self) -> [usize; 2] {
         let values = &self.pairs.values[..self.pairs.samples.len()];
-        [values.len(), values.iter().filter(|value| **value > 0.0).count()]
+        [
+            values.len(),
+            values.iter().filter(|value| **value > 0.0).count(),
+        ]
     }
 
-    fn load_and_bound(&mut self, tables: &Tables, bound: &Bound, rank: usize, x: &[f64], y: &[f64]) {
+    fn load_and_bound(
+        &mut self,
+        tables: &Tables,
+        bound: &Bound,
+        rank: usize,
+        x: &[f64],
+        y: &[f64],
+    ) {
         let (size, width, count) = (tables.size, tables.width, self.best.len());
         let (strips, n_inputs) = (count.div_ceil(STRIP), size.observed + rank);
         let inputs = room(&mut self.inputs, strips * n_inputs * STRIP);
@@ -124,14 +156,29 @@ impl Pruned {
         for first in (0..count).step_by(step) {
             let len = step.min(count - first);
             let rows = &mut self.rows[first * width..][..len * width];
-            kernels::load_rows(tables, &x[first * size.observed..], &y[first * size.bands..], rows);
+            kernels::load_rows(
+                tables,
+                &x[first * size.observed..],
+                &y[first * size.bands..],
+                rows,
+            );
             let projections = &mut self.projections[..len * rank];
-            kernels::products(&bound.directions[..rank * width], rows, width, &list[..len], projections);
+            kernels::products(
+                &bound.directions[..rank * width],
+                rows,
+                width,
+                &list[..len],
+                projections,
+            );
             let strip = &mut inputs[first / STRIP * n_inputs * STRIP..][..n_inputs * STRIP];
             let (of_x, of_z) = strip.as_chunks_mut::<STRIP>().0.split_at_mut(size.observed);
             for (i, row) in rows.chunks_exact(width).enumerate() {
                 let lane = (first + i) % STRIP;
-                for ((input, x), scale) in of_x.iter_mut().zip(&row[size.bands + 1..]).zip(&bound.x_scales) {
+                for ((input, x), scale) in of_x
+                    .iter_mut()
+                    .zip(&row[size.bands + 1..])
+                    .zip(&bound.x_scales)
+                {
                     input[lane] = (x * scale) as f32;
                 }
                 for (input, z) in of_z.iter_mut().zip(&projections[i * rank..]) {
@@ -139,7 +186,10 @@ impl Pruned {
                 }
             }
         }
-        let costs = room(&mut self.costs, size.components.next_multiple_of(GROUP) * strips * STRIP);
+        let costs = room(
+            &mut self.costs,
+            size.components.next_multiple_of(GROUP) * strips * STRIP,
+        );
         let favourites = room(&mut self.marks, strips * STRIP);
         bound.costs(as_strips(inputs), as_strips(costs), as_strips(favourites));
     }
@@ -172,24 +222,33 @@ impl Pruned {
         let count = self.best.len();
         let padded = count.next_multiple_of(STRIP);
         for (bar, best) in self.marks.iter_mut().zip(&self.best) {
-            *bar = ((bound.top - best + NEGLIGIBLE_NATS) as f32).min(f32::MAX);
+            let cost = (bound.top - best + NEGLIGIBLE_NATS) as f32;
+            *bar = if cost < LARGEST_BAR {
+                cost
+            } else {
+                f32::INFINITY
+            };
         }
         for k in 0..tables.size.components {
             let (costs, pairs) = (&mut self.costs[k * padded..][..padded], &mut self.pairs);
             for &favoured in &pairs.samples[pairs.edges[k]..pairs.edges[k + 1]] {
-                costs[favoured as usize] = f32::INFINITY;
+                costs[favoured as usize] = EVALUATED;
             }
             let strips = as_strips(costs).iter().zip(as_strips(&mut self.marks));
             with_simd!(|simd| for (strip, (costs, bars)) in strips.enumerate() {
                 let mut skipped = 0;
                 for v in 0..4 {
                     // A cost of NaN rules nothing out.
-                    let beyond = simd.vector_f32(bars[v]).lt(simd.vector_f32(costs[v]));
+                    let cost = simd.vector_f32(costs[v]);
+                    let beyond =
+                        simd.vector_f32(bars[v]).lt(cost) | cost.eq(simd.splat_f32(EVALUATED));
                     skipped |= u64::from(beyond.bits()) << (v * LANES_F32);
                 }
                 let mut rivals = !skipped & u64::MAX >> ((strip + 1) * STRIP).saturating_sub(count);
                 while rivals != 0 {
-                    pairs.samples.push((strip * STRIP) as u32 + rivals.trailing_zeros());
+                    pairs
+                        .samples
+                        .push((strip * STRIP) as u32 + rivals.trailing_zeros());
                     rivals &= rivals - 1;
                 }
             });
@@ -215,14 +274,20 @@ impl Pruned {
         with_simd!(|simd| for values in values.chunks_mut(LANES) {
             let gap = simd.load_partial(values, 0.0);
             let counts = simd.splat(-NEGLIGIBLE_NATS).lt(gap);
-            vecmath::exp(simd, gap.keep(counts, simd.zero())).keep(counts, simd.zero()).store_partial(values);
+            vecmath::exp(simd, gap.keep(counts, simd.zero()))
+                .keep(counts, simd.zero())
+                .store_partial(values);
         });
         self.totals.clear();
         self.totals.resize(self.best.len(), 0.0);
         for (value, &sample) in values.iter().zip(samples) {
             self.totals[sample as usize] += value;
         }
-        with_simd!(|simd| for (best, totals) in self.best.chunks_mut(LANES).zip(self.totals.chunks_mut(LANES)) {
+        with_simd!(|simd| for (best, totals) in self
+            .best
+            .chunks_mut(LANES)
+            .zip(self.totals.chunks_mut(LANES))
+        {
             let total = simd.load_partial(totals, 1.0);
             (simd.load_partial(best, 0.0) + vecmath::ln(simd, total)).store_partial(best);
             (simd.splat(1.0) / total).store_partial(totals);
@@ -236,7 +301,9 @@ impl Pruned {
         self.starts.resize(run, 0);
         self.features.resize(run * stride + FEATURE_GROUP, 0.0);
         let (cross, squares) = sums.split_at_mut(size.components * width * stride);
-        let each = cross.chunks_exact_mut(width * stride).zip(squares.chunks_exact_mut(width));
+        let each = cross
+            .chunks_exact_mut(width * stride)
+            .zip(squares.chunks_exact_mut(width));
         for (k, (cross, squares)) in each.enumerate() {
             let component = &tables.components[k];
             let rounds = pairs.edges.windows(2).skip(k).step_by(size.components);
@@ -254,19 +321,26 @@ impl Pruned {
                 if len == 0 {
                     break;
                 }
-                let centre = &component.centre[size.bands..];
+                self.centre.clear();
+                self.centre
+                    .extend(&component.centre[size.bands..][..1 + size.observed]);
+                self.centre.resize(vecmath::padded(1 + size.observed), 0.0);
+                let centre = &self.centre;
                 with_simd!(|simd| for (i, &pair) in chosen[..len].iter().enumerate() {
                     let sample = pairs.samples[pair] as usize;
                     let weight = pairs.values[pair] * self.totals[sample];
                     self.starts[i] = sample * width;
                     // Whole vectors are stored: what runs past an end is overwritten next.
-                    let (row, out) = (&self.rows[sample * width + size.bands..], &mut self.features[i * stride..]);
+                    let (row, out) = (
+                        &self.rows[sample * width + size.bands..],
+                        &mut self.features[i * stride..],
+                    );
                     for at in (0..1 + size.observed).step_by(LANES) {
-                        let gap = simd.load_partial(&row[at..], 0.0) - simd.load_partial(&centre[at..], 0.0);
+                        let gap = simd.load(&row[at..]) - simd.load(&centre[at..]);
                         (gap * weight).store(&mut out[at..]);
                     }
                     for at in (0..size.hidden).step_by(LANES) {
-                        let v = simd.load_partial(&pairs.factors[pair * size.hidden + at..], 0.0);
+                        let v = simd.load(&pairs.factors[pair * size.hidden + at..]);
                         (v * weight).store(&mut out[1 + size.observed + at..]);
                     }
                 });

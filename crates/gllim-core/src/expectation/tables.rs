@@ -108,13 +108,19 @@ impl Whitened {
             }
             let root = factor_precision_root(white.as_ref())?;
             log_det += dense::cholesky_log_det(root.as_ref());
-            let gain = dense::product(white.as_ref(), dense::invert_lower(root.as_ref()).transpose());
+            let gain = dense::product(
+                white.as_ref(),
+                dense::invert_lower(root.as_ref()).transpose(),
+            );
             for (h, factor) in factors.chunks_exact_mut(width).enumerate() {
                 set_products(factor, 1.0, scale, gain.col_as_slice(h));
             }
             let slopes = MatRef::from_column_major_slice(slopes, width, 1 + observed);
             let tail = MatMut::from_column_major_slice_mut(&mut factors, width, hidden);
-            let (tail, slopes) = (tail.subrows_mut(bands, 1 + observed), slopes.subrows(0, bands));
+            let (tail, slopes) = (
+                tail.subrows_mut(bands, 1 + observed),
+                slopes.subrows(0, bands),
+            );
             dense::multiply(tail, Accum::Replace, slopes.transpose(), gain.as_ref(), 1.0);
         }
 
@@ -126,7 +132,8 @@ impl Whitened {
             }
         }
         Ok(Self {
-            log_peak: component.weight.ln() - 0.5 * (log_det + (observed + bands) as f64 * TAU.ln()),
+            log_peak: component.weight.ln()
+                - 0.5 * (log_det + (observed + bands) as f64 * TAU.ln()),
             affine,
             factors,
             centre,

@@ -98,17 +98,18 @@ impl<G: Covariance, S: Covariance> Maximiser<G, S> {
     /// The model that follows `model`, given its sums.
     pub fn step(&self, model: &Gllim<G, S>, sums: &Sums) -> Result<Repaired<G, S>, Error> {
         sums.check_layout(Layout::of(model))?;
-        self.step_with(model, &|k| moments_of(model, sums, k))
+        self.step_with(model, &|k| Ok(moments_of(model, sums, k)))
     }
 
     /// The model that follows `model`, given the moments of each component.
     pub fn step_with(
         &self,
         model: &Gllim<G, S>,
-        moments: &(dyn Fn(usize) -> Moments + Sync),
+        moments: &(dyn Fn(usize) -> Result<Moments, Error> + Sync),
     ) -> Result<Repaired<G, S>, Error> {
         let (count, needs) = (model.n_components(), self.needs(model.n_hidden()));
-        let mut components = map_components(model, |k, old| self.update(k, old, &moments(k), needs))?;
+        let mut components =
+            map_components(model, |k, old| self.update(k, old, &moments(k)?, needs))?;
 
         let mut repairs = Vec::new();
         for k in 0..count {

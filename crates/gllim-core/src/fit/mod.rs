@@ -3,6 +3,7 @@
 mod floors;
 pub(crate) mod maximise;
 pub(crate) mod moments;
+mod online;
 mod report;
 mod settings;
 
@@ -12,11 +13,12 @@ use run_control::{Observer, Stage};
 use serde::{Deserialize, Serialize};
 
 use maximise::{Maximiser, Repaired};
+pub use online::OnlineFit;
 pub use report::{FitReport, Repair, RepairKind, Stop};
-pub use settings::{EmSettings, FitSettings, VarianceFloor};
+pub use settings::{EmSettings, FitSettings};
 
 use crate::start::Starter;
-use crate::{Error, Gllim, InMemory, SourceError, Summary, Sums, TrainingData};
+use crate::{Error, Gllim, InMemory, SourceError, Summary, Sums, TrainingData, VarianceFloor};
 
 /// A fitted model, and how it was reached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +40,16 @@ pub struct Checkpoint<G = AnyCovariance, S = AnyCovariance> {
     finished: Vec<f64>,
     best: Option<Fit<G, S>>,
     current: Fit<G, S>,
+}
+
+impl<G: Covariance, S: Covariance> Fit<G, S> {
+    /// K and L_w, as the start was asked for them.
+    fn starting_sizes(&self) -> (usize, usize) {
+        (
+            self.model.n_components() + self.report.n_dropped(),
+            self.model.n_hidden(),
+        )
+    }
 }
 
 impl<G, S> Checkpoint<G, S> {
@@ -106,6 +118,8 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         } else {
             1
         };
+        // A checkpoint has already made the automatic choices.
+        let sizes = resumed.as_ref().map(Fit::starting_sizes);
         let mut starter = None;
         loop {
             let mut run = match resumed.take() {
@@ -113,7 +127,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
                 None => {
                     let starter = match &mut starter {
                         Some(starter) => starter,
-                        none => none.insert(Starter::new(self, &summary, data, observer)?),
+                        none => none.insert(Starter::new(self, sizes, &summary, data, observer)?),
                     };
                     let start = starter.start(finished.len(), observer)?;
                     Run::begin(start, summary.n_samples(), data, observer)?
@@ -157,16 +171,12 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
     }
 
     fn check_checkpoint(&self, from: &Checkpoint<G, S>, summary: &Summary) -> Result<(), Error> {
-        let model = &from.current.model;
+        let (model, (components, hidden)) = (&from.current.model, from.current.starting_sizes());
         let same_settings = from.seed == self.seed
             && model.gamma_structure() == self.gamma
             && model.sigma_structure() == self.sigma
-            && self
-                .n_hidden
-                .is_none_or(|hidden| hidden == model.n_hidden())
-            && self
-                .n_components
-                .is_none_or(|k| k == model.n_components() + from.current.report.n_dropped());
+            && self.n_components.unwrap_or(components) == components
+            && self.n_hidden.unwrap_or(hidden) == hidden;
         if !same_settings {
             return Err(Error::Mismatch(
                 "the checkpoint was made with other settings",

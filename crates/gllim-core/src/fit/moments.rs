@@ -54,6 +54,26 @@ impl Moments {
         moments
     }
 
+    /// Becomes the moments of both sets of samples together.
+    pub fn absorb(&mut self, other: &Self) {
+        if other.count == 0.0 {
+            return;
+        }
+        self.count += other.count;
+        let (share, mut gap) = (other.count / self.count, other.mean.clone());
+        vecmath::add_scaled(&mut gap, -1.0, &self.mean);
+        vecmath::add_scaled(&mut self.mean, share, &gap);
+        self.scale_and_add_outer(1.0 - share, share * (1.0 - share), &gap);
+        for (own, other) in [
+            (&mut self.cross, &other.cross),
+            (&mut self.squares, &other.squares),
+        ] {
+            for j in 0..own.ncols() {
+                vecmath::add_scaled(own.col_as_slice_mut(j), share, other.col_as_slice(j));
+            }
+        }
+    }
+
     /// Replaces the covariances by `scale` times themselves plus `weight · gap gapᵀ`.
     fn scale_and_add_outer(&mut self, scale: f64, weight: f64, gap: &[f64]) {
         let update = |column: &mut [f64], gap: &[f64], factor: f64| {

@@ -4,31 +4,13 @@ use covariance::{AnyCovariance, Covariance, CovarianceKind};
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
-use crate::{Error, Start};
+use crate::{Error, Start, VarianceFloor};
 
-/// The least variance that Γ and Σ may have in any direction.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum VarianceFloor {
-    /// This share of each column's variance, so that units do not change the answer.
-    Relative(f64),
-    /// This variance.
-    Absolute(f64),
-    /// This variance is added to each diagonal, as xllim does. The likelihood may then fall.
-    Added(f64),
-}
-
-impl Default for VarianceFloor {
-    fn default() -> Self {
-        Self::Relative(1e-10)
-    }
-}
-
-impl VarianceFloor {
-    pub(crate) fn check(self) -> Result<(), Error> {
-        let (Self::Relative(value) | Self::Absolute(value) | Self::Added(value)) = self;
-        let valid = value.is_finite() && value >= 0.0;
-        require(valid, "floor", "finite and not negative", value)
-    }
+pub(super) fn check_floor(floor: VarianceFloor) -> Result<(), Error> {
+    use VarianceFloor::{Absolute, Added, Relative};
+    let (Relative(value) | Absolute(value) | Added(value)) = floor;
+    let valid = value.is_finite() && value >= 0.0;
+    require(valid, "floor", "finite and not negative", value)
 }
 
 /// How EM runs, and when it stops.
@@ -57,7 +39,7 @@ impl EmSettings {
     /// Checks the settings, as a fit does before it reads any data.
     pub fn check(&self) -> Result<(), Error> {
         require(self.tol >= 0.0, "tol", "0 or more", self.tol)?;
-        self.floor.check()
+        check_floor(self.floor)
     }
 }
 

@@ -4,6 +4,26 @@ use faer::Mat;
 
 use crate::principal::leading_directions;
 
+/// A band whose residuals have under this share of its unit's variance is fitted exactly.
+const NEGLIGIBLE_SHARE: f64 = 1e-6;
+/// What a factor must take off −2 ln p, for each band. A direction of pure noise takes off under 2.
+const PENALTY: f64 = 3.0;
+
+/// The number of factors, up to `most`, with the best penalised likelihood under probabilistic
+/// PCA. Each spectrum comes with its residuals' degrees of freedom.
+pub(super) fn choose_hidden(spectra: &[(f64, Spectrum)], most: usize) -> usize {
+    let score = |hidden: usize| -> f64 {
+        let of = |(freedom, spectrum): &(f64, Spectrum)| {
+            let parameters = (hidden * spectrum.live) as f64;
+            freedom * spectrum.log_det(hidden) + PENALTY * parameters
+        };
+        spectra.iter().map(of).sum()
+    };
+    (0..=most)
+        .min_by(|&a, &b| score(a).total_cmp(&score(b)))
+        .unwrap_or(0)
+}
+
 /// The leading principal directions of scaled residuals.
 pub(super) struct Spectrum {
     /// The unit of each band.
@@ -13,40 +33,57 @@ pub(super) struct Spectrum {
     directions: Mat<f64>,
     /// The total variance, in all directions.
     total: f64,
+    /// The number of bands whose residuals are not negligible.
+    live: usize,
 }
 
 impl Spectrum {
     pub fn new(mut residuals: Mat<f64>, variances: &[f64], rank: usize, seed: u64) -> Self {
         let units: Vec<f64> = variances.iter().map(|variance| variance.sqrt()).collect();
         let scales: Vec<f64> = units.iter().map(|unit| unit.recip()).collect();
-        let mut total = 0.0;
+        let mut squares = vec![0.0; units.len()];
         for i in 0..residuals.ncols() {
             let column = residuals.col_as_slice_mut(i);
-            for (value, scale) in column.iter_mut().zip(&scales) {
+            for ((value, scale), square) in column.iter_mut().zip(&scales).zip(&mut squares) {
                 *value *= scale;
+                *square += *value * *value;
             }
-            total += vecmath::dot(column, column);
         }
+        let total = squares.iter().sum();
+        let live = squares
+            .iter()
+            .filter(|square| **square > NEGLIGIBLE_SHARE)
+            .count();
         let (values, directions) = leading_directions(residuals.as_ref(), rank, 4, 2, seed);
         Self {
             units,
             values,
             directions,
             total,
+            live,
         }
     }
 
     /// The mean variance in the directions after the first `hidden`.
     fn remainder(&self, hidden: usize) -> f64 {
         let explained: f64 = self.values.iter().take(hidden).sum();
-        (self.total - explained).max(0.0) / (self.units.len() - hidden).max(1) as f64
+        (self.total - explained).max(0.0) / self.live.saturating_sub(hidden).max(1) as f64
+    }
+
+    /// ln |C| of the covariance that probabilistic PCA fits with `hidden` factors.
+    fn log_det(&self, hidden: usize) -> f64 {
+        let hidden = hidden
+            .min(self.values.len())
+            .min(self.live.saturating_sub(1));
+        let leading: f64 = self.values[..hidden].iter().map(|value| value.ln()).sum();
+        leading + (self.live - hidden) as f64 * self.remainder(hidden).max(1e-12).ln()
     }
 
     /// The loadings (D × `hidden`) of probabilistic PCA.
     pub fn loadings(&self, hidden: usize) -> Mat<f64> {
         // With a factor for every direction, half of the least variance is left as noise.
         let least = self.values.get(hidden - 1).unwrap_or(&0.0);
-        let noise = match hidden < self.units.len() {
+        let noise = match hidden < self.live {
             true => self.remainder(hidden),
             false => 0.5 * least,
         };

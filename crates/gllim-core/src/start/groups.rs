@@ -1,6 +1,8 @@
 //! The first sharing of samples among components.
 
+use covariance::Full;
 use faer::{Mat, MatRef};
+use gmm::{Em, Mixture};
 use kmeans::{KMeans, NearestCentres};
 use run_control::Observer;
 
@@ -9,6 +11,8 @@ use crate::{Error, Start, Summary};
 
 /// A sample with a smaller share in a component is left out of it.
 const LEAST_WEIGHT: f64 = 1e-16;
+/// A mixture weighs this many samples at a time.
+const WEIGHED_SAMPLES: usize = 2048;
 
 /// The subsample's x, with every column at mean 0 and variance 1.
 pub(super) struct Standardised {
@@ -20,7 +24,6 @@ pub(super) struct Standardised {
 impl Standardised {
     pub fn new(x: MatRef<'_, f64>, summary: &Summary) -> Result<Self, Error> {
         let ([mean, _], [variances, _]) = (summary.means(), summary.variances()?);
-        expect_len("values in each sample of x", mean.len(), x.nrows())?;
         let scale = |&variance: &f64| {
             if variance > 0.0 {
                 variance.sqrt().recip()
@@ -58,6 +61,7 @@ pub(super) struct Groups(pub Vec<Group>);
 impl Groups {
     pub fn new(
         start: &Start,
+        raw: MatRef<'_, f64>,
         x: &Standardised,
         components: usize,
         seed: u64,
@@ -71,6 +75,18 @@ impl Groups {
                     .max_iterations(*iterations);
                 groups.add_labels(kmeans.fit(points, observer)?.labels);
             }
+            Start::Gmm {
+                kmeans_iterations,
+                em_iterations,
+                floor,
+            } => {
+                let em = Em::<Full>::new(components, ()).seed(seed).floor(*floor);
+                let em = em
+                    .kmeans_iterations(*kmeans_iterations)
+                    .max_iterations(*em_iterations);
+                groups.add_mixture(&em.fit(raw, observer)?.mixture, raw)?;
+            }
+            Start::Mixture(mixture) => groups.add_mixture(mixture, raw)?,
             Start::Centres(centres) => {
                 expect_len("values in each centre", points.nrows(), centres.nrows())?;
                 if let Some((column, sample)) = vecmath::first_non_finite_entry(centres.as_ref()) {
@@ -110,6 +126,15 @@ impl Groups {
         for (sample, k) in labels.into_iter().enumerate() {
             self.add(k, sample, 1.0);
         }
+    }
+
+    fn add_mixture(&mut self, mixture: &Mixture, x: MatRef<'_, f64>) -> Result<(), Error> {
+        let density = mixture.density();
+        for first in (0..x.ncols()).step_by(WEIGHED_SAMPLES) {
+            let block = x.subcols(first, WEIGHED_SAMPLES.min(x.ncols() - first));
+            self.add_weights(density.responsibilities(&[block])?.as_ref(), first)?;
+        }
+        Ok(())
     }
 
     fn add_weights(&mut self, weights: MatRef<'_, f64>, first_sample: usize) -> Result<(), Error> {

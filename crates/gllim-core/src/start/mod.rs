@@ -6,15 +6,28 @@ mod local;
 
 use covariance::{Covariance, CovarianceKind};
 use faer::Mat;
-use rand::RngExt;
-use run_control::{Observer, Quiet, Stage, child_seed, stream};
+use gmm::Mixture;
+use run_control::{Observer, Quiet, Stage, child_seed};
 
-use groups::{Groups, Standardised};
+use factors::{Spectrum, choose_hidden};
+use groups::{Group, Groups, Standardised};
 use local::LocalFit;
 
+use crate::data::{fetch, subsample};
 use crate::error::{expect_len, require};
 use crate::fit::maximise::{Maximiser, Repaired, normalised};
-use crate::{Component, Error, FitSettings, RepairKind, Rows, Summary, TrainingData};
+use crate::{
+    Component, Error, FitSettings, RepairKind, Rows, Summary, TrainingData, VarianceFloor,
+};
+
+/// The automatic choice of L_w looks at the residuals of at most this many groups.
+const SURVEYED_GROUPS: usize = 10;
+/// It asks for this many samples in a component for each factor.
+const SAMPLES_PER_FACTOR: f64 = 4.0;
+/// It stops here, for further factors cost time and add little; a few components may each have up
+/// to three times as many, within a total.
+const USUAL_MOST_FACTORS: usize = 10;
+const MOST_FACTORS_IN_ALL: usize = 120;
 
 /// How the samples are first shared among the components. One M step then gives the parameters.
 ///
@@ -26,6 +39,17 @@ pub enum Start {
         /// The most Lloyd iterations. Default 10.
         iterations: usize,
     },
+    /// k-means, then a Gaussian mixture of x with full covariances.
+    Gmm {
+        /// The most Lloyd iterations.
+        kmeans_iterations: usize,
+        /// The most iterations of the mixture's EM.
+        em_iterations: usize,
+        /// The mixture's floor.
+        floor: VarianceFloor,
+    },
+    /// Each sample is weighed by this mixture of x.
+    Mixture(Mixture),
     /// Each sample goes to the nearest of these points (L_t, K), in standardised x.
     Centres(Mat<f64>),
     /// Each sample's weight in each component (K, N).
@@ -41,12 +65,13 @@ impl Default for Start {
 impl Start {
     /// Whether another start could differ from the first.
     pub(crate) fn is_random(&self) -> bool {
-        matches!(self, Self::KMeans { .. })
+        matches!(self, Self::KMeans { .. } | Self::Gmm { .. })
     }
 
     fn n_components(&self) -> Option<usize> {
         match self {
-            Self::KMeans { .. } => None,
+            Self::KMeans { .. } | Self::Gmm { .. } => None,
+            Self::Mixture(mixture) => Some(mixture.n_components()),
             Self::Centres(centres) => Some(centres.ncols()),
             Self::Responsibilities(weights) => Some(weights.nrows()),
         }
@@ -68,42 +93,48 @@ pub(crate) struct Starter<'a, G: Covariance, S: Covariance> {
     rows: Rows,
     points: Standardised,
     components: usize,
-    hidden: usize,
+    /// Unless it is given, the first start chooses it for all.
+    hidden: Option<usize>,
 }
 
 impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
+    /// `sizes` are K and L_w, if they have been chosen before.
     pub fn new(
         settings: &'a FitSettings<G, S>,
+        sizes: Option<(usize, usize)>,
         summary: &Summary,
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
-        Stage::begin(observer, "initialising", 1)?;
-        let samples = summary.n_samples();
-        let given = settings.n_components.or(settings.start.n_components());
-        let components =
-            given.unwrap_or((samples / (40 * (summary.n_observed() + 2))).clamp(1, 50));
+        let (samples, (components, hidden)) = (summary.n_samples(), sizes.unzip());
+        let hidden = hidden.or(settings.n_hidden);
+        let given = hidden.unwrap_or(0);
+        require(
+            given <= summary.n_bands(),
+            "n_hidden",
+            "at most D",
+            given as f64,
+        )?;
+        let components = match components
+            .or(settings.n_components)
+            .or(settings.start.n_components())
+        {
+            Some(components) => components,
+            None => settings.choose_components(summary, data, observer)?,
+        };
         if components > samples {
             return Err(Error::TooFewSamples {
                 samples,
                 components,
             });
         }
-        let hidden = settings
-            .n_hidden
-            .unwrap_or(summary.n_bands().min(24) / 4 * usize::from(samples > 100 * components));
-        require(
-            hidden <= summary.n_bands(),
-            "n_hidden",
-            "at most D",
-            hidden as f64,
-        )?;
-        let size = match settings.start {
-            Start::Responsibilities(_) => samples,
-            _ => (200 * components).max(4096).min(samples),
+        Stage::begin(observer, "initialising", 1)?;
+        let rows = match settings.start {
+            Start::Responsibilities(_) => {
+                fetch(data, summary, &(0..samples).collect::<Vec<_>>(), observer)?
+            }
+            _ => subsample(data, summary, components, settings.seed, observer)?,
         };
-        let rows = data.rows(&fair_subsample(samples, size, settings.seed), observer)?;
-        expect_len("rows in the subsample", size, rows.len())?;
         Ok(Self {
             settings,
             maximiser: settings.maximiser(summary)?,
@@ -115,10 +146,16 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
     }
 
     /// Start number `index`.
-    pub fn start(&self, index: usize, observer: &dyn Observer) -> Result<Repaired<G, S>, Error> {
+    pub fn start(
+        &mut self,
+        index: usize,
+        observer: &dyn Observer,
+    ) -> Result<Repaired<G, S>, Error> {
         let seed = child_seed(self.settings.seed, index as u64);
+        let (start, x) = (&self.settings.start, self.rows.x());
         let mut groups = Groups::new(
-            &self.settings.start,
+            start,
+            x,
             &self.points,
             self.components,
             seed,
@@ -128,45 +165,82 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
             .drop_empty()
             .map(|k| (k, RepairKind::Dropped))
             .collect();
-        let widened = groups.widen(&self.points, self.maximiser.needs(self.hidden).sigma);
+        let hidden = match self.hidden {
+            Some(hidden) => hidden,
+            None => *self
+                .hidden
+                .insert(self.choose_hidden(&groups.0, seed, observer)?),
+        };
+        let widened = groups.widen(&self.points, self.maximiser.needs(hidden).sigma);
         repairs.extend(widened.into_iter().map(|k| (k, RepairKind::Regularised)));
-        let kind = S::kind(&self.settings.sigma);
-        let components = run_control::map_blocks(groups.0.len(), 1, |range| {
+        let components = run_control::map_blocks(groups.0.len(), 1, |k| {
             observer.check()?;
-            let (k, group) = (range.start, &groups.0[range.start]);
-            let mut local = LocalFit::new(
-                &self.rows,
-                group,
-                kind == CovarianceKind::Full,
-                &self.maximiser.negligible,
-            );
-            if self.hidden > 0 {
-                let spectrum = local.spectrum(
-                    self.hidden,
-                    self.maximiser.sigma_floors.values(),
-                    kind,
-                    seed,
-                );
-                local.add_factors(&spectrum, self.hidden);
-            }
-            Ok::<_, Error>(Component {
-                weight: group.count,
-                c: local.moments.mean[..self.rows.x().nrows()].to_vec(),
-                gamma: self.maximiser.gamma(k, &local.moments)?,
-                sigma: self.maximiser.sigma(k, &local.regression)?,
-                a: vecmath::packed_columns(local.regression.a.as_ref()).into_owned(),
-                b: local.regression.b,
-            })
+            self.component(k.start, &groups.0[k.start], hidden, seed)
         })?;
         Ok((normalised(components)?, repairs))
     }
-}
 
-/// One sample at random from each of `size` equal runs, so that sorted data are fairly covered.
-fn fair_subsample(samples: usize, size: usize, seed: u64) -> Vec<usize> {
-    let mut rng = stream(seed, 0);
-    let edge = |run: usize| (run as u128 * samples as u128 / size as u128) as usize;
-    (0..size)
-        .map(|run| rng.random_range(edge(run)..edge(run + 1)))
-        .collect()
+    /// The component of a group, with its count for a weight.
+    fn component(
+        &self,
+        k: usize,
+        group: &Group,
+        hidden: usize,
+        seed: u64,
+    ) -> Result<Component<G, S>, Error> {
+        let mut local = self.local_fit(group);
+        if hidden > 0 {
+            local.add_factors(&self.spectrum(&local, hidden, seed), hidden);
+        }
+        Ok(Component {
+            weight: group.count,
+            c: local.moments.mean[..self.rows.x().nrows()].to_vec(),
+            gamma: self.maximiser.gamma(k, &local.moments)?,
+            sigma: self.maximiser.sigma(k, &local.regression)?,
+            a: vecmath::packed_columns(local.regression.a.as_ref()).into_owned(),
+            b: local.regression.b,
+        })
+    }
+
+    fn local_fit(&self, group: &Group) -> LocalFit {
+        let dense_noise = !S::kind(&self.settings.sigma).is_diagonal();
+        LocalFit::new(&self.rows, group, dense_noise, &self.maximiser.negligible)
+    }
+
+    fn spectrum(&self, local: &LocalFit, rank: usize, seed: u64) -> Spectrum {
+        let floors = self.maximiser.sigma_floors.values();
+        local.spectrum(rank, floors, S::kind(&self.settings.sigma), seed)
+    }
+
+    /// L_w, from the residuals of some of the groups.
+    fn choose_hidden(
+        &self,
+        groups: &[Group],
+        seed: u64,
+        observer: &dyn Observer,
+    ) -> Result<usize, Error> {
+        let (observed, bands) = (self.rows.x().nrows(), self.rows.y().nrows());
+        // The size of the group that the average sample is in.
+        let typical =
+            groups.iter().map(|group| group.count.powi(2)).sum::<f64>() / self.rows.len() as f64;
+        let supported = ((typical - (observed + 1) as f64) / SAMPLES_PER_FACTOR) as usize;
+        let affordable =
+            (MOST_FACTORS_IN_ALL / groups.len()).clamp(USUAL_MOST_FACTORS, 3 * USUAL_MOST_FACTORS);
+        let most = supported.min(affordable).min(bands - 1);
+        if most == 0 || S::kind(&self.settings.sigma) == CovarianceKind::Full {
+            return Ok(0);
+        }
+        let large: Vec<&Group> = groups
+            .iter()
+            .filter(|group| group.count >= 0.75 * typical)
+            .collect();
+        let spectra =
+            run_control::map_blocks(large.len(), large.len().div_ceil(SURVEYED_GROUPS), |run| {
+                observer.check()?;
+                let group = large[run.start];
+                let freedom = group.count - (observed + 1) as f64;
+                Ok::<_, Error>((freedom, self.spectrum(&self.local_fit(group), most, seed)))
+            })?;
+        Ok(choose_hidden(&spectra, most))
+    }
 }

@@ -75,7 +75,9 @@ fn all_pairs() -> impl Iterator<Item = (CovarianceKind, CovarianceKind)> {
 #[track_caller]
 fn assert_close(what: &str, found: &[f64], expected: &[f64], tolerance: f64) {
     assert_eq!(found.len(), expected.len(), "{what}");
-    let size = expected.iter().fold(0.0, |size, value| value.abs().max(size));
+    let size = expected
+        .iter()
+        .fold(0.0, |size, value| value.abs().max(size));
     for (i, (found, expected)) in found.iter().zip(expected).enumerate() {
         let close = (found - expected).abs() <= tolerance * size;
         assert!(close, "{what}[{i}] is {found}, not {expected}");

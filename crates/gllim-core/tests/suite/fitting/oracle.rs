@@ -24,7 +24,10 @@ fn noise_and_residuals(component: &Component, data: &Data) -> (Mat<f64>, Mat<f64
     component.sigma.add_into(noise.as_mut(), 1.0);
     let linear = product(component.slopes(), data.x.as_ref());
     let residual = |j: usize, n| data.y[(j, n)] - linear[(j, n)] - component.b[j];
-    (noise, Mat::from_fn(data.y.nrows(), data.y.ncols(), residual))
+    (
+        noise,
+        Mat::from_fn(data.y.nrows(), data.y.ncols(), residual),
+    )
 }
 
 /// Each sample's log-likelihood, and the responsibilities (K, N).
@@ -60,7 +63,12 @@ pub fn step(model: &Gllim, data: &Data) -> Gllim {
             _ => data.y[(j - latent, n)],
         };
         let (count, size) = (weights.row(k).iter().sum::<f64>(), latent + old.b.len());
-        let mean_of = |j| (0..samples).map(|n| weights[(k, n)] * joint(j, n)).sum::<f64>() / count;
+        let mean_of = |j| {
+            (0..samples)
+                .map(|n| weights[(k, n)] * joint(j, n))
+                .sum::<f64>()
+                / count
+        };
         let mean: Vec<f64> = (0..size).map(mean_of).collect();
         let scaled = |j: usize, n| (joint(j, n) - mean[j]) * (weights[(k, n)] / count).sqrt();
         let centred = Mat::from_fn(size, samples, scaled);
@@ -74,7 +82,9 @@ pub fn step(model: &Gllim, data: &Data) -> Gllim {
             let (top, right, _, rest) = cov.split_at(first, first);
             let slopes = solved(&top.to_owned(), right);
             let known = product(right.transpose(), slopes.as_ref());
-            let left = Mat::from_fn(size - first, size - first, |i, j| rest[(i, j)] - known[(i, j)]);
+            let left = Mat::from_fn(size - first, size - first, |i, j| {
+                rest[(i, j)] - known[(i, j)]
+            });
             (slopes, left)
         };
         let ((on_x, given_x), (on_both, given_both)) = (given(observed), given(latent));
@@ -86,13 +96,16 @@ pub fn step(model: &Gllim, data: &Data) -> Gllim {
             a.extend_from_slice(&vecmath::packed_columns(loadings.as_ref()));
         }
         let shift = |j: usize| (0..observed).map(|l| slopes[(j, l)] * mean[l]).sum::<f64>();
-        let estimate = |kind, matrix| Covariance::estimate(&kind, Scatter::Dense(matrix), Floor::None);
+        let estimate =
+            |kind, matrix| Covariance::estimate(&kind, Scatter::Dense(matrix), Floor::None);
         Component {
             weight: count / samples as f64,
             c: mean[..observed].to_vec(),
             gamma: estimate(model.gamma_structure(), cov.get(..observed, ..observed)).unwrap(),
             a,
-            b: (0..old.b.len()).map(|j| mean[latent + j] - shift(j)).collect(),
+            b: (0..old.b.len())
+                .map(|j| mean[latent + j] - shift(j))
+                .collect(),
             sigma: estimate(model.sigma_structure(), given_both.as_ref()).unwrap(),
         }
     };

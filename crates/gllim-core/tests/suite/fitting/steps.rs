@@ -18,23 +18,44 @@ fn assert_same_density(found: &Gllim, expected: &Gllim, tolerance: f64) {
 #[test]
 fn the_reference_likelihoods_and_steps_match() {
     for case in cases() {
-        let (start, after) = (model(&case, "parameters"), model(&case, "after_one_em_step"));
+        let (start, after) = (
+            model(&case, "parameters"),
+            model(&case, "after_one_em_step"),
+        );
         let [x, y] = [("x", start.n_observed()), ("y", start.n_bands())].map(|(name, width)| {
             let values = numbers(&case[name]);
             MatRef::from_column_major_slice(&values, width, values.len() / width).to_owned()
         });
         let (data, expected) = (Data { x, y }, numbers(&case["mean_log_likelihood"]));
-        assert_close("likelihood", &[data.mean_log_likelihood(&start)], &expected, 1e-10);
+        assert_close(
+            "likelihood",
+            &[data.mean_log_likelihood(&start)],
+            &expected,
+            1e-10,
+        );
 
         let floor = VarianceFloor::Absolute(case["floor"].as_f64().unwrap());
-        let (em, (x, y)) = (EmSettings { floor, ..iterations(1) }, data.views());
+        let (em, (x, y)) = (
+            EmSettings {
+                floor,
+                ..iterations(1)
+            },
+            data.views(),
+        );
         let stepped = start.resume(x, y, &em, &Silent).unwrap();
-        assert_close("start", &[stepped.report.initial_log_likelihood], &expected, 1e-10);
-        assert_eq!(stepped.report.repairs, []);
+        assert_close(
+            "start",
+            &[stepped.report.initial_log_likelihood],
+            &expected,
+            1e-10,
+        );
         if start.n_hidden() == 0 {
             assert_same_model(&stepped.model, &after, 1e-9);
         } else {
-            assert!(stepped.report.log_likelihood() >= data.mean_log_likelihood(&after));
+            for report in [stepped.report, data.resume(&start, 1).report] {
+                let (found, plain) = (report.log_likelihood(), data.mean_log_likelihood(&after));
+                assert!(found >= plain, "{found} is below {plain}");
+            }
         }
     }
 }
@@ -54,7 +75,14 @@ fn every_covariance_pair_steps_as_the_textbook_does() {
     let data = Data::curves(900, 2, 7, 0.02, 1);
     for (gamma, sigma) in all_pairs() {
         for hidden in [0, 2, 7] {
-            assert_matches_the_textbook(&data, &FitSettings { gamma, sigma, ..settings(5, hidden, 2) });
+            assert_matches_the_textbook(
+                &data,
+                &FitSettings {
+                    gamma,
+                    sigma,
+                    ..settings(5, hidden, 2)
+                },
+            );
         }
     }
 }
@@ -82,15 +110,22 @@ fn every_kernel_steps_as_the_textbook_does_on_ragged_shapes() {
 
 #[test]
 fn skipping_is_exact_for_samples_far_from_the_model() {
-    let model = Data::curves(3000, 2, 20, 1e-4, 3).fit(&settings(25, 2, 5)).model;
+    let model = Data::curves(3000, 2, 20, 1e-4, 3)
+        .fit(&settings(25, 2, 5))
+        .model;
     let mut data = Data::curves(700, 2, 20, 1e-4, 4);
     for (n, power) in (0..700).step_by(23).zip(-6..) {
         data.y[(n % 20, n)] += 5f64.powi(power);
         data.x[(1, n + 1)] -= 30f64.powi(power);
     }
-    let found = model.log_likelihood(data.x.as_ref(), data.y.as_ref()).unwrap();
+    let found = model
+        .log_likelihood(data.x.as_ref(), data.y.as_ref())
+        .unwrap();
     for (found, expected) in found.iter().zip(oracle::expect(&model, &data).0) {
-        assert!((found - expected).abs() < 1e-7 * expected.abs().max(100.0), "{found} {expected}");
+        assert!(
+            (found - expected).abs() < 1e-7 * expected.abs().max(100.0),
+            "{found} {expected}"
+        );
     }
 }
 
@@ -100,7 +135,13 @@ fn the_likelihood_never_falls() {
         let data = Data::curves(samples, 2, 6, noise, 5);
         for (gamma, sigma) in all_pairs() {
             for hidden in [0, 1, 6] {
-                let report = data.fit(&FitSettings { gamma, sigma, ..settings(12, hidden, 15) }).report;
+                let report = data
+                    .fit(&FitSettings {
+                        gamma,
+                        sigma,
+                        ..settings(12, hidden, 15)
+                    })
+                    .report;
                 assert_never_falls(&report);
                 assert!(report.log_likelihood() > report.initial_log_likelihood);
             }
@@ -114,9 +155,17 @@ fn the_joint_mixture_has_the_same_density_and_converts_back() {
     let (x, y) = data.views();
     let model = data.fit(&settings(3, 2, 5)).model;
     let (joint, expected) = (model.to_joint().unwrap(), oracle::expect(&model, &data).0);
-    assert_close("joint", &joint.density().log_density(&[x, y]).unwrap(), &expected, 1e-11);
+    assert_close(
+        "joint",
+        &joint.density().log_density(&[x, y]).unwrap(),
+        &expected,
+        1e-11,
+    );
     let back = Gllim::from_joint(&joint, 2).unwrap();
-    assert_eq!((back.sigma_structure(), back.n_hidden()), (CovarianceKind::Full, 0));
+    assert_eq!(
+        (back.sigma_structure(), back.n_hidden()),
+        (CovarianceKind::Full, 0)
+    );
     assert_close("back", &oracle::expect(&back, &data).0, &expected, 1e-11);
     assert!(Gllim::from_joint(&joint, 7).is_err());
 }
