@@ -140,9 +140,6 @@ pub(crate) fn require_count(
 
 /// Zeros for `points` points, or an error where an allocation that large would abort.
 pub(crate) fn allocate(points: usize, values: usize) -> Result<Vec<f64>, Error> {
-    let fits = |len: &usize| Vec::<f64>::new().try_reserve_exact(*len).is_ok();
-    match points.checked_mul(values).filter(fits) {
-        Some(len) => Ok(vec![0.0; len]),
-        None => Err(Error::TooLarge { points, values }),
-    }
+    let zeros = points.checked_mul(values).and_then(vecmath::try_zero_vec);
+    zeros.ok_or(Error::TooLarge { points, values })
 }

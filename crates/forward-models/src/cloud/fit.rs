@@ -1,17 +1,23 @@
 //! Fits a Student mixture to a weighted cloud: cut it into cells that look Gaussian, then soften
-//! the cuts with EM. It needs no random start, and chooses the number of components itself.
+//! the cuts with a step of EM. It needs no random start, and chooses the number of components itself.
 
-use faer::{Mat, MatRef};
-use vecmath::dense;
-
+use super::basis::Basis;
+use super::mixture::StudentMixture;
 use super::points::{Moments, Points, positions};
-use super::student::{Student, StudentMixture, jittered_cholesky};
+use super::small;
+use super::student::Student;
 use super::weights::effective_size;
 
 /// Cutting a Gaussian in half and fitting each side raises the cross-entropy by 0.187. A cell is
 /// cut when it loses clearly less than that.
-const GAUSSIAN_CUT_LOSS: f64 = 0.15;
-const EM_STEPS: usize = 2;
+const GAUSSIAN_CUT_LOSS: f64 = 0.1;
+
+/// In a proposal, how much longer than their clouds the components are, and the long one's share.
+const CELL_STRETCH: f64 = 1.15;
+const WHOLE_STRETCH: f64 = 1.4;
+const WHOLE_SHARE: f64 = 0.2;
+/// EM leaves out the points of which a component has a smaller share.
+const LEAST_SHARE: f64 = 1e-3;
 
 /// At most `max_components` components for points with logits. None, if the cloud is degenerate.
 pub(crate) fn fit_mixture(
@@ -19,12 +25,41 @@ pub(crate) fn fit_mixture(
     weights: &[f64],
     max_components: usize,
 ) -> StudentMixture {
-    let dim = points.dim() / 2;
-    let mut mixture = StudentMixture::uniform(dim);
-    let Some(root) = Cell::new(points.clone(), weights.to_vec(), (0..dim).collect()) else {
-        return mixture;
-    };
-    let mut cells = vec![root];
+    grow(points, weights, max_components).0
+}
+
+/// [`fit_mixture`] as a proposal. A share goes to one long component over the whole cloud, which
+/// reaches the corners that no cell has seen yet.
+pub(crate) fn fit_proposal(
+    points: &Points,
+    weights: &[f64],
+    max_components: usize,
+) -> StudentMixture {
+    let (cells, whole) = grow(points, weights, max_components);
+    let mut mixture = StudentMixture::uniform(points.dim() / 2);
+    let parts: Vec<_> = cells
+        .components
+        .iter()
+        .map(|(w, part)| (*w, part.stretched(CELL_STRETCH)))
+        .collect();
+    mixture.add(1.0 - WHOLE_SHARE, &parts);
+    mixture.add(
+        WHOLE_SHARE,
+        whole
+            .map(|whole| (1.0, whole.stretched(WHOLE_STRETCH)))
+            .as_slice(),
+    );
+    mixture
+}
+
+/// The mixture, and the single component that it grew from.
+fn grow(
+    points: &Points,
+    weights: &[f64],
+    max_components: usize,
+) -> (StudentMixture, Option<Student>) {
+    let mut cells = Vec::from_iter(Cell::new(points.clone(), weights.to_vec()));
+    let whole = cells.first().map(|root| root.component.1.clone());
     while cells.len() < max_components {
         let gain = |index: &usize| cells[*index].cut.map_or(0.0, |cut| cut.gain);
         let best = (0..cells.len()).max_by(|a, b| gain(a).total_cmp(&gain(b)));
@@ -39,49 +74,49 @@ pub(crate) fn fit_mixture(
             None => cells[best].cut = None,
         }
     }
-    let parts = (cells.iter()).filter_map(|cell| fit_one(&cell.points, &cell.axes, &cell.weights));
-    mixture.add(1.0, &parts.collect::<Vec<_>>());
-    for _ in 0..if cells.len() > 1 { EM_STEPS } else { 0 } {
-        mixture = em_step(&mixture, points, weights);
+    let parts = cells.into_iter().map(|cell| cell.component);
+    let mixture = StudentMixture::of(points.dim() / 2, parts.collect());
+    match mixture.components.len() {
+        0 | 1 => (mixture, whole),
+        _ => (em_step(&mixture, points, weights), whole),
     }
-    mixture
 }
 
 fn em_step(mixture: &StudentMixture, points: &Points, weights: &[f64]) -> StudentMixture {
-    let mut shares = mixture.responsibilities(points);
-    let parts = mixture.components.iter().enumerate();
-    let parts = parts.filter_map(|(k, (_, component))| {
-        let shares = shares.axis_mut(k);
-        for (share, weight) in shares.iter_mut().zip(weights) {
-            *share = if *share < 1e-30 { 0.0 } else { *share * weight };
-        }
-        fit_one(points, component.axes(), shares)
-    });
-    let mut next = StudentMixture::uniform(points.dim() / 2);
-    next.add(1.0, &parts.collect::<Vec<_>>());
-    next
+    let shares = mixture.responsibilities(points);
+    let refit = |(k, (_, component)): (usize, &(f64, Student))| {
+        let shares = shares.axis(k);
+        let members = positions(shares.iter().map(|&share| share > LEAST_SHARE));
+        let weights: Vec<f64> = members.iter().map(|&i| shares[i] * weights[i]).collect();
+        let (basis, origin) = component.frame();
+        let moments = basis
+            .terms(&points.select(&members), origin)
+            .moments(&weights);
+        component_of(basis, origin, &moments, effective_size(&weights))
+    };
+    let parts = mixture.components.iter().enumerate().filter_map(refit);
+    StudentMixture::of(points.dim() / 2, parts.collect())
 }
 
-fn fit_one(points: &Points, axes: &[usize], weights: &[f64]) -> Option<(f64, Student)> {
-    let (count, dim) = (effective_size(weights), axes.len() as f64);
-    if count < dim + 2.0 {
-        return None;
-    }
-    let Moments {
-        total,
-        mean,
-        mut covariance,
-    } = points.moments_of(axes, weights);
+/// The weight and the component for `count` effective points whose terms have these moments.
+fn component_of(
+    basis: &Basis,
+    origin: &[f64],
+    terms: &Moments,
+    count: f64,
+) -> Option<(f64, Student)> {
+    let spare = count - basis.n_terms() as f64 - 1.0;
     // A covariance from few points is too narrow in some direction.
-    covariance *= faer::Scale(1.0 + (dim + 2.0) / count);
-    let component = Student::new(axes.to_vec(), mean, covariance.as_ref())?;
-    Some((total, component))
+    let inflation = (spare >= 2.0).then(|| (count + 1.0) / spare)?;
+    let scale = small::factored(basis.n_terms(), |i, j| inflation * terms.entry(i, j))?;
+    let component = Student::new(basis.clone(), origin.to_vec(), &terms.mean, &scale);
+    Some((terms.total, component))
 }
 
 struct Cell {
     points: Points,
     weights: Vec<f64>,
-    axes: Vec<usize>,
+    component: (f64, Student),
     cut: Option<Cut>,
 }
 
@@ -93,42 +128,18 @@ struct Cut {
 }
 
 impl Cell {
-    fn new(points: Points, weights: Vec<f64>, inherited_axes: Vec<usize>) -> Option<Self> {
-        let moments = points.moments(&weights);
-        let axes = most_gaussian_axes(&points, &weights, &moments, inherited_axes)?;
-        let mut cell = Self {
+    fn new(points: Points, weights: Vec<f64>) -> Option<Self> {
+        let (moments, count) = (points.moments(&weights), effective_size(&weights));
+        let basis = Basis::choose(&points, &weights, &moments, count)?;
+        let origin = basis.origin(&moments);
+        let terms = basis.terms(&points, &origin);
+        let whole = terms.moments(&weights);
+        Some(Self {
+            component: component_of(&basis, &origin, &whole, count)?,
+            cut: best_cut(&basis, &origin, &terms, &weights, &whole),
             points,
             weights,
-            axes,
-            cut: None,
-        };
-        cell.cut = cell.best_cut(&moments);
-        Some(cell)
-    }
-
-    fn best_cut(&self, moments: &Moments) -> Option<Cut> {
-        let count = effective_size(&self.weights);
-        if count < 2.0 * least_count(self.axes.len()) {
-            return None;
-        }
-        let whole = cross_entropy(block(moments, &self.axes).as_ref(), count)?;
-        let mut side = vec![0.0; self.weights.len()];
-        let cuts = self.axes.iter().filter_map(|&axis| {
-            let (at, mut gain) = (moments.mean[axis], whole + GAUSSIAN_CUT_LOSS);
-            for low in [true, false] {
-                let values = self.points.axis(axis).iter().zip(&self.weights);
-                for (side, (&x, &weight)) in side.iter_mut().zip(values) {
-                    *side = if (x < at) == low { weight } else { 0.0 };
-                }
-                let half = self.points.moments_of(&self.axes, &side);
-                let share = half.total / moments.total;
-                let entropy = cross_entropy(half.covariance.as_ref(), effective_size(&side))?;
-                gain -= share * (entropy - share.ln());
-            }
-            gain *= moments.total;
-            Some(Cut { axis, at, gain })
-        });
-        cuts.max_by(|a, b| a.gain.total_cmp(&b.gain))
+        })
     }
 
     fn halves(&self) -> Option<[Self; 2]> {
@@ -136,64 +147,57 @@ impl Cell {
         let half = |low: bool| {
             let members = positions(self.points.axis(axis).iter().map(|&x| (x < at) == low));
             let weights = members.iter().map(|&index| self.weights[index]).collect();
-            Self::new(self.points.select(&members), weights, self.axes.clone())
+            Self::new(self.points.select(&members), weights)
         };
         Some([half(true)?, half(false)?])
     }
 }
 
-/// The fewest effective points that make a cell.
-fn least_count(dim: usize) -> f64 {
-    (2 * dim + 6) as f64
-}
-
-/// What a Gaussian fitted to `count` points would score on fresh ones, up to a constant.
-fn cross_entropy(covariance: MatRef<f64>, count: f64) -> Option<f64> {
-    let dim = covariance.nrows() as f64;
-    let overfit = dim * (dim + 3.0) / 2.0 / (count - dim - 2.0);
-    let enough = count >= least_count(covariance.nrows());
-    enough.then(|| Some(log_volume(covariance)? + overfit))?
-}
-
-fn log_volume(covariance: MatRef<f64>) -> Option<f64> {
-    Some(0.5 * dense::cholesky_log_det(jittered_cholesky(covariance)?.as_ref()))
-}
-
-fn block(moments: &Moments, axes: &[usize]) -> Mat<f64> {
-    let entry = |i: usize, j: usize| moments.covariance[(axes[i], axes[j])];
-    Mat::from_fn(axes.len(), axes.len(), entry)
-}
-
-/// Takes each coordinate plain or through the logit, whichever a Gaussian fits better.
-fn most_gaussian_axes(
-    points: &Points,
+/// Of one cut across each coordinate, the one that gains most.
+fn best_cut(
+    basis: &Basis,
+    origin: &[f64],
+    terms: &Points,
     weights: &[f64],
-    moments: &Moments,
-    inherited: Vec<usize>,
-) -> Option<Vec<usize>> {
-    let dim = inherited.len();
-    let mut slopes = vec![0.0; weights.len()];
-    let mut log_slopes = vec![0.0; 2 * dim];
-    for j in 0..dim {
-        (slopes.iter_mut().zip(points.axis(j))).for_each(|(slope, x)| *slope = x * (1.0 - x));
-        vecmath::ln_in_place(&mut slopes);
-        log_slopes[dim + j] = vecmath::dot(&slopes, weights) / moments.total;
+    whole: &Moments,
+) -> Option<Cut> {
+    let count = effective_size(weights);
+    if count < 2.0 * basis.least_count() {
+        return None;
     }
-    let entropy = |axes: &[usize]| {
-        let stretch: f64 = axes.iter().map(|&axis| log_slopes[axis]).sum();
-        let volume = log_volume(block(moments, axes).as_ref());
-        volume.map_or(f64::INFINITY, |volume| volume + stretch)
+    let entropy = |moments: &Moments, count| {
+        let covariance = small::factored(terms.dim(), |i, j| moments.entry(i, j))?;
+        basis.cross_entropy(&covariance, count)
     };
-    let starts = [inherited, (0..dim).collect(), (dim..2 * dim).collect()];
-    let starts = starts.into_iter().map(|axes| (entropy(&axes), axes));
-    let (mut least, mut axes) = starts.min_by(|a, b| a.0.total_cmp(&b.0))?;
-    for j in 0..dim {
-        let before = axes[j];
-        axes[j] = (before + dim) % (2 * dim);
-        match entropy(&axes) {
-            flipped if flipped < least => least = flipped,
-            _ => axes[j] = before,
+    let uncut = entropy(whole, count)? + GAUSSIAN_CUT_LOSS;
+    let mut sides = [vec![0.0; weights.len()], vec![0.0; weights.len()]];
+    let cuts = (0..origin.len()).filter_map(|position| {
+        let term = basis.term_of(position);
+        let values = terms.axis(term);
+        (sides[0].iter_mut().zip(values)).for_each(|(cube, x)| *cube = x * x * x);
+        // Between two clusters of any weights, this is the midpoint.
+        let skewed =
+            vecmath::dot(&sides[0], weights) / (2.0 * whole.total * whole.entry(term, term));
+        let at = [skewed, skewed / 3.0, 0.0].into_iter().find(|&at| {
+            let [low, high] = &mut sides;
+            for (((low, high), &x), &weight) in low.iter_mut().zip(high).zip(values).zip(weights) {
+                (*low, *high) = if x < at { (weight, 0.0) } else { (0.0, weight) };
+            }
+            sides
+                .iter()
+                .all(|side| effective_size(side) >= basis.least_count())
+        })?;
+        let mut gain = uncut;
+        for side in &sides {
+            let half = terms.moments(side);
+            let share = half.total / whole.total;
+            gain -= share * (entropy(&half, effective_size(side))? - share.ln());
         }
-    }
-    least.is_finite().then_some(axes)
+        Some(Cut {
+            axis: basis.axes[position],
+            at: origin[position] + at,
+            gain: gain * whole.total,
+        })
+    });
+    cuts.max_by(|a, b| a.gain.total_cmp(&b.gain))
 }

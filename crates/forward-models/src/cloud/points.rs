@@ -13,7 +13,14 @@ pub(crate) struct Moments {
     /// The sum of the weights.
     pub total: f64,
     pub mean: Vec<f64>,
-    pub covariance: Mat<f64>,
+    /// Row after row.
+    pub covariance: Vec<f64>,
+}
+
+impl Moments {
+    pub fn entry(&self, row: usize, column: usize) -> f64 {
+        self.covariance[row * self.mean.len() + column]
+    }
 }
 
 impl Points {
@@ -111,12 +118,7 @@ impl Points {
     }
 
     pub fn moments(&self, weights: &[f64]) -> Moments {
-        self.moments_of(&(0..self.dim()).collect::<Vec<_>>(), weights)
-    }
-
-    /// The weighted mean and covariance along some of the axes.
-    pub fn moments_of(&self, axes: &[usize], weights: &[f64]) -> Moments {
-        let axes: Vec<&[f64]> = axes.iter().map(|&axis| self.axis(axis)).collect();
+        let axes: Vec<&[f64]> = (0..self.dim()).map(|axis| self.axis(axis)).collect();
         with_simd!(|simd| moments(simd, &axes, weights))
     }
 }
@@ -171,11 +173,14 @@ fn moments<S: Simd>(simd: S, axes: &[&[f64]], weights: &[f64]) -> Moments {
             }
         }
     }
-    let mut covariance = Mat::zeros(dim, dim);
+    let mut covariance = vec![0.0; dim * dim];
     for row in 0..dim {
         for column in 0..=row {
             let value = seconds[row * (row + 1) / 2 + column].sum() / total;
-            (covariance[(row, column)], covariance[(column, row)]) = (value, value);
+            (
+                covariance[row * dim + column],
+                covariance[column * dim + row],
+            ) = (value, value);
         }
     }
     Moments {

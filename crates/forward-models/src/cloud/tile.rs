@@ -39,10 +39,15 @@ pub(super) fn store_tile<S: Simd>(tile: Tile<S>, out: &mut [f64], start: usize) 
     }
 }
 
-/// Σ coefficient · tile.
+/// constant + Σ coefficient · tile.
 #[inline(always)]
-pub(super) fn combine<S: Simd>(simd: S, coefficients: &[f64], tiles: &[Tile<S>]) -> Tile<S> {
-    let mut total = [simd.zero(); VECTORS];
+pub(super) fn combine<S: Simd>(
+    simd: S,
+    constant: f64,
+    coefficients: &[f64],
+    tiles: &[Tile<S>],
+) -> Tile<S> {
+    let mut total = [simd.splat(constant); VECTORS];
     for (&coefficient, tile) in coefficients.iter().zip(tiles) {
         for i in 0..VECTORS {
             total[i] = tile[i].mul_add(simd.splat(coefficient), total[i]);

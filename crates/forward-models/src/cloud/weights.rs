@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 use run_control::Stream;
-use vecmath::{Simd, Vector, exp, ln};
+use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
 
 /// ln(eᵃ + eᵇ).
 #[inline(always)]
@@ -15,9 +15,17 @@ pub(crate) fn log_add<S: Simd>(simd: S, a: S::F64, b: S::F64) -> S::F64 {
 
 /// (Σ w)² / Σ w², or 0 when nothing has weight.
 pub(crate) fn effective_size(weights: &[f64]) -> f64 {
-    let squares = vecmath::dot(weights, weights);
+    let (total, squares) = with_simd!(|simd| {
+        let (mut total, mut squares) = (simd.zero(), simd.zero());
+        for weights in weights.chunks(LANES) {
+            let weights = simd.load_partial(weights, 0.0);
+            total += weights;
+            squares = weights.mul_add(weights, squares);
+        }
+        (total.sum(), squares.sum())
+    });
     if squares > 0.0 {
-        weights.iter().sum::<f64>().powi(2) / squares
+        total * total / squares
     } else {
         0.0
     }

@@ -1,6 +1,7 @@
 //! Bounded Levenberg–Marquardt from many starts at once, so that the model sees batches.
 
 use super::NEGLIGIBLE_COST;
+use super::linearise::linearise;
 use super::local::{HIGH, LOW, Local};
 use crate::error::Error;
 use crate::sampling::Target;
@@ -42,7 +43,7 @@ impl Descent {
                 finished: false,
             })
         };
-        let models = Local::about(target, &starts)?;
+        let models = linearise(target, &starts)?;
         Ok(models.into_iter().enumerate().map(begin).collect())
     }
 
@@ -105,7 +106,7 @@ pub(super) fn descend(
         if trials.is_empty() {
             break;
         }
-        for ((index, predicted), trial) in pending.into_iter().zip(Local::about(target, &trials)?) {
+        for ((index, predicted), trial) in pending.into_iter().zip(linearise(target, &trials)?) {
             descents[index].judge(trial, predicted);
         }
     }

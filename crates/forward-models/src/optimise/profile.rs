@@ -5,11 +5,15 @@
 
 use super::NEGLIGIBLE_COST;
 use super::descent::{Descent, Limits, descend};
-use super::local::{HIGH, LOW, Local};
+use super::local::{HIGH, LOW, Local, PRIOR_PRECISION};
 use crate::error::Error;
 use crate::sampling::Target;
 
 const LONGEST_STRIDE: f64 = 0.2;
+/// However a ridge curves, strides do not shrink far below this.
+const SHORT_STRIDE: f64 = 0.05;
+/// Strides shrink when a straight guess costs this much more than the ridge does.
+const CURVED_AWAY: f64 = 300.0;
 const MAX_STRIDES: usize = 24;
 
 /// The best fit with one parameter held.
@@ -22,18 +26,63 @@ pub(crate) struct ProfilePoint {
 }
 
 /// The points of every profile from `origins`, for as long as their cost is not negligible.
+///
+/// A ridge may turn where a profile ends, and a parameter on a face often frees another, as a zero
+/// amplitude does. So the parameters that are loose at the ends are traced from there too.
 pub(crate) fn trace_profiles(
     target: &mut Target,
-    origins: &[Local],
+    origins: &[&Local],
 ) -> Result<Vec<ProfilePoint>, Error> {
-    let best_cost = origins.first().map_or(f64::INFINITY, |best| best.cost);
-    let mut tips: Vec<ProfilePoint> = origins.iter().flat_map(first_strides).collect();
-    let mut visited = Vec::new();
+    let Some(best) = origins.first() else {
+        return Ok(Vec::new());
+    };
+    let tips: Vec<ProfilePoint> = origins.iter().copied().flat_map(first_strides).collect();
+    let loose_from = |axis: usize| {
+        let along = tips.iter().filter(|tip| tip.axis == axis);
+        along
+            .map(|tip| 3.0 * tip.stride.abs())
+            .fold(LONGEST_STRIDE, f64::min)
+    };
+    let loose_from: Vec<f64> = (0..best.x.len()).map(loose_from).collect();
+    let mut points = Vec::new();
+    follow(target, tips, best.cost, &mut points)?;
+
+    let mut ends: Vec<&ProfilePoint> = points.iter().collect();
+    ends.retain(|end| end.at.cost < best.cost + NEGLIGIBLE_COST / 3.0);
+    let key = |end: &ProfilePoint| (end.axis, end.stride > 0.0);
+    let progress = |end: &ProfilePoint| end.at.x[end.axis] * end.stride.signum();
+    ends.sort_by(|a, b| {
+        key(a)
+            .cmp(&key(b))
+            .then(progress(b).total_cmp(&progress(a)))
+    });
+    ends.dedup_by_key(|end| key(end));
+    let turns = |end: &&ProfilePoint| {
+        let mut tips = first_strides(&end.at);
+        tips.retain(|tip| tip.axis != end.axis && tip.stride.abs() >= loose_from[tip.axis]);
+        tips
+    };
+    let tips = ends.iter().flat_map(turns).collect();
+    follow(target, tips, best.cost, &mut points)?;
+    Ok(points)
+}
+
+/// Strides on from each tip until it meets a face, a negligible cost, or a point already visited.
+fn follow(
+    target: &mut Target,
+    mut tips: Vec<ProfilePoint>,
+    best_cost: f64,
+    visited: &mut Vec<ProfilePoint>,
+) -> Result<(), Error> {
     for _ in 0..MAX_STRIDES {
         tips.retain(|tip| tip.goal() != tip.at.x[tip.axis]);
-        let predict = |tip: &ProfilePoint| tip.at.step(12.0, Some((tip.axis, tip.goal()))).0;
+        let predict =
+            |tip: &ProfilePoint| tip.at.step(PRIOR_PRECISION, Some((tip.axis, tip.goal()))).0;
         let starts = tips.iter().map(predict).collect();
         let mut descents = Descent::begin(target, starts, |index| Some(tips[index].axis), 0.0)?;
+        let guesses: Vec<f64> = (descents.iter())
+            .map(|descent| descent.as_ref().map_or(0.0, |d| d.at.cost))
+            .collect();
         let limits = Limits {
             steps: 6,
             tolerance: 0.3,
@@ -41,43 +90,61 @@ pub(crate) fn trace_profiles(
         };
         let mut running: Vec<_> = descents.iter_mut().flatten().collect();
         descend(target, &mut running, limits, |_, _| false)?;
-        let mut next = Vec::new();
-        for (tip, descent) in tips.into_iter().zip(descents) {
-            let Some(Descent { at, .. }) = descent else {
-                continue;
+        let advance = |((tip, descent), guess): ((ProfilePoint, Option<Descent>), f64)| {
+            let at = descent?.at;
+            let growth: f64 = if at.cost < tip.at.cost + 3.0 {
+                1.6
+            } else {
+                1.2
             };
-            if at.cost < best_cost + NEGLIGIBLE_COST {
-                let growth = if at.cost < tip.at.cost + 3.0 {
-                    1.6
-                } else {
-                    1.2
-                };
-                let mut point = ProfilePoint { at, ..tip };
-                visited.push(point.clone());
-                point.stride = (point.stride * growth).clamp(-LONGEST_STRIDE, LONGEST_STRIDE);
-                next.push(point);
+            // A straight guess errs by the fourth power of the stride.
+            let straight = (CURVED_AWAY / (guess - at.cost).max(1.0)).sqrt().sqrt();
+            let growth =
+                growth.min(straight.max((SHORT_STRIDE / tip.stride.abs()).clamp(0.3, 1.2)));
+            let mut point = ProfilePoint { at, ..tip };
+            if point.at.cost > best_cost + NEGLIGIBLE_COST
+                || visited.iter().any(|old| old.leads(&point))
+            {
+                return None;
             }
-        }
-        tips = next;
+            visited.push(point.clone());
+            point.stride = (point.stride * growth).clamp(-LONGEST_STRIDE, LONGEST_STRIDE);
+            Some(point)
+        };
+        tips = tips
+            .into_iter()
+            .zip(descents)
+            .zip(guesses)
+            .filter_map(advance)
+            .collect();
         if tips.is_empty() {
             break;
         }
     }
-    Ok(visited)
+    Ok(())
 }
 
 impl ProfilePoint {
+    /// Whether `other` is on the same way, and so has nothing new ahead.
+    fn leads(&self, other: &Self) -> bool {
+        self.axis == other.axis
+            && self.stride * other.stride > 0.0
+            && (self.at.x[self.axis] - other.at.x[self.axis]) * self.stride
+                >= -0.2 * self.stride.powi(2)
+            && self.at.squared_distance(&other.at) < 0.5 * other.stride.powi(2)
+    }
+
     fn goal(&self) -> f64 {
         (self.at.x[self.axis] + self.stride).clamp(LOW, HIGH)
     }
 }
 
 fn first_strides(origin: &Local) -> Vec<ProfilePoint> {
-    let Some((_, covariance)) = origin.gaussian(None) else {
+    let Some(covariance) = origin.covariance(None) else {
         return Vec::new();
     };
     let both_ways = |axis: usize| {
-        let stride = (2.0 * covariance[(axis, axis)].sqrt()).min(LONGEST_STRIDE);
+        let stride = (2.0 * covariance.matrix()[(axis, axis)].sqrt()).min(LONGEST_STRIDE);
         [stride, -stride].map(|stride| ProfilePoint {
             at: origin.clone(),
             axis,

@@ -8,57 +8,119 @@ use super::NEGLIGIBLE_COST;
 use super::descent::{Descent, Limits, descend};
 use super::local::Local;
 use crate::error::Error;
-use crate::random::fill_uniform;
 use crate::sampling::{Target, leading_components};
+use crate::simulation::Sobol;
 
 const PROPOSAL_STARTS: usize = 6;
-const MAX_STARTS: usize = 256;
+const LEAST_STARTS: usize = 12;
+/// The search goes on at least until one of these is reached.
+const CHEAP_STARTS: usize = 48;
+const CHEAP_EVALUATIONS: usize = 1000;
+/// Where descents stick, it goes on until this many are spent.
+const RUGGED_EVALUATIONS: usize = 15_000;
+const MAX_STARTS: usize = 768;
+/// With this many starts for each solution found, another as easy to reach is unlikely to remain.
+const STARTS_PER_SOLUTION: usize = 12;
+/// The steps that the budget should allow each start.
+const PLANNED_STEPS: usize = 16;
+/// A rise in cost that parts two solutions.
+const HILL: f64 = 4.0;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Thoroughness {
-    Usual,
-    /// Before a poor fit is blamed on the model.
-    Extra,
+/// What the search has found under the target's present errors.
+#[derive(Default)]
+pub(crate) struct Optima {
+    /// The distinct ends of descents, best first.
+    pub points: Vec<Local>,
+    /// Whether the search ended while it was still finding separate solutions.
+    pub crowded: bool,
+    /// The cost of each solution that hills part from the others.
+    solutions: Vec<f64>,
+    starts: usize,
 }
 
-/// Adds to the target's optima by descents from the proposal's leading components and from the
-/// prior, in growing waves, until a wave finds nothing new that matters.
+impl Optima {
+    pub fn best_cost(&self) -> f64 {
+        self.points.first().map_or(f64::INFINITY, |best| best.cost)
+    }
+
+    /// Whether most descents fail, or stick in a poor place of their own.
+    fn is_rugged(&self) -> bool {
+        let stuck = self
+            .points
+            .iter()
+            .filter(|at| !matters(at.cost, self.best_cost()));
+        self.points.is_empty() || 2 * stuck.count() > self.starts
+    }
+
+    pub fn n_solutions(&self) -> usize {
+        let rivals = self
+            .solutions
+            .iter()
+            .filter(|&&cost| matters(cost, self.best_cost()));
+        rivals.count()
+    }
+
+    fn starts_wanted(&self) -> usize {
+        (STARTS_PER_SOLUTION * self.n_solutions()).max(LEAST_STARTS)
+    }
+}
+
+fn matters(cost: f64, best: f64) -> bool {
+    cost < best + NEGLIGIBLE_COST / 2.0
+}
+
+/// Descends from the proposal's leading components and from the prior, in waves, until the best
+/// fit stands and the solutions have all been met several times. It goes on from earlier searches.
 pub(crate) fn find_optima(
     target: &mut Target,
     proposal: Option<&Mixture>,
-    thoroughness: Thoroughness,
     rng: &mut Stream,
 ) -> Result<(), Error> {
-    let leading = proposal.into_iter().flat_map(|proposal| {
-        let components = leading_components(proposal, PROPOSAL_STARTS).into_iter();
-        components.map(|k| proposal.component_mean(k).to_vec())
-    });
-    let mut starts: Vec<Vec<f64>> = leading.collect();
-    let (mut wave, candidates_per_start) = match thoroughness {
-        Thoroughness::Usual => (8, 16),
-        Thoroughness::Extra => (4, 256),
-    };
-    while wave <= MAX_STARTS {
-        starts.extend(screen(target, wave, candidates_per_start, rng)?);
-        let first_wave = target.optima.is_empty();
-        let found_new = descend_from(target, std::mem::take(&mut starts))?;
-        if !found_new && !target.optima.is_empty() {
-            break;
-        }
-        wave *= if first_wave && found_new { 1 } else { 2 };
+    let mut starts: Vec<Vec<f64>> = Vec::new();
+    if let Some(proposal) = proposal.filter(|_| target.optima.starts == 0) {
+        let leading = leading_components(proposal, PROPOSAL_STARTS).into_iter();
+        starts.extend(leading.map(|k| proposal.component_mean(k).to_vec()));
     }
+    let mut wanted = target.optima.starts_wanted();
+    while target.optima.starts < wanted.min(MAX_STARTS) && target.affordable_jacobians() > 0 {
+        let affordable = (target.affordable_jacobians() / PLANNED_STEPS).max(1);
+        let wave = (wanted - target.optima.starts)
+            .clamp(4, 128)
+            .min(affordable);
+        let before = target.optima.best_cost();
+        starts.extend(screen(target, wave, 16, rng)?);
+        starts.truncate(affordable);
+        descend_from(target, std::mem::take(&mut starts))?;
+        target.optima.starts += wave;
+        wanted = target.optima.starts_wanted();
+        let improved = before.is_finite() && target.optima.best_cost() < before - 1.0;
+        let cheap =
+            target.optima.starts < CHEAP_STARTS && target.n_evaluations() < CHEAP_EVALUATIONS;
+        let rugged = target.optima.is_rugged() && target.n_evaluations() < RUGGED_EVALUATIONS;
+        if improved || cheap || rugged {
+            wanted = wanted.max(2 * target.optima.starts);
+        }
+    }
+    target.optima.crowded = target.optima.starts < target.optima.starts_wanted();
     Ok(())
+}
+
+/// Looks once more for a narrow basin, before a poor fit is blamed on the model.
+pub(crate) fn search_harder(target: &mut Target, rng: &mut Stream) -> Result<(), Error> {
+    let starts = screen(target, 4, 256, rng)?;
+    descend_from(target, starts)
 }
 
 /// Descends again from the known optima and one more point, after the errors have changed.
 pub(crate) fn polish(target: &mut Target, also_from: Vec<f64>) -> Result<(), Error> {
-    let known = std::mem::take(&mut target.optima);
+    target.optima.solutions.clear();
+    let known = std::mem::take(&mut target.optima.points);
     let starts = std::iter::once(also_from).chain(known.into_iter().map(|at| at.x));
-    descend_from(target, starts.collect()).map(drop)
+    descend_from(target, starts.collect())
 }
 
-/// Starts from the prior. Each is the best of a group, and the groups grow: the large ones find
-/// narrow basins, and the small ones keep the starts diverse.
+/// Starts from the prior. Half are spread evenly. The others are each the best of an ever larger
+/// group, which finds narrow basins.
 fn screen(
     target: &mut Target,
     starts: usize,
@@ -68,46 +130,106 @@ fn screen(
     let dim = target.n_parameters();
     let count = (starts * candidates_per_start).min(target.evaluations_left() / 8);
     let mut values = vec![0.0; dim * count];
-    fill_uniform(rng, &mut values);
-    let points = MatRef::from_row_major_slice(&values, dim, count);
-    let densities = target.log_likelihood(points)?;
-    let boundary = |group: usize| count * group.pow(3) / starts.pow(3);
+    Sobol::new(dim, rng).fill(0, &mut values);
+    let points = MatRef::from_column_major_slice(&values, dim, count);
+    let costs = target.costs(points)?;
+    let boundary = |group: usize| {
+        (group
+            + count.saturating_sub(starts) * (2 * group).saturating_sub(starts).pow(3)
+                / starts.pow(3))
+        .min(count)
+    };
     let best_of = |group: usize| {
-        let members = boundary(group)..count.min(boundary(group + 1).max(boundary(group) + 1));
-        let best = members.max_by(|&a, &b| densities[a].total_cmp(&densities[b]))?;
-        (densities[best].is_finite()).then(|| points.col(best).iter().copied().collect())
+        let best = (boundary(group)..boundary(group + 1))
+            .min_by(|&a, &b| costs[a].total_cmp(&costs[b]))?;
+        (costs[best].is_finite()).then(|| points.col(best).iter().copied().collect())
     };
     Ok((0..starts).rev().filter_map(best_of).collect())
 }
 
-/// Merges the ends of descents into the optima, best first. Says whether a new one matters.
-fn descend_from(target: &mut Target, starts: Vec<Vec<f64>>) -> Result<bool, Error> {
-    let known = std::mem::take(&mut target.optima);
+/// Merges the ends of descents into the optima.
+fn descend_from(target: &mut Target, starts: Vec<Vec<f64>>) -> Result<(), Error> {
+    let mut optima = std::mem::take(&mut target.optima);
     let mut descents = Descent::begin(target, starts, |_| None, 1e-3)?;
     let limits = Limits {
         steps: 80,
         tolerance: 0.005,
-        best_cost: known.first().map_or(f64::INFINITY, |best| best.cost),
+        best_cost: optima.best_cost(),
     };
     let redundant = |at: &Local, others: &[&mut Descent]| {
-        let mut others = known.iter().chain(others.iter().map(|other| &other.at));
+        let mut others = optima
+            .points
+            .iter()
+            .chain(others.iter().map(|other| &other.at));
         others.any(|other| other.cost < at.cost && other.covers(at))
     };
     let mut running: Vec<_> = descents.iter_mut().flatten().collect();
     descend(target, &mut running, limits, redundant)?;
 
-    let ends = descents.into_iter().flatten().map(|descent| descent.at);
-    let is_new = |at: &Local| !(known.iter()).any(|old| old.covers(at) && old.cost < at.cost + 1.0);
-    let mut all: Vec<(bool, Local)> = ends.map(|at| (is_new(&at), at)).collect();
-    all.extend(known.into_iter().map(|at| (false, at)));
-    all.sort_by(|a, b| a.1.cost.total_cmp(&b.1.cost));
-    let mut found_new = false;
-    for (new, at) in all {
-        if !target.optima.iter().any(|better| better.covers(&at)) {
-            let best = target.optima.first().unwrap_or(&at).cost;
-            found_new |= new && at.cost < best + NEGLIGIBLE_COST / 2.0;
-            target.optima.push(at);
+    let mut ends: Vec<Local> = descents
+        .into_iter()
+        .flatten()
+        .map(|descent| descent.at)
+        .collect();
+    ends.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    let best = ends
+        .first()
+        .map_or(f64::INFINITY, |end| end.cost)
+        .min(optima.best_cost());
+    for end in ends {
+        if optima
+            .points
+            .iter()
+            .any(|old| old.cost <= end.cost && old.covers(&end))
+        {
+            continue;
+        }
+        let (known, known_best) = (optima.points.len(), optima.best_cost());
+        optima
+            .points
+            .retain(|old| old.cost < end.cost || !end.covers(old));
+        let replaces = optima.points.len() < known && end.cost > known_best - HILL;
+        if !replaces && matters(end.cost, best) && is_apart(target, &end, &optima.points)? {
+            optima.solutions.push(end.cost);
+        }
+        let place = optima.points.partition_point(|old| old.cost <= end.cost);
+        optima.points.insert(place, end);
+    }
+    target.optima = optima;
+    Ok(())
+}
+
+/// Whether hills part a point from its nearest known optima.
+///
+/// Descents stop anywhere on a plateau or a ridge, and those ends are no sign of more solutions to
+/// come. The way between two points may curve, so it is probed with one coordinate held.
+fn is_apart(target: &mut Target, point: &Local, known: &[Local]) -> Result<bool, Error> {
+    const STOPS: [f64; 3] = [0.23, 0.5, 0.81];
+    let passable = |at: &Local| at.cost < point.cost + HILL;
+    let mut near: Vec<&Local> = known.iter().filter(|old| passable(old)).collect();
+    near.sort_by(|a, b| {
+        point
+            .squared_distance(a)
+            .total_cmp(&point.squared_distance(b))
+    });
+    for other in near.into_iter().take(2) {
+        let gap = |j: usize| other.x[j] - point.x[j];
+        let axes = 0..point.x.len();
+        let held = axes
+            .clone()
+            .max_by(|&a, &b| gap(a).abs().total_cmp(&gap(b).abs()));
+        let stop = |share: f64| axes.clone().map(|j| point.x[j] + share * gap(j)).collect();
+        let mut probes = Descent::begin(target, STOPS.map(stop).into(), |_| held, 1e-6)?;
+        let limits = Limits {
+            steps: 30,
+            tolerance: 0.3,
+            best_cost: point.cost,
+        };
+        let mut running: Vec<_> = probes.iter_mut().flatten().collect();
+        descend(target, &mut running, limits, |at, _| passable(at))?;
+        if (probes.iter()).all(|probe| probe.as_ref().is_some_and(|probe| passable(&probe.at))) {
+            return Ok(false);
         }
     }
-    Ok(found_new)
+    Ok(true)
 }

@@ -71,7 +71,7 @@ impl Estimate {
         let solution = |moments: &Moments| Solution {
             weight: moments.total.min(1.0),
             mean: moments.mean.clone(),
-            sd: standard_deviations(moments.covariance.as_ref()),
+            sd: standard_deviations(&moments.covariance, points.dim()),
         };
         let whole = points.moments(weighting.weights);
         let parts = weighting.solutions.iter();
@@ -94,7 +94,7 @@ impl Estimate {
         }
         let total: f64 = weights.iter().sum();
         Self {
-            covariance: vecmath::packed_columns(whole.covariance.as_ref()).into_owned(),
+            covariance: whole.covariance,
             mean: whole.mean,
             best_fit,
             solutions,
@@ -123,7 +123,7 @@ impl Estimate {
 
     /// The posterior standard deviations.
     pub fn sd(&self) -> Vec<f64> {
-        standard_deviations(self.covariance())
+        standard_deviations(&self.covariance, self.mean.len())
     }
 
     /// The posterior covariance, (L, L).
@@ -214,9 +214,9 @@ impl Estimate {
     }
 }
 
-fn standard_deviations(covariance: MatRef<f64>) -> Vec<f64> {
-    let variances = covariance.diagonal().column_vector();
-    variances.iter().map(|variance| variance.sqrt()).collect()
+fn standard_deviations(covariance: &[f64], dim: usize) -> Vec<f64> {
+    let variances = covariance.iter().step_by(dim + 1);
+    variances.map(|variance| variance.sqrt()).collect()
 }
 
 /// The line through `(position, value)` knots, level beyond the ends.

@@ -5,7 +5,7 @@ use run_control::Stream;
 use statrs::function::gamma::checked_gamma_ur;
 
 use crate::error::Error;
-use crate::optimise::{Thoroughness, find_optima, polish};
+use crate::optimise::{find_optima, polish, search_harder};
 use crate::sampling::{Band, Target};
 
 /// A fit is implausible when so large a χ² has less than this probability.
@@ -55,11 +55,12 @@ pub(super) fn choose(
     let fits = |target: &Target| {
         complete && (target.best()).is_some_and(|best| !is_implausible(best.0, bands, parameters))
     };
-    for thoroughness in [Thoroughness::Usual, Thoroughness::Extra] {
-        find_optima(target, proposal, thoroughness, rng)?;
-        if fits(target) {
-            return Ok((0.0, None));
-        }
+    find_optima(target, proposal, rng)?;
+    if !fits(target) {
+        search_harder(target, rng)?;
+    }
+    if fits(target) {
+        return Ok((0.0, None));
     }
     let as_given = target.best().filter(|_| complete).cloned();
     // The error changes the bands' weights, and with them the best fit.
@@ -70,7 +71,7 @@ pub(super) fn choose(
         let misses = target.misses(&x)?;
         let least = f64::from(!complete) * LEAST_RELATIVE_ERROR * size;
         let next = balancing_error(&misses, target.bands(), (bands - parameters) as f64).max(least);
-        if (next - error).abs() <= 1e-4 * error {
+        if (next - error).abs() <= 2e-4 * error {
             break;
         }
         error = next;

@@ -4,19 +4,23 @@ use gmm::Mixture;
 use run_control::Stream;
 use serde::{Deserialize, Serialize};
 
+use super::round::Round;
 use super::sample::MAX_PARETO_K;
 use super::scaffold::Scaffold;
+use super::spread::Spread;
 use super::tempering::temper;
 use super::{Sample, Sampler, Target};
-use crate::cloud::{Points, StudentMixture, effective_size, fit_mixture, thin};
+use crate::cloud::{StudentMixture, effective_size, fit_proposal, thin};
 use crate::error::Error;
-use crate::optimise::{Thoroughness, find_optima};
+use crate::optimise::find_optima;
 
 const FIRST_ROUND: usize = 1024;
 const MAX_ROUNDS: usize = 24;
-const FITTED_SHARE: f64 = 0.8;
-/// Each variance must be known as well as from this share of the wanted number of Gaussian draws.
-const VARIANCE_ESS_SHARE: f64 = 1.0;
+const MAX_COMPONENTS: usize = 64;
+/// The effective share of its draws that a first proposal has when the posterior is nearly Gaussian.
+const FAIR_EFFICIENCY: f64 = 0.3;
+/// The fewest evaluations that are worth keeping back for tempering.
+const LEAST_RESERVE: usize = 100_000;
 
 /// Runs until the wanted effective sample size is reached, or the budget is spent.
 ///
@@ -32,69 +36,20 @@ impl Sampler for Adaptive {
         proposal: Option<&Mixture>,
         rng: &mut Stream,
     ) -> Result<Sample, Error> {
-        if target.optima.is_empty() {
-            find_optima(target, proposal, Thoroughness::Usual, rng)?;
-        }
+        find_optima(target, proposal, rng)?;
         let scaffold = Scaffold::build(target, proposal)?;
         let weighed = sample_in_rounds(target, &scaffold, rng)?;
         if weighed.converged {
             return Ok(weighed);
         }
-        // Tempering starts from the prior, and can miss a narrow optimum that the search found.
-        let complete = |tempered: &Sample| {
-            tempered.log_evidence > weighed.log_evidence - 1.0 || weighed.ess < 5.0
+        // Either method may miss part of the posterior, and then finds too little evidence.
+        let better = |tempered: &Sample| match tempered.log_evidence - weighed.log_evidence {
+            ..-1.0 => weighed.ess < 5.0,
+            1.0.. => true,
+            _ => tempered.converged || tempered.ess > weighed.ess,
         };
-        let better = |tempered: &Sample| tempered.converged || tempered.ess > weighed.ess;
-        let tempered = temper(target, rng)?.filter(complete).filter(better);
-        Ok(tempered.unwrap_or(weighed))
+        Ok(temper(target, rng)?.filter(better).unwrap_or(weighed))
     }
-}
-
-/// The draws of one proposal that fell inside the cube, with their logits.
-struct Round {
-    points: Points,
-    log_weights: Vec<f64>,
-    n_draws: usize,
-}
-
-impl Round {
-    /// At most `evaluations` points. Draws outside the cube cost none, so more are made up.
-    fn draw(
-        target: &mut Target,
-        mixture: &StudentMixture,
-        evaluations: usize,
-        rng: &mut Stream,
-    ) -> Result<Self, Error> {
-        let (mut parts, mut n_draws, mut missing) = (Vec::new(), 0, evaluations);
-        while parts.is_empty() || (missing > evaluations / 3 && parts.len() < 16) {
-            let draws = mixture.draw(missing, rng);
-            let inside = draws.inside_cube();
-            n_draws += missing;
-            missing -= inside.len();
-            parts.push(draws.select(&inside));
-        }
-        let points = Points::joined(parts.iter());
-        let mut log_weights = target.log_likelihood(points.columns())?;
-        let points = points.with_logits();
-        vecmath::add_scaled(&mut log_weights, -1.0, &mixture.log_density(&points));
-        Ok(Self {
-            points,
-            log_weights,
-            n_draws,
-        })
-    }
-}
-
-/// The rounds as one sample, its points still with their logits.
-///
-/// Each draw keeps the weight from its own proposal. Weighing it against proposals that were
-/// fitted to it would hide the very tails that it reveals.
-fn pool(rounds: &[Round]) -> Sample {
-    let points = Points::joined(rounds.iter().map(|round| &round.points));
-    let log_weights: Vec<f64> =
-        (rounds.iter().flat_map(|round| &round.log_weights).copied()).collect();
-    let n_draws = rounds.iter().map(|round| round.n_draws).sum();
-    Sample::weigh(&points, &log_weights, n_draws)
 }
 
 fn sample_in_rounds(
@@ -102,38 +57,46 @@ fn sample_in_rounds(
     scaffold: &Scaffold,
     rng: &mut Stream,
 ) -> Result<Sample, Error> {
-    let dim = target.n_parameters();
-    let reserve = tempering_reserve(target);
-    let mut fitted = StudentMixture::uniform(dim);
-    let mut rounds: Vec<Round> = Vec::new();
+    let (dim, reserve) = (target.n_parameters(), tempering_reserve(target));
     let mut size = FIRST_ROUND * dim.div_ceil(8);
+    let evaluations = size.min((target.evaluations_left() - reserve).div_ceil(2));
+    let first = Round::draw(target, &scaffold.first_proposal(), evaluations, rng)?;
+    let wanted = target.wanted_ess();
+    // Where the first proposal is poor, more may hide beyond the later ones.
+    let caution = (FAIR_EFFICIENCY / first.efficiency()).min(4.0);
+    let wanted_ess = wanted.max(caution * wanted.min(FIRST_ROUND as f64 * 0.4));
+    let mut rounds = vec![first];
+
     for round in 0.. {
-        let mixture = scaffold.proposal(&fitted, FITTED_SHARE);
+        let mut sample = Round::pool(&rounds);
+        let spread = Spread::new(&sample.points, &sample.weights, dim);
+        let settled = matches!(&rounds[..], [a, b] if a.agrees_with(b));
+        let light_tailed = sample.pareto_k.is_none_or(|k| k <= MAX_PARETO_K);
+        let progress = (sample.ess / wanted_ess).min(spread.ess / wanted);
         let left = target.evaluations_left() - reserve;
-        let evaluations = if round == 0 {
-            size.min(left.div_ceil(2))
-        } else {
-            size.min(left)
+        let last = left <= size / 2 || round == MAX_ROUNDS || target.optima.crowded;
+        // With no more rounds to come, a wealth of draws makes up for a doubtful tail.
+        let enough = match last {
+            false => progress >= 1.0 && light_tailed,
+            true => {
+                sample.ess >= wanted * if light_tailed { 1.0 } else { 8.0 }
+                    && spread.ess >= wanted / 4.0
+            }
         };
-        rounds.push(Round::draw(target, &mixture, evaluations, rng)?);
-        rounds.drain(..rounds.len().saturating_sub(2));
-        let mut sample = pool(&rounds);
-        let spread = Spread::new(&sample, dim);
-        let progress = sample.ess.min(spread.ess / VARIANCE_ESS_SHARE) / target.wanted_ess();
-        sample.converged =
-            round > 0 && progress >= 1.0 && sample.pareto_k.is_none_or(|k| k <= MAX_PARETO_K);
-        let spent = target.evaluations_left() - reserve <= evaluations / 2;
-        if sample.converged || spent || round == MAX_ROUNDS {
+        sample.converged = enough && settled && !target.optima.crowded;
+        if sample.converged || last {
             sample.points = sample.points.leading_axes(dim);
             return Ok(sample);
         }
-        fitted = refit(&sample, &spread, round, rng);
-        let growth = if round == 0 {
-            1.5
-        } else {
-            (1.3 / progress).clamp(1.2, 1.6)
-        };
-        size = ((size as f64 * growth) as usize).max(target.wanted_ess() as usize * (round + 1));
+        let components = (8 + 6 * round)
+            .max(2 * target.optima.n_solutions())
+            .min(MAX_COMPONENTS);
+        let fitted = refit(&sample, &spread, components, rng);
+        let mixture = scaffold.around(&fitted, &spread, sample.log_evidence);
+        let growth = (1.3 / progress).clamp(1.2, 1.5);
+        size = ((size as f64 * growth) as usize).max(wanted as usize * round.min(2));
+        rounds.drain(..rounds.len() - 1);
+        rounds.push(Round::draw(target, &mixture, size.min(left), rng)?);
     }
     unreachable!("the last round returns")
 }
@@ -142,59 +105,24 @@ fn sample_in_rounds(
 fn tempering_reserve(target: &Target) -> usize {
     let left = target.evaluations_left();
     let for_rounds = (left / 4)
-        .max(100_000)
+        .max(LEAST_RESERVE)
         .max(50 * target.wanted_ess() as usize);
-    Some(left.saturating_sub(for_rounds))
-        .filter(|&rest| rest >= 100_000)
-        .unwrap_or(0)
-}
-
-/// How the draws bear on the marginal variances.
-struct Spread {
-    /// For each draw, the mean of its squared standard scores.
-    scores: Vec<f64>,
-    /// The number of Gaussian draws that would give the least certain variance as precisely.
-    /// A long, light tail lowers this and leaves the usual effective sample size high.
-    ess: f64,
-}
-
-impl Spread {
-    fn new(sample: &Sample, dim: usize) -> Self {
-        let weights = &sample.weights;
-        let (mut scores, mut terms) = (vec![0.0; weights.len()], vec![0.0; weights.len()]);
-        let mut ess = f64::INFINITY;
-        for axis in 0..dim {
-            let values = sample.points.axis(axis);
-            let mean = vecmath::dot(values, weights);
-            (terms.iter_mut().zip(values)).for_each(|(term, x)| *term = (x - mean).powi(2));
-            let precision = 1.0 / vecmath::dot(&terms, weights).max(1e-40);
-            vecmath::add_scaled(&mut scores, precision / dim as f64, &terms);
-            (terms.iter_mut().zip(weights))
-                .for_each(|(term, w)| *term = w * (*term * precision - 1.0));
-            ess = ess.min(2.0 / vecmath::dot(&terms, &terms));
-        }
-        Self { scores, ess }
-    }
+    let rest = left.saturating_sub(for_rounds);
+    if rest >= LEAST_RESERVE { rest } else { 0 }
 }
 
 /// A mixture for the posterior, leaning towards its tails.
-fn refit(sample: &Sample, spread: &Spread, round: usize, rng: &mut Stream) -> StudentMixture {
-    let lean =
-        |(weight, score): (&f64, &f64)| weight * (1.0 + score * score * 0.25).sqrt().min(1e3);
-    let mut weights: Vec<f64> = sample
-        .weights
-        .iter()
-        .zip(&spread.scores)
-        .map(lean)
-        .collect();
-    soften(&mut weights);
-    let count = (sample.weights.len() / 3).clamp(1024, 16_384);
-    let (kept, weights) = thin(&weights, count, rng);
-    fit_mixture(
-        &sample.points.select(&kept),
-        &weights,
-        (8 + 6 * round).min(96),
-    )
+fn refit(sample: &Sample, spread: &Spread, components: usize, rng: &mut Stream) -> StudentMixture {
+    let leaning = spread.leaning(&sample.weights);
+    let mut soft = leaning.clone();
+    soften(&mut soft);
+    let count = (sample.weights.len() / 3).clamp(1024, 8192);
+    let (kept, mut weights) = thin(&soft, count, rng);
+    let points = sample.points.select(&kept);
+    let mut fitted = fit_proposal(&points, &weights, components);
+    (weights.iter_mut().zip(kept)).for_each(|(weight, i)| *weight *= leaning[i] / soft[i]);
+    fitted.lean_towards(&points, &weights);
+    fitted
 }
 
 /// Takes roots of the largest weights, so that a few draws cannot decide the whole fit.

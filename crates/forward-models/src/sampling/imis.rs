@@ -2,14 +2,14 @@
 
 use faer::{Mat, MatRef};
 use gmm::Mixture;
-use gmm::covariance::Full;
+use gmm::covariance::{Covariance, Full};
 use run_control::Stream;
 use serde::{Deserialize, Serialize};
 use vecmath::{LANES, Simd, Vector, dense, with_simd};
 
 use super::plain::Source;
 use super::{MAX_DRAWS, Sample, Sampler, Target};
-use crate::cloud::{Points, jittered_cholesky, log_add};
+use crate::cloud::{Points, log_add, small};
 use crate::error::{Error, require};
 
 const MAX_STEPS: usize = 10_000;
@@ -62,13 +62,14 @@ impl Sampler for Imis {
         let dim = target.n_parameters();
         let first = Source::new(dim, proposal, self.component)?;
         let spread = first.mixture().map(Mixture::covariance);
-        let metric = spread.and_then(|spread| jittered_cholesky(spread.as_ref()));
-        let metric = metric
-            .unwrap_or_else(|| Mat::from_fn(dim, dim, |i, j| f64::from(i == j) / 12f64.sqrt()));
-        let mut pool = Pool::new(dense::invert_lower(metric.as_ref()));
+        let prior = |i, j| f64::from(i == j) / 12.0;
+        let metric = spread.and_then(|spread| small::factored(dim, |i, j| spread[(i, j)]));
+        let metric = metric.or_else(|| small::factored(dim, prior));
+        let metric = metric.expect("the prior's covariance is positive definite");
+        let mut pool = Pool::new(metric.whitener());
         pool.add(target, first, self.initial_draws, rng)?;
         for _ in 0..if self.step_draws > 0 { self.steps } else { 0 } {
-            let Some(gaussian) = pool.gaussian_at_heaviest(self.step_draws, metric.as_ref()) else {
+            let Some(gaussian) = pool.gaussian_at_heaviest(self.step_draws, &metric) else {
                 break;
             };
             let source = Source::new(dim, Some(&gaussian), None)?;
@@ -144,7 +145,7 @@ impl Pool {
     }
 
     /// `None` if no draw has weight.
-    fn gaussian_at_heaviest(&self, neighbours: usize, metric: MatRef<f64>) -> Option<Mixture> {
+    fn gaussian_at_heaviest(&self, neighbours: usize, metric: &Full) -> Option<Mixture> {
         let mut weights = self.log_weights();
         (weights.iter_mut()).for_each(|weight| *weight = weight.max(f64::NEG_INFINITY));
         vecmath::softmax_in_place(&mut weights)
@@ -172,10 +173,9 @@ impl Pool {
         let centre = self.draws().subcols(heaviest, 1);
         let offset = |j: usize| cloud.mean[j] - centre[(j, 0)];
         // A trace of the metric keeps the Gaussian proper when the neighbours are too few.
-        let spread = dense::product(metric, metric.transpose());
+
         let trace = 1e-4 * if reach > 0.0 { reach } else { 1.0 };
-        let entry =
-            |i, j| cloud.covariance[(i, j)] + offset(i) * offset(j) + trace * spread[(i, j)];
+        let entry = |i, j| cloud.entry(i, j) + offset(i) * offset(j) + trace * metric.entry(i, j);
         let covariance = Full::from_lower(self.dim, entry).ok()?;
         Mixture::new(vec![1.0], centre, vec![covariance]).ok()
     }

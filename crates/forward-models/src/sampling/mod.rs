@@ -4,9 +4,11 @@ mod adaptive;
 mod imis;
 mod pareto;
 mod plain;
+mod round;
 mod sample;
 mod sampler;
 mod scaffold;
+mod spread;
 mod target;
 mod tempering;
 
@@ -16,5 +18,6 @@ pub use plain::Plain;
 pub use sample::Sample;
 pub use sampler::{AnySampler, Sampler};
 pub(crate) use sampler::{MAX_DRAWS, leading_components};
+pub(crate) use spread::Spread;
 pub(crate) use target::Band;
 pub use target::Target;

@@ -33,21 +33,25 @@ impl Sample {
         require_count("log weights", draws.ncols(), log_weights.len())?;
         let count = log_weights.len();
         require(count > 0, "the number of draws", "at least 1", count)?;
-        let mut sample = Self::weigh(&Points::from_columns(draws), log_weights, count);
+        let mut sample = Self::weigh(Points::from_columns(draws), log_weights, count);
         sample.converged = sample.pareto_k.is_none_or(|k| k <= MAX_PARETO_K)
             && sample.ess >= (count as f64 / 2.0).min(100.0);
         Ok(sample)
     }
 
     /// From those of `n_draws` draws that may have weight. It is not yet judged to have converged.
-    pub(crate) fn weigh(points: &Points, log_weights: &[f64], n_draws: usize) -> Self {
+    pub(crate) fn weigh(points: Points, log_weights: &[f64], n_draws: usize) -> Self {
         let finite = positions(log_weights.iter().map(|weight| weight.is_finite()));
         let mut weights: Vec<f64> = finite.iter().map(|&index| log_weights[index]).collect();
         let log_total = vecmath::softmax_in_place(&mut weights);
         // Arithmetic on weights that are nearly subnormal is slow, and changes nothing.
         (weights.iter_mut()).for_each(|weight| *weight *= f64::from(*weight > 1e-100));
         Self {
-            points: points.select(&finite),
+            points: if finite.len() == points.len() {
+                points
+            } else {
+                points.select(&finite)
+            },
             log_evidence: log_total - (n_draws.max(1) as f64).ln(),
             ess: effective_size(&weights),
             pareto_k: pareto_k(&weights),

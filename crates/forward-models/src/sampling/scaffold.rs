@@ -1,122 +1,190 @@
 //! The first proposal: a component at each optimum, and along each ridge that leaves it.
 //!
-//! It keeps a share of every later proposal, so that no refit can lose a tail.
+//! It keeps a share of every later proposal, spent where the fitted mixture is thinnest, so that
+//! no refit can lose a tail.
 
 use gmm::Mixture;
 
+use super::spread::Spread;
 use super::{Target, leading_components};
 use crate::cloud::{Points, Student, StudentMixture};
 use crate::error::Error;
-use crate::optimise::{Local, NEGLIGIBLE_COST, trace_profiles};
+use crate::optimise::{
+    Footprint, Local, NEGLIGIBLE_COST, ProfilePoint, footprints, trace_profiles,
+};
 
-const MAX_OPTIMA: usize = 96;
+const MAX_OPTIMA: usize = 256;
 const MAX_PROFILED_OPTIMA: usize = 3;
 const MAX_GIVEN_COMPONENTS: usize = 3;
-const GIVEN_SHARE: f64 = 0.03;
+/// The spread of a component along a profile, which lets it overlap its neighbours.
+const SLAB_PER_STRIDE: f64 = 0.6;
+/// The fewest posts that stay in a proposal.
+const LEAST_POSTS: usize = 12;
+/// The log importance weight, relative to the mean, under which a post needs little help.
+const COVERED: f64 = 1.5;
+/// A post with a larger log need than this always stays.
+const LOG_NEEDED: f64 = -5.0;
+const FITTED_SHARE: f64 = 0.8;
+const GIVEN_SHARE: f64 = 0.02;
 const PRIOR_SHARE: f64 = 0.01;
 
 pub(super) struct Scaffold {
     dim: usize,
-    local: Vec<(f64, Student)>,
+    posts: Vec<Post>,
     /// From the caller's proposal.
     given: Vec<(f64, Student)>,
-    /// The component at each optimum that matters, with its posterior mass.
-    pub optima: Vec<(f64, Student)>,
+}
+
+/// A component that is as high as the posterior at one point.
+struct Post {
+    x: Vec<f64>,
+    log_density: f64,
+    component: Student,
+}
+
+impl Post {
+    fn log_mass(&self) -> f64 {
+        let gaussian = 0.5 * std::f64::consts::TAU.ln() * self.x.len() as f64;
+        self.log_density + self.component.log_volume() + gaussian
+    }
 }
 
 impl Scaffold {
     pub fn build(target: &mut Target, proposal: Option<&Mixture>) -> Result<Self, Error> {
-        let dim = target.n_parameters();
-        let best = target.optima.first().map_or(0.0, |best| best.cost);
-        let matters = |at: &&Local| at.cost < best + NEGLIGIBLE_COST;
-        let optima: Vec<Local> = (target.optima.iter().filter(matters).take(MAX_OPTIMA))
+        let mut scaffold = Self {
+            dim: target.n_parameters(),
+            posts: Vec::new(),
+            given: proposal.map_or(Vec::new(), given_components),
+        };
+        let best = target.optima.best_cost();
+        let optima = target.optima.points.iter().take(MAX_OPTIMA);
+        let optima: Vec<Local> = optima
+            .filter(|at| at.cost < best + NEGLIGIBLE_COST)
             .cloned()
             .collect();
-        let component = |at: &Local, slab| {
-            let (centre, covariance) = at.gaussian(slab)?;
-            let student = Student::plain(centre, covariance.as_ref())?;
-            Some((best - at.cost + student.log_volume(), student))
-        };
-        let mut local: Vec<_> = optima.iter().filter_map(|at| component(at, None)).collect();
-        let at_optima = local.len();
-        let largest = local.iter().map(|part| part.0).fold(f64::MIN, f64::max);
-        (local.iter_mut()).for_each(|part| part.0 = (part.0 - largest).exp().max(1e-30));
-
-        let profiles = trace_profiles(target, &optima[..optima.len().min(MAX_PROFILED_OPTIMA)])?;
-        let places = (optima.iter().take(1)).chain(profiles.iter().map(|point| &point.at));
-        let places: Vec<f64> = places.flat_map(|at| at.x.iter().copied()).collect();
-        let mut cover = Cover::new(Points::from_packed(dim, &places).with_logits());
-        local.iter().for_each(|part| cover.add(part));
-        for (index, point) in profiles.iter().enumerate() {
-            if cover.falls_short(index + 1, point.at.cost - best) {
-                let slab = Some((point.axis, point.stride.abs() * 0.6));
-                if let Some((log_mass, student)) = component(&point.at, slab) {
-                    let part = ((log_mass - largest).clamp(-60.0, 5.0).exp(), student);
-                    cover.add(&part);
-                    local.push(part);
-                }
+        let mut origins: Vec<&Local> = Vec::new();
+        for footprint in footprints(target, optima.iter().map(|at| (at, None)))?
+            .into_iter()
+            .flatten()
+        {
+            let at = footprint.at;
+            if scaffold.cover(target, footprint) {
+                origins.push(at);
             }
         }
-        let optima = local[..at_optima].to_vec();
-        // A light, distant component matters to the variance far beyond its mass.
-        (local.iter_mut()).for_each(|part| part.0 = part.0.powf(0.4));
-        Ok(Self {
-            dim,
-            local,
-            given: proposal.map_or(Vec::new(), given_components),
-            optima,
-        })
+        let profiles = trace_profiles(target, &far_apart(&origins))?;
+        let slab = |point: &ProfilePoint| Some((point.axis, SLAB_PER_STRIDE * point.stride.abs()));
+        let needed = |point: &&ProfilePoint| scaffold.falls_short(target, &point.at);
+        let places = profiles
+            .iter()
+            .filter(needed)
+            .map(|point| (&point.at, slab(point)));
+        for footprint in footprints(target, places.collect::<Vec<_>>().into_iter())?
+            .into_iter()
+            .flatten()
+        {
+            scaffold.cover(target, footprint);
+        }
+        Ok(scaffold)
     }
 
-    /// A proposal that gives `fitted_share` of its draws to `fitted`, if that has components.
-    pub fn proposal(&self, fitted: &StudentMixture, fitted_share: f64) -> StudentMixture {
-        let mut mixture = StudentMixture::uniform(self.dim);
-        let fitted_share = f64::from(!fitted.components.is_empty()) * fitted_share;
+    fn falls_short(&self, target: &Target, at: &Local) -> bool {
+        let wanted = target.log_density_at_cost(at.cost) - 0.7;
+        (self.posts.iter()).all(|post| post.log_density - post.component.fall(&at.x) < wanted)
+    }
+
+    /// Adds the footprint if the posts so far fall short there, and says whether it did.
+    fn cover(&mut self, target: &Target, footprint: Footprint) -> bool {
+        let needed = self.falls_short(target, footprint.at);
+        if needed {
+            self.posts.push(Post {
+                x: footprint.inner_point(),
+                log_density: target.log_density_at_cost(footprint.at.cost),
+                component: Student::plain(footprint.centre, &footprint.covariance),
+            });
+        }
+        needed
+    }
+
+    /// The proposal before anything is drawn.
+    pub fn first_proposal(&self) -> StudentMixture {
+        let needs = self.posts.iter().map(|post| (post.log_mass(), post));
+        self.proposal(&StudentMixture::uniform(self.dim), needs.collect())
+    }
+
+    /// A mixture fitted to draws with this spread and evidence, and the posts that it still needs.
+    pub fn around(
+        &self,
+        fitted: &StudentMixture,
+        spread: &Spread,
+        log_evidence: f64,
+    ) -> StudentMixture {
+        let places: Vec<f64> = self
+            .posts
+            .iter()
+            .flat_map(|post| &post.x)
+            .copied()
+            .collect();
+        let places = Points::from_packed(self.dim, &places).with_logits();
+        let mut needs: Vec<(f64, &Post)> = Vec::new();
+        let mut uncovered = 0;
+        for (post, log_fitted) in self.posts.iter().zip(fitted.log_density(&places)) {
+            let lean = spread.lean_at(&post.x).ln();
+            let shortfall = post.log_density - log_evidence + lean - log_fitted - COVERED;
+            let log_need = post.log_mass() - log_evidence + lean + 2.0 * shortfall.min(0.0);
+            uncovered += usize::from(log_need > LOG_NEEDED);
+            needs.push((log_need, post));
+        }
+        needs.sort_by(|a, b| b.0.total_cmp(&a.0));
+        needs.truncate(uncovered.max(LEAST_POSTS));
+        self.proposal(fitted, needs)
+    }
+
+    fn proposal(&self, fitted: &StudentMixture, log_needs: Vec<(f64, &Post)>) -> StudentMixture {
+        // Shares go by a root of the needs, which are rough.
+        let largest = log_needs.iter().map(|need| need.0).fold(f64::MIN, f64::max);
+        let with_share = |(need, post): (f64, &Post)| {
+            let share = (0.5 * (need - largest)).exp();
+            (share > 0.01).then(|| (share, post.component.clone()))
+        };
+        let posts: Vec<_> = log_needs.into_iter().filter_map(with_share).collect();
+        let fitted_share = f64::from(!fitted.components.is_empty()) * FITTED_SHARE;
         let rest = 1.0 - PRIOR_SHARE - fitted_share;
-        let given_share = match (self.given.is_empty(), self.local.is_empty()) {
+        let given_share = match (self.given.is_empty(), posts.is_empty()) {
             (true, _) => 0.0,
             (false, true) => rest / 2.0,
             (false, false) => GIVEN_SHARE,
         };
+        let mut mixture = StudentMixture::uniform(self.dim);
         mixture.add(fitted_share, &fitted.components);
         mixture.add(given_share, &self.given);
-        mixture.add(rest - given_share, &self.local);
+        mixture.add(rest - given_share, &posts);
         mixture
     }
+}
+
+/// The first optimum, then each time the one furthest from those chosen.
+fn far_apart<'a>(optima: &[&'a Local]) -> Vec<&'a Local> {
+    let mut chosen = Vec::from_iter(optima.first().copied());
+    while chosen.len() < optima.len().min(MAX_PROFILED_OPTIMA) {
+        let gap =
+            |at: &Local| (chosen.iter().map(|c| c.squared_distance(at))).fold(f64::MAX, f64::min);
+        chosen.extend(
+            optima
+                .iter()
+                .max_by(|a, b| gap(a).total_cmp(&gap(b)))
+                .copied(),
+        );
+    }
+    chosen
 }
 
 fn given_components(proposal: &Mixture) -> Vec<(f64, Student)> {
     let component = |k: usize| {
         let centre = proposal.component_mean(k).iter().map(|x| x.clamp(0.0, 1.0));
-        let student = Student::plain(centre.collect(), proposal.covariances()[k].matrix())?;
-        Some((proposal.weights()[k].sqrt(), student))
+        let student = Student::plain(centre.collect(), &proposal.covariances()[k]);
+        (proposal.weights()[k].sqrt(), student)
     };
     let leading = leading_components(proposal, MAX_GIVEN_COMPONENTS);
-    leading.into_iter().filter_map(component).collect()
-}
-
-/// The density of the components so far, at the best optimum and then at each profile point.
-struct Cover {
-    places: Points,
-    densities: Vec<f64>,
-}
-
-impl Cover {
-    fn new(places: Points) -> Self {
-        let densities = vec![f64::NEG_INFINITY; places.len()];
-        Self { places, densities }
-    }
-
-    fn add(&mut self, part: &(f64, Student)) {
-        let mut alone = StudentMixture::uniform(self.places.dim() / 2);
-        alone.add(1.0, std::slice::from_ref(part));
-        for (sum, term) in (self.densities.iter_mut()).zip(alone.log_density(&self.places)) {
-            *sum = sum.max(term + part.0.ln());
-        }
-    }
-
-    /// Whether a draw there would weigh more than a draw at the optimum.
-    fn falls_short(&self, place: usize, cost_above_best: f64) -> bool {
-        self.densities[0] - self.densities[place] > cost_above_best + 0.5
-    }
+    leading.into_iter().map(component).collect()
 }

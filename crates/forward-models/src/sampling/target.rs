@@ -2,14 +2,14 @@
 
 use std::f64::consts::TAU;
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{Mat, MatRef};
 use run_control::Observer;
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 use crate::cloud::Points;
 use crate::error::{Error, require_count};
 use crate::model::ForwardModel;
-use crate::optimise::Local;
+use crate::optimise::Optima;
 
 /// Values in one call of the model: they stay in cache until they are compared with the data.
 const BATCH_VALUES: usize = 1 << 15;
@@ -37,8 +37,7 @@ pub struct Target<'a> {
     values: Mat<f64>,
     /// The lowest χ² seen under the present errors, and where.
     best: Option<(f64, Vec<f64>)>,
-    /// The distinct local optima found so far, best first.
-    pub(crate) optima: Vec<Local>,
+    pub(crate) optima: Optima,
 }
 
 impl<'a> Target<'a> {
@@ -60,7 +59,7 @@ impl<'a> Target<'a> {
             has_jacobian: None,
             values: Mat::new(),
             best: None,
-            optima: Vec::new(),
+            optima: Optima::default(),
         };
         target.set_model_error(0.0);
         target
@@ -130,48 +129,61 @@ impl<'a> Target<'a> {
 
     /// [`Self::log_density`] for points that are known to be inside the cube.
     pub(crate) fn log_likelihood(&mut self, points: MatRef<f64>) -> Result<Vec<f64>, Error> {
-        let mut chi2 = vec![0.0; points.ncols()];
-        let batch = self.batch_len();
-        for (block, chi2) in chi2.chunks_mut(batch).enumerate() {
-            self.evaluate(points.subcols(block * batch, chi2.len()))?;
-            for (band, &scale) in self.bands.iter().zip(&self.scales) {
-                let values = &self.values.col_as_slice(band.index)[..chi2.len()];
-                with_simd!(|simd| add_squares(simd, values, band.value, scale, chi2));
-            }
-        }
-        self.note_best(points, chi2.iter().copied());
-        for value in &mut chi2 {
-            *value = (self.log_normaliser - 0.5 * *value).max(f64::NEG_INFINITY);
-        }
-        Ok(chi2)
+        let mut values = self.costs(points)?;
+        (values.iter_mut()).for_each(|value| *value = self.log_density_at_cost(*value));
+        Ok(values)
     }
 
-    /// (F(x) − y) over the error, for each present band of each point, point after point.
-    pub(crate) fn residuals(&mut self, points: MatRef<f64>) -> Result<Vec<f64>, Error> {
-        let (bands, batch) = (self.bands.len(), self.batch_len());
-        let mut residuals = vec![0.0; bands * points.ncols()];
-        for (block, residuals) in residuals.chunks_mut(batch * bands).enumerate() {
-            self.evaluate(points.subcols(block * batch, residuals.len() / bands))?;
-            for (row, (band, scale)) in self.bands.iter().zip(&self.scales).enumerate() {
-                let values = self.values.col_as_slice(band.index);
-                for (point, value) in residuals.chunks_exact_mut(bands).zip(values) {
-                    point[row] = (value - band.value) * scale;
-                }
+    pub(crate) fn log_density_at_cost(&self, cost: f64) -> f64 {
+        self.log_normaliser - cost
+    }
+
+    /// ½χ² at each point, and infinity where the model has no value.
+    pub(crate) fn costs(&mut self, points: MatRef<f64>) -> Result<Vec<f64>, Error> {
+        let mut values = self.scan(points, |_, _, _, _, _| ())?;
+        (values.iter_mut()).for_each(|value| *value = (0.5 * *value).min(f64::INFINITY));
+        Ok(values)
+    }
+
+    /// Fills the start of one axis for each present band with (F(x) − y) over the error.
+    pub(crate) fn residuals(&mut self, points: MatRef<f64>, out: &mut Points) -> Result<(), Error> {
+        self.scan(points, |row, first, values, band, scale| {
+            for (out, value) in out.axis_mut(row)[first..].iter_mut().zip(values) {
+                *out = (value - band.value) * scale;
             }
-        }
-        let chi2 = (residuals.chunks_exact(bands)).map(|point| vecmath::dot(point, point));
-        self.note_best(points, chi2);
-        Ok(residuals)
+        })
+        .map(drop)
     }
 
     /// F(x) − y in each present band.
     pub(crate) fn misses(&mut self, x: &[f64]) -> Result<Vec<f64>, Error> {
-        let residuals = self.residuals(MatRef::from_column_major_slice(x, x.len(), 1))?;
-        Ok((residuals
-            .iter()
-            .zip(&self.scales)
-            .map(|(r, scale)| r / scale))
-        .collect())
+        let mut misses = Vec::with_capacity(self.bands.len());
+        let point = MatRef::from_column_major_slice(x, x.len(), 1);
+        self.scan(point, |_, _, values, band, _| {
+            misses.push(values[0] - band.value)
+        })?;
+        Ok(misses)
+    }
+
+    /// The χ² of each point. `visit` sees each present band of each batch: its position among
+    /// those bands, the batch's first point, the model's values, the band and its scale.
+    fn scan(
+        &mut self,
+        points: MatRef<f64>,
+        mut visit: impl FnMut(usize, usize, &[f64], &Band, f64),
+    ) -> Result<Vec<f64>, Error> {
+        let mut chi2 = vec![0.0; points.ncols()];
+        let batch = self.batch_len();
+        for (block, chi2) in chi2.chunks_mut(batch).enumerate() {
+            self.evaluate(points.subcols(block * batch, chi2.len()))?;
+            with_simd!(|simd| for (row, band) in self.bands.iter().enumerate() {
+                let values = &self.values.col_as_slice(band.index)[..chi2.len()];
+                add_squares(simd, values, band.value, self.scales[row], chi2);
+                visit(row, block * batch, values, band, self.scales[row]);
+            });
+        }
+        self.note_best(points, &chi2);
+        Ok(chi2)
     }
 
     pub(crate) fn has_jacobian(&mut self) -> Result<bool, Error> {
@@ -182,12 +194,15 @@ impl<'a> Target<'a> {
         Ok(self.has_jacobian == Some(true))
     }
 
-    /// The Jacobian of [`Self::residuals`], from the model's own.
-    pub(crate) fn jacobian(&self, x: &[f64], mut out: MatMut<f64>) -> Result<(), Error> {
-        let slopes = self.model_jacobian(x)?;
-        for (row, (band, scale)) in self.bands.iter().zip(&self.scales).enumerate() {
-            for j in 0..x.len() {
-                out[(row, j)] = (slopes.as_ref()).map_or(0.0, |all| all[(band.index, j)] * scale);
+    /// Gives `write` each (band, parameter, slope) of [`Self::residuals`], from the model's Jacobian.
+    pub(crate) fn jacobian(
+        &self,
+        x: &[f64],
+        mut write: impl FnMut(usize, usize, f64),
+    ) -> Result<(), Error> {
+        if let Some(slopes) = self.model_jacobian(x)? {
+            for (row, (band, scale)) in self.bands.iter().zip(&self.scales).enumerate() {
+                (0..x.len()).for_each(|j| write(row, j, slopes[(band.index, j)] * scale));
             }
         }
         Ok(())
@@ -214,10 +229,10 @@ impl<'a> Target<'a> {
         (self.model.evaluate_into(points, values)).map_err(Error::Model)
     }
 
-    fn note_best(&mut self, points: MatRef<f64>, chi2: impl Iterator<Item = f64>) {
+    fn note_best(&mut self, points: MatRef<f64>, chi2: &[f64]) {
         let mut least = (self.best.as_ref()).map_or(f64::INFINITY, |best| best.0);
         let mut place = None;
-        for (index, chi2) in chi2.enumerate() {
+        for (index, &chi2) in chi2.iter().enumerate() {
             if chi2 < least {
                 (least, place) = (chi2, Some(index));
             }

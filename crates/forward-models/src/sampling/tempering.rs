@@ -212,10 +212,15 @@ impl Team {
             let [from, to] = [(); 2].map(|()| rng.random_range(0..guides.len()));
             // A whole difference jumps between modes.
             let scale = match rng.random::<f64>() {
-                ..0.1 => 1.0,
+                ..0.2 => 1.0,
                 chance => self.reach * 3.0 * chance * chance,
             };
-            for axis in 0..trials.dim() {
+            // Half of the moves change one coordinate alone.
+            let axes = match rng.random_range(0..2 * trials.dim()) {
+                axis if axis < trials.dim() => axis..axis + 1,
+                _ => 0..trials.dim(),
+            };
+            for axis in axes {
                 let guides = guides.axis(axis);
                 trials.axis_mut(axis)[index] += scale * (guides[to] - guides[from]);
             }

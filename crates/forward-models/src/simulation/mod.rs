@@ -6,3 +6,4 @@ mod sobol;
 
 pub use design::Design;
 pub use simulate::{Simulation, SimulationNoise, SimulationSettings, simulate};
+pub(crate) use sobol::Sobol;

@@ -1,5 +1,8 @@
 //! The crate's public behaviour.
 
 mod models;
+mod quadrature;
+mod refinement;
+mod samplers;
 mod simulation;
 mod support;

@@ -6,13 +6,7 @@ use forward_models::{
 };
 use serde_json::Value;
 
-use crate::support::{decode, encode, geometries, hapke, numbers};
-
-fn at(model: &dyn ForwardModel, x: &[f64]) -> Vec<f64> {
-    let rows = model.n_parameters();
-    let x = MatRef::from_column_major_slice(x, rows, x.len() / rows);
-    evaluate(model, x).unwrap()
-}
+use crate::support::{at, decode, encode, geometries, hapke, numbers};
 
 /// Each model of the reference file, with its points and values.
 fn reference_cases() -> Vec<(BuiltIn, Value)> {
