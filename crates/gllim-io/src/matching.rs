@@ -1,10 +1,12 @@
 //! Finds a model's columns in a table.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
+use crate::arrays::{ArrayReader, RawArray};
 use crate::error::{Error, Result, about, listed, quoted};
 use crate::geometry::Angles;
-use crate::table::{Role, Table};
+use crate::table::{ReadOptions, Role, RowReader, Table, Wanted};
 
 /// What two spellings of one name share: `B1` and `b1`, or `400` and `400.0`.
 pub(crate) fn name_key(name: &str) -> String {
@@ -111,6 +113,23 @@ impl Table {
         })
     }
 
+    /// As [`by_name`](Self::by_name); but where the file has no names, these count its columns from 1.
+    pub fn by_name_or_number(&self, names: &[String]) -> Result<Vec<usize>> {
+        if self.named {
+            return self.by_name(names);
+        }
+        let width = self.columns.len();
+        let place = |name: &String| match name.parse() {
+            Ok(number) if (1..=width).contains(&number) => Ok(number - 1),
+            _ => Err(Error::mismatch(format!(
+                "the columns have no names, so give numbers from 1 to {width} and not {}",
+                quoted(name)
+            ))
+            .in_file(&self.path)),
+        };
+        names.iter().map(place).collect()
+    }
+
     /// The `count` columns of values. Spare ones with names such as `wavelength` are left out.
     pub fn by_position(&self, count: usize) -> Result<Vec<usize>> {
         let mut values = self.value_columns();
@@ -175,6 +194,31 @@ impl Table {
             .in_column(first)),
             None => Ok(found),
         }
+    }
+
+    /// The `width` values of one column as a table of one row. A column of text beside it names them.
+    fn column_as_row(self, column: Vec<usize>, width: usize) -> Result<Self> {
+        let (path, mut selection) = (self.path.clone(), self.selection(column, true));
+        selection
+            .labels
+            .retain(|&at| !self.columns[at].is_numeric());
+        let rows = self
+            .read(selection)?
+            .next_block(width + 1)?
+            .unwrap_or_default();
+        if rows.len != width {
+            return Err(Error::mismatch(format!(
+                "a single column must have one value for each of the {width} bands"
+            ))
+            .in_file(&path));
+        }
+        let names = (rows.labels.len() == width).then_some(rows.labels);
+        Ok(Self::of_array(
+            &path,
+            Vec::new(),
+            names,
+            ArrayReader::new(RawArray::from_values(&rows.values, width)),
+        ))
     }
 
     /// Columns called `b2, b1, b3` are taken in the order of their numbers.
@@ -245,5 +289,69 @@ impl Table {
                 .ok_or_else(|| differ(format!("the file has none at {wanted:?}")))
         };
         geometries.iter().map(take).collect::<Result<_>>().map(Some)
+    }
+}
+
+impl RowReader {
+    /// Opens a file of standard deviations, with its columns in step with this reader's.
+    ///
+    /// They are matched by name, with or without `_sd`, and otherwise by their order in the two
+    /// files. A single column with a value for each band is read as one row.
+    pub fn open_companion(&self, path: &Path, options: &ReadOptions) -> Result<Self> {
+        let (names, width) = (self.value_names().unwrap_or_default(), self.width());
+        let wanted = Wanted {
+            names: &names,
+            width: Some(width),
+            ..Wanted::default()
+        };
+        let options = ReadOptions {
+            decimal: options.decimal,
+            ..ReadOptions::default()
+        };
+        let mut table = Table::open(path, &wanted, &options)?;
+        let size = |table: &Table| table.grid.as_ref().map(|grid| [grid.lines, grid.samples]);
+        if let Some((own, other)) = size(&self.table).zip(size(&table))
+            && own != other
+        {
+            return Err(Error::mismatch(format!(
+                "the image has {other:?} lines and samples, and the observations' has {own:?}"
+            ))
+            .in_file(path));
+        }
+        let labels: HashSet<_> = self
+            .labels()
+            .iter()
+            .map(|label| name_key(&label.name))
+            .collect();
+        for column in &mut table.columns {
+            if column.role == Role::Value && labels.contains(&name_key(&column.name)) {
+                column.role = Role::Label { numeric: true };
+            }
+        }
+        if width > 1
+            && let Ok(column) = table.by_position(1)
+        {
+            table = table.column_as_row(column, width)?;
+        }
+        let with_suffix: Vec<_> = names.iter().map(|name| format!("{name}_sd")).collect();
+        let has_any = |names: &&Vec<String>| {
+            table
+                .look_up(names)
+                .map_or(true, |found| found.iter().any(Option::is_some))
+        };
+        let columns = match [&with_suffix, &names].into_iter().find(has_any) {
+            Some(names) => table.by_name(names)?,
+            None => {
+                let (theirs, mut ours) = (table.by_position(width)?, self.selection.values.clone());
+                ours.sort_unstable();
+                self.selection
+                    .values
+                    .iter()
+                    .map(|at| theirs[ours.partition_point(|other| other < at)])
+                    .collect()
+            }
+        };
+        let selection = table.selection(columns, true);
+        table.read(selection)
     }
 }

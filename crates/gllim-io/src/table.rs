@@ -191,7 +191,7 @@ impl Table {
                 Some(Format::Envi) => envi::open(path, wanted.names),
             }?;
             table.by_position = options.by_position;
-            for at in table.by_name(&options.labels)? {
+            for at in table.by_name_or_number(&options.labels)? {
                 let numeric = table.columns[at].is_numeric();
                 table.columns[at].role = Role::Label { numeric };
             }

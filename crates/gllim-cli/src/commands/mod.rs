@@ -1,0 +1,69 @@
+//! One module for each subcommand.
+
+mod demo;
+mod inspect;
+mod invert;
+mod predict;
+mod simulate;
+mod train;
+
+use std::path::Path;
+
+use clap::Subcommand;
+use gllim_io::would_overwrite;
+
+use crate::Outcome;
+use crate::console::Console;
+
+/// What every subcommand is given.
+pub struct Context<'a> {
+    pub seed: u64,
+    pub console: &'a Console,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Demo(demo::Demo),
+    Invert(Box<invert::Invert>),
+    Simulate(simulate::Simulate),
+    Train(Box<train::Train>),
+    Predict(predict::Predict),
+    Inspect(inspect::Inspect),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Outcome {
+        match self {
+            Self::Demo(command) => command.run(context),
+            Self::Invert(command) => command.run(context),
+            Self::Simulate(command) => command.run(context),
+            Self::Train(command) => command.run(context),
+            Self::Predict(command) => command.run(context),
+            Self::Inspect(command) => command.run(context),
+        }
+    }
+}
+
+/// Refuses an output that would replace an input, or another output.
+fn check_paths(outputs: &[Option<&Path>], inputs: &[Option<&Path>]) -> Outcome {
+    for (at, output) in outputs.iter().enumerate() {
+        for other in inputs.iter().chain(&outputs[..at]).flatten() {
+            if let Some(output) = output
+                && would_overwrite(output, other)
+            {
+                return Err(format!(
+                    "writing {} would replace {}: choose another name",
+                    output.display(),
+                    other.display()
+                )
+                .into());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The rows in a block of a streamed table that has `width` values in a row.
+pub fn block_rows(width: usize) -> usize {
+    ((1 << 19) / width.max(1)).clamp(64, 1 << 14)
+}

@@ -1,0 +1,58 @@
+//! How a GLLiM is fitted.
+
+use clap::Args;
+use gllim::FitSettings;
+use gllim::gllim_core::{CovarianceKind, EmSettings, VarianceFloor};
+
+use super::OrAuto;
+
+#[derive(Args)]
+#[command(next_help_heading = "Training")]
+pub struct Fitting {
+    /// The number of components, or auto [default: auto; 50 with --model]
+    #[arg(short = 'k', long, alias = "n-components", value_name = "K")]
+    components: Option<OrAuto<usize>>,
+    /// The number of hidden factors, or auto
+    #[arg(long, alias = "n-hidden", value_name = "N", default_value = "auto")]
+    hidden: OrAuto<usize>,
+    /// The covariance of the parameters: full, diag or iso
+    #[arg(long, value_name = "TYPE", default_value_t = FitSettings::default().gamma)]
+    gamma: CovarianceKind,
+    /// The covariance of the measurements: full, diag or iso
+    #[arg(long, value_name = "TYPE", default_value_t = FitSettings::default().sigma)]
+    sigma: CovarianceKind,
+    /// The most iterations of EM
+    #[arg(long, value_name = "N", default_value_t = EmSettings::default().max_iter)]
+    max_iter: usize,
+    /// Stop when the mean log-likelihood gains no more than this; 0 runs every iteration
+    #[arg(long, default_value_t = EmSettings::default().tol)]
+    tol: f64,
+    /// The number of starts, of which the best is kept
+    #[arg(long, value_name = "N", default_value_t = FitSettings::default().n_init)]
+    n_init: usize,
+    /// The least variance [default: relative to each column's]
+    #[arg(long, value_name = "VARIANCE")]
+    floor: Option<f64>,
+}
+
+impl Fitting {
+    /// `base`, with these options.
+    pub fn settings(&self, base: FitSettings, seed: u64) -> Result<FitSettings, gllim::Error> {
+        let settings = FitSettings {
+            n_components: self.components.map_or(base.n_components, |given| given.0),
+            n_hidden: self.hidden.0,
+            gamma: self.gamma,
+            sigma: self.sigma,
+            n_init: self.n_init,
+            seed,
+            em: EmSettings {
+                max_iter: self.max_iter,
+                tol: self.tol,
+                floor: self.floor.map_or(base.em.floor, VarianceFloor::Absolute),
+            },
+            ..base
+        };
+        settings.check()?;
+        Ok(settings)
+    }
+}

@@ -1,0 +1,23 @@
+//! Groups of options that several subcommands share. Defaults come from the libraries.
+
+mod fitting;
+mod forward;
+mod reading;
+mod refining;
+
+pub use fitting::Fitting;
+pub use forward::{Forward, describe_forward};
+pub use reading::Reading;
+pub use refining::Refining;
+
+/// A value that the libraries can choose for themselves.
+#[derive(Clone, Copy)]
+pub struct OrAuto<T>(Option<T>);
+
+impl<T: std::str::FromStr> std::str::FromStr for OrAuto<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        Ok(Self((text != "auto").then(|| text.parse()).transpose()?))
+    }
+}

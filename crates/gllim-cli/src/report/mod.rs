@@ -1,0 +1,354 @@
+//! The HTML report: one page that needs no other file, and runs no script.
+
+mod chart;
+mod digest;
+mod map;
+mod series;
+
+use gllim::Status;
+use gllim_io::TableLayout;
+
+use crate::statuses::{Tally, colour};
+use crate::text::{count, grouped, short};
+use chart::{Chart, Span};
+pub use digest::Digest;
+use digest::{Pixels, ResultRow};
+use series::Series;
+
+/// Each parameter has its mean, its sd, and its 5% and 95% quantiles.
+const PER_PARAMETER: usize = 4;
+const EXAMPLES: usize = 5;
+const MOST_DOTS: usize = 4000;
+const TABLE_ROWS: usize = 200;
+
+pub struct Report<'a> {
+    pub title: &'a str,
+    pub parameters: &'a [String],
+    pub bands: &'a [String],
+    /// The columns of the results: the parameters', the status, and then any diagnostics.
+    pub layout: &'a TableLayout,
+    pub digest: &'a Digest,
+    /// The model's bands for each of the digest's observations.
+    pub fitted: &'a [f64],
+    pub tally: &'a Tally,
+    pub settings: &'a [(&'static str, String)],
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+}
+
+fn section(title: &str, about: &str, class: &str, figures: impl Iterator<Item = String>) -> String {
+    let figures: String = figures.collect();
+    match figures.is_empty() {
+        true => figures,
+        false => format!("<h2>{title}</h2><p>{about}</p><div class=\"{class}\">{figures}</div>\n"),
+    }
+}
+
+impl Report<'_> {
+    pub fn html(&self) -> String {
+        let title = escape(self.title);
+        let results = match &self.digest.pixels {
+            Some(pixels) => [self.maps(pixels), self.fits(), String::new()],
+            None => {
+                let series = Series::new(&self.layout.labels, &self.digest.results.items);
+                [self.curves(&series), self.fits(), self.diagnostics(&series)]
+            }
+        };
+        format!(
+            "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
+             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\
+             <title>{title}</title>\n<style>{}</style></head>\n<body><h1>{title}</h1>\n<p>{} of {}, inverted for {}.</p>\n{}{}{}{}</body></html>\n",
+            include_str!("style.css"),
+            count(self.tally.total(), "observation"),
+            count(self.bands.len(), "band"),
+            count(self.parameters.len(), "parameter"),
+            self.statuses(),
+            results.concat(),
+            self.settings(),
+            self.first_rows(),
+        )
+    }
+
+    fn status_column(&self) -> usize {
+        PER_PARAMETER * self.parameters.len()
+    }
+
+    fn is_doubtful(&self, row: &ResultRow) -> bool {
+        matches!(
+            Status::ALL[row.values[self.status_column()] as usize],
+            Status::Unreliable | Status::Outside
+        )
+    }
+
+    fn statuses(&self) -> String {
+        let (mut shares, mut rows) = (String::new(), String::new());
+        for (status, number) in self.tally.present() {
+            shares += &format!(
+                r#"<i style="flex:{number};background:{}"></i>"#,
+                map::css_colour(colour(status))
+            );
+            let advice = escape(self.tally.advice(status));
+            rows += &format!(
+                "<tr><th>{}</th><td>{}</td><td>{advice}</td></tr>",
+                status_key(status),
+                grouped(number)
+            );
+        }
+        format!("<div class=\"share\">{shares}</div><table>{rows}</table>\n")
+    }
+
+    fn curves(&self, series: &Series) -> String {
+        let results = &self.digest.results;
+        let mut about = "The posterior mean and the 90% interval.".to_owned();
+        if results.step > 1 {
+            about += &format!(" One row in {} is drawn.", grouped(results.step));
+        }
+        about += &series.key();
+        if results.items.iter().any(|row| self.is_doubtful(row)) {
+            about += r#" <i class="key doubt"></i>unreliable or outside"#;
+        }
+        let figures = self.parameters.iter().enumerate().map(|(at, name)| {
+            series.figure(
+                name,
+                [0, 2, 3].map(|column| PER_PARAMETER * at + column),
+                |row| self.is_doubtful(row),
+            )
+        });
+        section("Parameters", &about, "figures", figures)
+    }
+
+    fn diagnostics(&self, series: &Series) -> String {
+        let columns = self
+            .layout
+            .values
+            .iter()
+            .enumerate()
+            .skip(self.status_column() + 1);
+        let drawn = columns.filter(|(at, field)| {
+            field.name != "pareto_k"
+                && self
+                    .digest
+                    .results
+                    .items
+                    .iter()
+                    .any(|row| row.values[*at].is_finite())
+        });
+        let about = "The effective sample size, the best fit's χ² under the given errors, and the model error that was added to them.";
+        section(
+            "Diagnostics",
+            about,
+            "figures",
+            drawn.map(|(at, field)| {
+                series.figure(&field.name, [at; 3], |row| self.is_doubtful(row))
+            }),
+        )
+    }
+
+    fn maps(&self, pixels: &Pixels) -> String {
+        let band = |at: usize| {
+            pixels
+                .values
+                .iter()
+                .skip(at)
+                .step_by(self.layout.values.len())
+                .copied()
+        };
+        let value_map = |at: usize| {
+            map::value_map(
+                &self.layout.values[at].name,
+                pixels.width,
+                &band(at).collect::<Vec<_>>(),
+            )
+        };
+        let interval_map = |(at, name): (usize, &String)| {
+            let ends = band(PER_PARAMETER * at + 2).zip(band(PER_PARAMETER * at + 3));
+            map::value_map(
+                name,
+                pixels.width,
+                &ends.map(|(low, high)| high - low).collect::<Vec<_>>(),
+            )
+        };
+        let mut about = "The posterior mean. A blank pixel has no data.".to_owned();
+        if pixels.step > 1 {
+            about += &format!(" One pixel in {} is drawn, each way.", pixels.step);
+        }
+        let codes: Vec<_> = band(self.status_column()).map(|code| code as u8).collect();
+        let keys: String = self
+            .tally
+            .present()
+            .map(|(status, _)| format!("<span>{}</span>", status_key(status)))
+            .collect();
+        let statuses = map::figure(
+            "status",
+            pixels.width,
+            &codes,
+            &Status::ALL.map(colour),
+            &format!(r#"<div class="scale">{keys}</div>"#),
+        );
+        let diagnostics = (self.status_column() + 1..self.layout.values.len())
+            .filter(|&at| self.layout.values[at].name != "pareto_k");
+        let class = "figures maps";
+        [
+            section(
+                "Parameters",
+                &about,
+                class,
+                (0..self.parameters.len()).map(|at| value_map(PER_PARAMETER * at)),
+            ),
+            section(
+                "Uncertainty",
+                "The width of the 90% interval.",
+                class,
+                self.parameters.iter().enumerate().map(interval_map),
+            ),
+            section(
+                "Diagnostics",
+                "Where the results can be trusted.",
+                class,
+                [statuses].into_iter().chain(diagnostics.map(value_map)),
+            ),
+        ]
+        .concat()
+    }
+
+    fn fits(&self) -> String {
+        let observations = &self.digest.observations.items;
+        let fitted: Vec<_> = self.fitted.chunks(self.bands.len()).collect();
+        let pairs = observations
+            .iter()
+            .flat_map(|observation| &observation.y)
+            .zip(self.fitted);
+        // An odd step does not keep to the same few bands.
+        let dots: Vec<_> = pairs
+            .step_by((self.fitted.len() / MOST_DOTS) | 1)
+            .map(|(&y, &fit)| [y, fit])
+            .collect();
+        let overview = (!dots.is_empty()).then(|| {
+            let span = Span::of(dots.as_flattened().iter().copied());
+            let mut chart = Chart::new(span, span, "measured");
+            chart.line("guide", &[[span.low; 2], [span.high; 2]]);
+            chart.dots("cloud c0", &dots);
+            chart.figure("Fitted against measured")
+        });
+        let numbers: Vec<f64> = self
+            .bands
+            .iter()
+            .map_while(|name| name.parse().ok())
+            .collect();
+        let places = match numbers.len() == self.bands.len() && numbers.is_sorted() {
+            true => numbers,
+            false => (1..=self.bands.len()).map(|band| band as f64).collect(),
+        };
+        let shown = EXAMPLES.min(observations.len());
+        let examples = (0..shown).map(|example| {
+            let at = example * (observations.len() - 1) / (shown - 1).max(1);
+            let (y, fit) = (&observations[at].y, fitted[at]);
+            let along = |values: &[f64]| {
+                places
+                    .iter()
+                    .zip(values)
+                    .map(|(&x, &y)| [x, y])
+                    .collect::<Vec<_>>()
+            };
+            let mut chart = Chart::new(
+                Span::of(places.iter().copied()),
+                Span::of(y.iter().chain(fit).copied()),
+                "band",
+            );
+            chart.dots("data", &along(y));
+            chart.line("c1", &along(fit));
+            chart.figure(&self.name_of(&observations[at].result))
+        });
+        let about = r#"<i class="key data"></i>measured <i class="key c1"></i>the model at the parameters that fit best"#;
+        section(
+            "Fit against data",
+            about,
+            "figures",
+            overview.into_iter().chain(examples),
+        )
+    }
+
+    fn name_of(&self, row: &ResultRow) -> String {
+        let label = |(column, text): (&gllim_io::Column, &String)| match column.is_numeric() {
+            true => format!("{} {text}", column.name),
+            false => text.clone(),
+        };
+        match &self.digest.pixels {
+            Some(Pixels { samples, .. }) => format!(
+                "line {}, sample {}",
+                row.index / samples + 1,
+                row.index % samples + 1
+            ),
+            None if row.labels.is_empty() => format!("row {}", row.index + 1),
+            None => self
+                .layout
+                .labels
+                .iter()
+                .zip(&row.labels)
+                .take(3)
+                .map(label)
+                .collect::<Vec<_>>()
+                .join(", "),
+        }
+    }
+
+    fn settings(&self) -> String {
+        let row = |(name, value): &(&str, String)| {
+            format!(
+                "<tr><th>{name}</th><td class=\"setting\">{}</td></tr>",
+                escape(value)
+            )
+        };
+        format!(
+            "<h2>Settings</h2><table>{}</table>\n",
+            self.settings.iter().map(row).collect::<String>()
+        )
+    }
+
+    fn first_rows(&self) -> String {
+        let TableLayout { labels, values, .. } = self.layout;
+        let names = labels
+            .iter()
+            .map(|label| &label.name)
+            .chain(values.iter().map(|field| &field.name));
+        let mut table: String = names
+            .map(|name| format!("<th>{}</th>", escape(name)))
+            .collect();
+        let rows = &self.digest.results.items[..self.digest.results.items.len().min(TABLE_ROWS)];
+        for row in rows {
+            let numbers = values.iter().zip(&row.values).map(|(field, &value)| {
+                field
+                    .categories
+                    .get(value as usize)
+                    .map_or_else(|| short(value), |&name| name.to_owned())
+            });
+            table += &format!("</tr>\n<tr><td>{}</td>", row.index + 1);
+            table.extend(
+                row.labels
+                    .iter()
+                    .map(|label| escape(label))
+                    .chain(numbers)
+                    .map(|cell| format!("<td>{cell}</td>")),
+            );
+        }
+        format!(
+            "<details><summary>Results ({} of {})</summary><div class=\"rows\"><table><tr><th>row</th>{table}</tr></table></div></details>\n",
+            rows.len(),
+            count(self.tally.total(), "row")
+        )
+    }
+}
+
+fn status_key(status: Status) -> String {
+    format!(
+        r#"<i class="key" style="color:{}"></i>{}"#,
+        map::css_colour(colour(status)),
+        status.as_str()
+    )
+}
