@@ -123,6 +123,10 @@ impl Console {
         self.bar.unset_length();
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.quiet
+    }
+
     pub fn say(&self, message: impl Display) {
         if !self.quiet {
             self.warn(message);

@@ -56,8 +56,9 @@ pub use geometry::{Angles, geometries_of, read_geometries};
 pub use gllim;
 pub use pairs::PairsOnDisk;
 pub use stored::{
-    CheckpointFile, FORMAT_VERSION, Saved, from_bytes, load_model, model_from_bytes,
-    model_to_bytes, save_model, to_bytes,
+    CheckpointFile, FORMAT_VERSION, NamedState, Saved, from_bytes, load_model, load_state,
+    model_from_bytes, model_to_bytes, save_model, save_state, state_from_bytes, state_to_bytes,
+    to_bytes,
 };
 pub use table::{
     Column, Decimal, Header, ReadOptions, Role, RowReader, Rows, Selection, Side, Table, Wanted,

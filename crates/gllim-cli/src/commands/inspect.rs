@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gllim::Trained;
-use gllim_io::{FORMAT_VERSION, Role, Saved, Wanted};
+use gllim::inducing_online::OnlineState;
+use gllim_io::{FORMAT_VERSION, NamedState, Role, Saved, Wanted};
 
 use super::{Context, block_rows};
 use crate::Outcome;
 use crate::console::printable;
 use crate::options::{Reading, describe_forward};
-use crate::text::{abridged, count, grouped};
+use crate::text::{abridged, count, grouped, numbered};
 
 const EXAMPLES: &str = "Examples:
   gllim inspect model.gllim
@@ -115,6 +116,22 @@ fn describe_saved(saved: Saved) -> Vec<String> {
             ),
             trained.to_string(),
         ],
+        Saved::State(saved) => {
+            let NamedState { state, names } = *saved;
+            let names = names.unwrap_or_else(|| numbered('x', state.dimension()));
+            let points = state
+                .points()
+                .map_or_else(|error| error.to_string(), |points| grouped(points.ncols()));
+            vec![
+                format!(
+                    "The state of {}, after {}",
+                    state.algorithm(),
+                    count(state.seen() as usize, "row")
+                ),
+                format!("Coordinates: {}", abridged(&names)),
+                format!("Inducing points: {points}"),
+            ]
+        }
         Saved::Checkpoint(checkpoint) => {
             let fit = checkpoint.current();
             vec![

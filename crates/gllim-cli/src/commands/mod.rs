@@ -4,6 +4,7 @@ mod demo;
 mod inspect;
 mod invert;
 mod predict;
+mod select;
 mod simulate;
 mod train;
 
@@ -28,6 +29,7 @@ pub enum Command {
     Simulate(simulate::Simulate),
     Train(Box<train::Train>),
     Predict(predict::Predict),
+    Select(Box<select::Select>),
     Inspect(inspect::Inspect),
 }
 
@@ -39,6 +41,7 @@ impl Command {
             Self::Simulate(command) => command.run(context),
             Self::Train(command) => command.run(context),
             Self::Predict(command) => command.run(context),
+            Self::Select(command) => command.run(context),
             Self::Inspect(command) => command.run(context),
         }
     }

@@ -4,11 +4,13 @@ mod fitting;
 mod forward;
 mod reading;
 mod refining;
+mod selecting;
 
 pub use fitting::Fitting;
 pub use forward::{Forward, describe_forward};
 pub use reading::Reading;
 pub use refining::Refining;
+pub use selecting::{AlgorithmParser, KernelOptions, SelectorOptions};
 
 /// A value that the libraries can choose for themselves.
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod container;
 mod model;
+mod state;
 
 use std::path::Path;
 
@@ -18,8 +19,10 @@ pub use checkpoint::CheckpointFile;
 use container::Contents;
 pub use container::FORMAT_VERSION;
 use model::StoredModel;
+pub use state::{NamedState, load_state, save_state, state_from_bytes, state_to_bytes};
 
 const MODEL: &str = "model";
+const STATE: &str = "state";
 const CHECKPOINT: &str = "checkpoint";
 const FILE_LIMIT: usize = limits::STORED_BYTES as usize;
 
@@ -62,6 +65,8 @@ pub fn from_bytes<T: DeserializeOwned>(kind: &str, bytes: &[u8]) -> Result<T> {
 pub enum Saved {
     /// A trained model.
     Model(Box<Trained>),
+    /// The state of an online selector.
+    State(Box<NamedState>),
     /// An unfinished fit.
     Checkpoint(Box<Checkpoint>),
 }
@@ -79,6 +84,7 @@ impl Saved {
             let contents = Contents::of(&bytes)?;
             match &*contents.kind {
                 MODEL => Ok(Self::Model(Box::new(model_in(&contents)?))),
+                STATE => Ok(Self::State(Box::new(NamedState::of(&contents)?))),
                 CHECKPOINT => Ok(Self::Checkpoint(Box::new(
                     contents.decode::<_, FILE_LIMIT>(CHECKPOINT)?,
                 ))),
