@@ -198,9 +198,9 @@ impl Merger {
         with_simd!(|simd| {
             let (mut least, mut places) = (simd.splat(f64::INFINITY), simd.splat(width as f64));
             for i in 1..count {
-                for place in i * width..i * width + i.div_ceil(LANES) {
-                    let cheaper = simd.vector(costs[place]).lt(least);
-                    least = simd.vector(costs[place]).keep(cheaper, least);
+                for (place, cost) in (i * width..).zip(&costs[i * width..][..i.div_ceil(LANES)]) {
+                    let cheaper = simd.vector(*cost).lt(least);
+                    least = simd.vector(*cost).keep(cheaper, least);
                     places = simd.splat(place as f64).keep(cheaper, places);
                 }
             }

@@ -163,22 +163,22 @@ fn substitute<S: Simd, const H: usize>(
             if j >= end {
                 break;
             }
-            for h in 0..H {
+            for (h, known) in known.iter_mut().enumerate() {
                 let at = (first + h) * stride + j;
-                let mut known_part = known[h][c];
+                let mut known_part = known[c];
                 for earlier in 0..c {
                     let factor = simd.vector(rows[j * stride + start + earlier]);
-                    known_part = known[h][earlier].mul_add(factor, known_part);
+                    known_part = known[earlier].mul_add(factor, known_part);
                 }
                 let entry = simd.vector(rows[at]);
-                known[h][c] = if first + h == j {
+                known[c] = if first + h == j {
                     simd.splat(1.0) / (entry - known_part).max(entry * f64::EPSILON).sqrt()
                 } else if first + h > j {
                     (entry - known_part) * simd.vector(rows[j * stride + j])
                 } else {
                     simd.zero()
                 };
-                rows[at] = known[h][c].to_array();
+                rows[at] = known[c].to_array();
             }
         }
     }

@@ -35,7 +35,7 @@ impl Status {
         // χ² exceeds n + 2 √(n t) + 2 t with probability under exp(−t) (Laurent and Massart 2000).
         const NATS: f64 = 14.0;
         // What a linear map leaves unexplained has far heavier tails than Gaussian noise.
-        const ALLOWANCE: f64 = 4.0;
+        const ALLOWANCE: f64 = 6.0;
         let n = bands as f64;
         match bands {
             0 => Self::NoData,

@@ -9,6 +9,8 @@ pub const NEGLIGIBLE_NATS: f64 = 37.0;
 /// Room for the rounding in a bound.
 const BOUND_SLACK: f64 = 1.0;
 
+type Evaluate<'a> = dyn FnMut(usize, &[u32], &mut [Lanes]) + 'a;
+
 /// One number for each component and each point of a block.
 ///
 /// Fill it with log joint densities, or with upper bounds on them and then
@@ -53,7 +55,7 @@ impl Scores {
     ///
     /// `evaluate(component, points, out)` writes the exact values for the listed points. Each
     /// point's most promising component goes first, and sets the bar for the others.
-    pub fn resolve(&mut self, evaluate: &mut dyn FnMut(usize, &[u32], &mut [Lanes])) {
+    pub fn resolve(&mut self, evaluate: &mut Evaluate<'_>) {
         let panels = self.panels();
         let values = self.values.take(self.components * panels);
         let (best, favourites) = (self.best.take(panels), self.favourites.take(panels));
