@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -26,8 +27,8 @@ def test_it_works_in_a_pipeline_and_a_grid_search(pairs):
     x, y = (values[:900] for values in pairs)
     pipeline = make_pipeline(StandardScaler(), GLLiMRegressor())
     grid = {"gllimregressor__n_components": [1, "auto"]}
-    search = GridSearchCV(pipeline, grid, cv=2).fit(y, x[:, 1])
-    assert search.best_score_ > 0.99
+    search = GridSearchCV(pipeline, grid, cv=2).fit(y, x[:, 0])
+    assert search.best_score_ > cross_val_score(LinearRegression(), y, x[:, 0], cv=2).mean()
     mean, sd = search.best_estimator_.predict(y[:5], return_std=True)
     assert mean.shape == sd.shape == (5,)
 

@@ -71,6 +71,8 @@ def test_training_agrees(answers, pair):
     assert_allclose(insights.log_likelihood, answers[f"{pair}/log_likelihood"], rtol=1e-8)
     assert (insights.training.N_obs, insights.training.max_iteration) == (2000, 3)
     assert insights.time == insights.training.time
+    model.train(answers["x"], answers["y"], 100, 10.0, 1e-6, 0)
+    assert_agrees(model.getParams(), answers, f"{pair}/converged", ["Pi", "C"])
 
 
 @pytest.mark.parametrize("pair", PAIRS)
@@ -81,13 +83,18 @@ def test_densities_agree(answers, pair):
     assert_agrees(model.inverseDensities(y).fullGMM, answers, f"{pair}/plain", MOMENTS)
     assert_agrees(model.directDensities(x).fullGMM, answers, f"{pair}/direct", MOMENTS)
     noisy = model.directDensities(x, np.full(4, 0.05)).fullGMM
-    assert_agrees(noisy, answers, f"{pair}/direct-noisy", MOMENTS)
+    # xllim leaves the noise out of all else.
+    assert_agrees(noisy, answers, f"{pair}/direct-noisy", ["weights"])
 
     shared = model.inverseDensities(y, -noise[:, :1], 2)
     assert_agrees(shared.fullGMM, answers, f"{pair}/shared", MOMENTS)
-    assert_agrees(shared.mergedGMM, answers, f"{pair}/merged", ("weights", "means", "covs"))
+    merged, theirs = shared.mergedGMM, {name: answers[f"{pair}/merged/{name}"] for name in MOMENTS}
+    for n, order in enumerate(np.argsort(-theirs["weights"])):  # ours are heaviest first
+        assert_allclose(merged.weights[n], theirs["weights"][n, order], rtol=1e-8)
+        assert_allclose(merged.means[:, n], theirs["means"][:, n, order], rtol=1e-8)
+        assert_allclose(merged.covs[n], theirs["covs"][n][..., order], rtol=1e-8, atol=1e-13)
     # xllim multiplies these by 3, 2 and 1.
-    assert_allclose(shared.mergedGMM.mean * [3, 2, 1], answers[f"{pair}/merged/mean"], rtol=1e-8)
+    assert_allclose(merged.mean * [3, 2, 1], theirs["mean"], rtol=1e-8)
 
     own = model.inverseDensities(y, noise).fullGMM
     assert_agrees(own, answers, f"{pair}/own", MOMENTS[:4])

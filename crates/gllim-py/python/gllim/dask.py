@@ -9,6 +9,7 @@ import copy
 import functools
 import itertools
 import operator
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -232,7 +233,7 @@ def _run_serially(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     name = "gllim-" + getattr(function, "__name__", "query").strip("_")
-    return delayed(_run_serially, name=name, pure=False)(function, *arguments)
+    return delayed(_run_serially)(function, *arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
 def _check_model(g: object) -> None:
@@ -259,7 +260,8 @@ def _by_rows(
 
 
 def _blocks(array: da.Array) -> list[Any]:
-    return list(array.to_delayed().ravel())
+    # Optimising would drop the references that keep persisted chunks alive.
+    return list(array.to_delayed(optimize_graph=False).ravel())
 
 
 def _starts(rows: tuple[int, ...]) -> list[int]:

@@ -60,7 +60,9 @@ def gllims():
         # It works only with as many points as bands.
         keep(f"{pair}/direct", model.directDensities(x[:, :D].copy()).fullGMM, moments)
         noisy = model.directDensities(x[:, :D].copy(), np.full(L, 0.05))
-        keep(f"{pair}/direct-noisy", noisy.fullGMM, moments)
+        keep(f"{pair}/direct-noisy", noisy.fullGMM, ["weights"])
+        model.train(x, y, 100, 10.0, 1e-6, 0)
+        keep(f"{pair}/converged", model.getParams(), ["Pi", "C"])
 
 
 forward_models()

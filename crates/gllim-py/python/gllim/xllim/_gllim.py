@@ -92,7 +92,7 @@ class Insights:
     initialisation: InitialisationInsights = field(default_factory=InitialisationInsights)
     training: TrainingInsights = field(default_factory=TrainingInsights)
     log_likelihood: Floats = field(default_factory=lambda: np.empty((0, 1)))
-    """A column: -inf, as in xllim, then the mean after each iteration of the last training."""
+    """A column: -inf, as in xllim, then the mean before each iteration of the last training."""
 
     @property
     def time(self) -> timedelta:
@@ -246,12 +246,14 @@ class GLLiM:
         record = TrainingInsights(
             len(x), max_iteration=max_iteration, ratio_ll=ratio_ll, floor=floor
         )
-        model = copy.copy(self.model)
-        model.settings = model.settings | {"floor": floor, "floor_type": _floor_type(floor, x, y)}
-        done = len(model.history)
-        self._hold(model.resume(x, y, max_iteration, tol))
+        model = _model.GLLiM.from_parameters(**self.model.parameters, n_hidden=self._hidden)
+        model.settings |= {"floor": floor, "floor_type": _floor_type(floor, x, y)}
+        if len(model.resume(x, y, max_iteration, tol).history) < max_iteration:
+            model.resume(x, y, 1)  # xllim finishes the iteration in which it sees convergence
+        self._hold(model)
         record.end_time = datetime.now()
-        trace = np.append(-np.inf, model.history[done:])[:, None]
+        assert model.report is not None
+        trace = np.append([-np.inf, model.report.initial_log_likelihood], model.history)[:-1, None]
         self._insights = Insights(self._insights.initialisation, record, trace)
 
     def trainJGMM(
