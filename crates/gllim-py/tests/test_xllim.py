@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -177,12 +178,11 @@ def test_isotropic_training_never_loses_likelihood(answers):
     assert model.getParamSigma().shape == (8, 1)
 
 
-def test_joint_training_is_full_full_em(answers):
+def test_joint_training_agrees(answers):
     x, y = answers["x"], answers["y"]
-    joint, plain = started(x, y, "full", "full"), started(x, y, "full", "full")
-    joint.trainJGMM(x, y, 5, 4, 1e-12, 0)
-    plain.train(x, y, 4, 0, 1e-12, 0)
-    assert_allclose(joint.getParamA(), plain.getParamA())
+    model = with_parameters(answers, "full-full", "start")
+    model.trainJGMM(x, y, 0, 3, 1e-14, 0)
+    assert_agrees(model.getParams(), answers, "full-full/joint", ["Pi", "A", "C"])
     with pytest.raises(ValueError, match="full"):
         started(x, y).trainJGMM(x, y)
 
@@ -292,3 +292,15 @@ def test_an_exports_hidden_variables_are_recognised(answers, tmp_path, gamma):
     model = started(answers["x"], answers["y"], gamma, "diag", hidden=2, components=2)
     np.savez(tmp_path / "export.npz", **vars(model.getParams()))
     assert xllim.load_gllim(tmp_path / "export.npz").model.n_hidden == 2
+
+
+def test_hidden_variances_may_carry_xllims_floor(answers, tmp_path):
+    exported = {name: answers[f"hidden/{name}"] for name in NAMES}
+    model = xllim.GLLiM(20, 9, 5, "full", "diag", 1)
+    model.setParams(SimpleNamespace(**exported))
+    assert_agrees(model.directDensities(answers["hidden/points"]).fullGMM, answers, "hidden", ["mean"])
+
+    np.savez(tmp_path / "export.npz", **exported)
+    found = xllim.load_gllim(tmp_path / "export.npz").inverseDensities(answers["y"][:, :3])
+    all_observed = gllim.GLLiM.from_parameters(**exported).invert(answers["y"][:, :3].T)
+    assert_allclose(found.fullGMM.mean, all_observed.mean[:, :4].T, rtol=1e-8)

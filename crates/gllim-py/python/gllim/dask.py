@@ -270,7 +270,7 @@ def _starts(rows: tuple[int, ...]) -> list[int]:
 
 def _cluster_memory() -> int:
     """The bytes that the current `distributed` workers may hold; 0 on other schedulers."""
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
     if not hasattr(client, "scheduler_info"):
         return 0
     return client.scheduler_info().get("total_memory", 0)

@@ -64,6 +64,18 @@ def gllims():
         model.train(x, y, 100, 10.0, 1e-6, 0)
         keep(f"{pair}/converged", model.getParams(), ["Pi", "C"])
 
+    model = xllim.GLLiM(K, D, L, "full", "full")
+    model.initialize(x, y, 2, 1e-6, 5, 5, 1e-6, 1, 1, 0)
+    keep("full-full/start", model.getParams(), NAMES)
+    model.trainJGMM(x, y, 0, 3, 1e-14, 0)
+    keep("full-full/joint", model.getParams(), ["Pi", "A", "C"])
+
+    model = xllim.GLLiM(K, D, L + 1, "full", "diag", 1)
+    model.initialize(x, y, 2, 1e-4, 5, 5, 1e-6, 1, 1, 0)
+    keep("hidden", model.getParams(), NAMES)
+    points = answers["hidden/points"] = rng.random((L + 1, D))
+    keep("hidden", model.directDensities(points.copy()).fullGMM, ["mean"])
+
 
 forward_models()
 gllims()

@@ -21,11 +21,9 @@ def rows_of(value: ArrayLike, name: str, *heights: int) -> Floats:
     return np.ascontiguousarray(rows)
 
 
-def sds_of(value: ArrayLike | None, name: str, samples: Floats) -> Floats | None:
+def sds_of(value: ArrayLike | None, name: str, samples: Floats) -> Floats:
     """The standard deviations of `samples`: one, (D,), (D, 1) or (D, N). Signs are ignored."""
-    if value is None:
-        return None
-    sds = np.abs(as_floats(value, name))
+    sds = np.abs(as_floats(0.0 if value is None else value, name))
     count, width = samples.shape
     if sds.size == 1 or sds.shape in ((width,), (width, 1), (1, width)):
         return sds.reshape(-1)

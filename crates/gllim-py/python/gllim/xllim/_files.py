@@ -16,7 +16,7 @@ from .._control import warn
 from .._settings import Path
 from .._tables import read_geometries
 from ._functional import FunctionalModel, HapkeModel, ShkuratovModel, TestModel
-from ._gllim import GLLiM
+from ._gllim import GLLiM, model_of
 
 
 @dataclass(eq=False, repr=False)
@@ -126,19 +126,19 @@ def _gllim_of(arrays: Mapping[str, Floats], hidden: int | None) -> GLLiM:
     missing = [name for name in _parameters.NAMES if name not in arrays]
     if missing:
         raise ValueError(f"the file holds no trained model: it lacks {', '.join(missing)}")
-    model = _parameters.model_of(arrays, _count_hidden(arrays) if hidden is None else hidden)
-    return GLLiM.wrap(_model.GLLiM._of(model))
+    return GLLiM.wrap(model_of(arrays, _count_hidden(arrays) if hidden is None else hidden))
 
 
 def _count_hidden(arrays: Mapping[str, Floats]) -> int:
-    """How many of the last variables have mean 0 and variance 1 exactly, as no fitted one has."""
+    """How many of the last variables have mean 0 exactly, and variance 1 plus a floor."""
     means, gamma = arrays["C"], arrays["Gamma"]
     if means.ndim != 2:
         return 0
     hidden = (means == 0).all(axis=0)
     kind = _parameters.kind_of("Gamma", gamma, means.shape[1])
     if kind != "iso":
-        hidden &= ((gamma if kind == "diag" else np.diagonal(gamma, 0, 1, 2)) == 1).all(axis=0)
+        variances = gamma if kind == "diag" else np.diagonal(gamma, axis1=1, axis2=2)
+        hidden &= (abs(variances - 1) < 0.1).all(axis=0)
     return int(np.cumprod(hidden[:0:-1]).sum())
 
 

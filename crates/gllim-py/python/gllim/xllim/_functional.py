@@ -107,8 +107,7 @@ class FunctionalModel:
             idx_gaussian: Draw from this component alone; -1 draws from all.
         """
         rows = rows_of(y, "y", self.model.n_bands)
-        errors = sds_of(y_err, "y_err", rows), sds_of(covariance, "covariance", rows)
-        noise = np.hypot(*(0.0 if sds is None else sds for sds in errors))
+        noise = np.hypot(sds_of(y_err, "y_err", rows), sds_of(covariance, "covariance", rows))
         sampler: str | Plain | Imis = "adaptive"
         if N_0 is not None:
             steps = as_count(B, "B") and as_count(J, "J")
@@ -136,8 +135,8 @@ def _proposals(GMMs: Mixtures, size: int) -> tuple[Floats, Floats, Floats]:
         if len(GMMs.weights) and not GMMs.weights.size:
             raise ValueError("mergedGMM has no components: give inverseDensities a K_merged")
         each = GMMs.covs if isinstance(GMMs.covs, list) else [GMMs.covs]
-        covs = as_floats(each, "covs").reshape(-1, size, size, GMMs.weights.shape[1])
-        return GMMs.weights, GMMs.means.transpose(1, 2, 0), covs.transpose(0, 3, 1, 2)
+        stacked = as_floats(each, "covs").reshape(-1, size, size, GMMs.weights.shape[1])
+        return GMMs.weights, GMMs.means.transpose(1, 2, 0), stacked.transpose(0, 3, 1, 2)
     mixtures = [[as_floats(part, "GMMs") for part in mixture] for mixture in GMMs]
     most = max((mixture[0].size for mixture in mixtures), default=1)
     weights, means, covs = (np.zeros((len(mixtures), most, *(size,) * n)) for n in range(3))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -163,12 +163,11 @@ class GLLiM:
         if self._wrapped is None:
             if not self._is_started():
                 raise ValueError("the model is not trained: call initialize or setParams first")
-            arrays = vars(self._parameters)
-            self._wrapped = _model.GLLiM.from_parameters(**arrays, n_hidden=self._hidden)
+            self._wrapped = model_of(vars(self._parameters), self._hidden)
         return self._wrapped
 
     def _is_started(self) -> bool:
-        return self._wrapped is not None or self._parameters.Sigma.any()
+        return self._wrapped is not None or bool(self._parameters.Sigma.any())
 
     def _hold(self, model: _model.GLLiM) -> None:
         self._wrapped, self._K = model, model.n_components
@@ -309,10 +308,10 @@ class GLLiM:
         rows = rows_of(x, "x", self._L - self._hidden, self._L)
         model = self.model
         if rows.shape[1] != len(model.names):
-            arrays = model.parameters
+            arrays = dict(vars(self._parameters))
             if self._types[0] == "iso":
                 is_observed = np.arange(self._L) < len(model.names)
-                arrays["Gamma"] = np.where(is_observed, arrays["Gamma"][:, None], 1.0)
+                arrays["Gamma"] = np.where(is_observed, arrays["Gamma"], 1.0)
             model = _model.GLLiM.from_parameters(**arrays, n_hidden=0)
         prediction = model.forward(rows, sds_of(x_incertitude, "x_incertitude", rows))
         return PredictionResult(FullGMMResult(prediction), MergedGMMResult(prediction, False))
@@ -352,6 +351,19 @@ class GLLiM:
     def save(self, path: Path) -> None:
         """Write a model file, which `load_gllim` and the `gllim` command read. xllim has none."""
         self.model.save(path)
+
+
+def model_of(parameters: Mapping[str, Floats], hidden: int) -> _model.GLLiM:
+    """xllim adds its floor to the hidden variances too. Their scale moves into A, to leave them 1."""
+    arrays = dict(parameters)
+    a, gamma = arrays["A"], arrays["Gamma"]
+    if hidden and a.ndim == 3 and gamma.shape in (a.shape[::2], (*a.shape[::2], a.shape[2])):
+        variances = gamma if gamma.ndim == 2 else np.diagonal(gamma, axis1=1, axis2=2)
+        is_hidden = np.arange(a.shape[2]) >= a.shape[2] - hidden
+        scales = np.sqrt(np.where(is_hidden & (variances > 0), variances, 1.0))
+        arrays["A"] = a * scales[:, None]
+        arrays["Gamma"] = gamma / (scales**2 if gamma.ndim == 2 else scales[:, None] * scales[..., None])
+    return _model.GLLiM._of(_parameters.model_of(arrays, hidden))
 
 
 def _without_noise(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
