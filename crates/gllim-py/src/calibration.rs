@@ -11,7 +11,7 @@ use crate::data::Data;
 use crate::failure::{Failure, Outcome};
 use crate::model::Model;
 use crate::run;
-use crate::training::Settings;
+use crate::settings::Settings;
 
 fn forward_of(model: &Model) -> Option<&dyn ForwardModel> {
     model.trained.forward().map(|forward| forward as _)

@@ -13,6 +13,7 @@ mod model;
 mod refined;
 mod refinement;
 mod run;
+mod settings;
 mod stored;
 mod tables;
 mod threads;

@@ -14,6 +14,7 @@ use crate::arrays::{Array, Rows, Sds, array, columns};
 use crate::conditional::{Posterior, Prediction};
 use crate::failure::Outcome;
 use crate::forward::BuiltInModel;
+use crate::refinement::Mixtures;
 use crate::run;
 use crate::stored::Reduced;
 
@@ -150,6 +151,19 @@ impl Model {
             all[5].extend(&*packed_columns(inverse.sigma.as_ref()));
         }
         self.by_component(py, all)
+    }
+
+    /// The weights, means and covariances of the joint mixture, with a row for each component.
+    fn to_joint<'py>(&self, py: Python<'py>) -> Outcome<Vec<Array<'py>>> {
+        let joint = self.gllim().to_joint()?.to_components();
+        let parts = [joint.weights(), joint.means(), joint.covariances()];
+        self.by_component(py, parts.map(<[f64]>::to_vec))
+    }
+
+    #[staticmethod]
+    fn from_joint(joint: Mixtures<'_>, n_observed: usize) -> Outcome<Self> {
+        let joint = joint.view()?.mixture(0)?;
+        Ok(Trained::new(Gllim::from_joint(&joint, n_observed)?).into())
     }
 
     /// K, L_t, L_w and D.

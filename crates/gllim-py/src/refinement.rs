@@ -11,7 +11,7 @@ use crate::conditional::Posterior;
 use crate::failure::{Failure, Outcome};
 use crate::forward::Forward;
 use crate::refined::Refined;
-use crate::training::Simulated;
+use crate::settings::Simulated;
 
 /// What `gllim._refined.refine_settings` makes.
 #[derive(FromPyObject)]

@@ -2,125 +2,19 @@
 
 use std::path::PathBuf;
 
-use gllim::gllim_core::{EmSettings, Fit, Start, VarianceFloor};
-use gllim::{FitSettings, Trained, Training};
+use gllim::Trained;
+use gllim::gllim_core::{self, Fit};
 use gllim_io::CheckpointFile;
 use pyo3::prelude::*;
 
 use crate::arrays::{Rows, columns};
 use crate::data::Data;
-use crate::failure::{Failure, Outcome};
-use crate::forward::{Forward, Simulating};
+use crate::failure::Outcome;
+use crate::forward::Forward;
 use crate::model::Model;
-
-/// What `gllim._settings.fit_settings` makes.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Settings<'py> {
-    n_components: Option<usize>,
-    gamma: String,
-    sigma: String,
-    n_hidden: Option<usize>,
-    seed: u64,
-    max_iter: Option<usize>,
-    tol: Option<f64>,
-    n_init: usize,
-    floor: Option<Floor>,
-    start: Starting<'py>,
-}
-
-/// The type of a floor, and its value.
-#[derive(FromPyObject)]
-struct Floor(String, f64);
-
-#[derive(FromPyObject)]
-enum Starting<'py> {
-    Named(String),
-    #[pyo3(from_item_all)]
-    Centres {
-        centres: Rows<'py>,
-    },
-    #[pyo3(from_item_all)]
-    Responsibilities {
-        responsibilities: Rows<'py>,
-    },
-}
-
-impl Floor {
-    fn build(self) -> Outcome<VarianceFloor> {
-        match self.0.as_str() {
-            "absolute" => Ok(VarianceFloor::Absolute(self.1)),
-            "relative" => Ok(VarianceFloor::Relative(self.1)),
-            "added" => Ok(VarianceFloor::Added(self.1)),
-            other => Err(Failure::value(format!(
-                "floor_type must be absolute, relative or added, but is {other:?}"
-            ))),
-        }
-    }
-}
-
-impl Starting<'_> {
-    fn build(self) -> Outcome<Start> {
-        Ok(match self {
-            Self::Named(name) if name == "kmeans" => Start::default(),
-            Self::Named(name) => {
-                return Err(Failure::value(format!(
-                    "start must be kmeans or gmm, but is {name:?}"
-                )));
-            }
-            Self::Centres { centres } => Start::Centres(columns(&centres)?.to_owned()),
-            Self::Responsibilities { responsibilities } => {
-                Start::Responsibilities(columns(&responsibilities)?.to_owned())
-            }
-        })
-    }
-}
-
-impl Settings<'_> {
-    pub fn build(self) -> Outcome<FitSettings> {
-        self.over(FitSettings::default())
-    }
-
-    /// These settings, with `default`'s in the place of those that were not given.
-    fn over(self, default: FitSettings) -> Outcome<FitSettings> {
-        let settings = FitSettings {
-            n_components: self.n_components.or(default.n_components),
-            n_hidden: self.n_hidden.or(default.n_hidden),
-            gamma: self.gamma.parse()?,
-            sigma: self.sigma.parse()?,
-            start: self.start.build()?,
-            n_init: self.n_init,
-            seed: self.seed,
-            em: EmSettings {
-                max_iter: self.max_iter.unwrap_or(default.em.max_iter),
-                tol: self.tol.unwrap_or(default.em.tol),
-                floor: self.floor.map_or(Ok(default.em.floor), Floor::build)?,
-            },
-        };
-        settings.check()?;
-        Ok(settings)
-    }
-}
-
-/// What `gllim._settings.simulated_training` makes.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Simulated<'py> {
-    n_samples: Option<usize>,
-    simulation: Simulating,
-    fit: Settings<'py>,
-}
-
-impl Simulated<'_> {
-    pub fn build(self) -> Outcome<Training> {
-        let default = Training::default();
-        Ok(Training {
-            n_samples: self.n_samples.unwrap_or(default.n_samples),
-            simulation: self.simulation.build()?,
-            fit: self.fit.over(default.fit)?,
-        })
-    }
-}
+use crate::run;
+use crate::settings::{Settings, Simulated};
+use crate::stored::{self, Reduced};
 
 #[pyfunction]
 fn check_settings(settings: Settings<'_>) -> Outcome<()> {
@@ -190,9 +84,76 @@ fn train(py: Python<'_>, forward: Forward, training: Simulated<'_>) -> Outcome<M
     Ok(trained.into())
 }
 
+/// K, L_w and the score.
+type Candidate = (usize, usize, f64);
+
+#[pyfunction]
+fn search(
+    py: Python<'_>,
+    x: Rows<'_>,
+    y: Rows<'_>,
+    settings: Settings<'_>,
+    components: Vec<usize>,
+    hidden: Vec<usize>,
+    criterion: &str,
+) -> Outcome<(Model, Vec<Candidate>)> {
+    let (x, y, settings) = (columns(&x)?, columns(&y)?, settings.build()?);
+    let criterion = criterion.parse()?;
+    let found = run::long(py, |caller| {
+        Ok(settings.search(x, y, &components, &hidden, criterion, caller)?)
+    })?;
+    let tried = found.candidates.iter();
+    let tried = tried
+        .map(|it| (it.n_components, it.n_hidden, it.score))
+        .collect();
+    Ok((Trained::from(found.best).into(), tried))
+}
+
+/// The state of stepwise EM.
+#[pyclass(frozen, module = "gllim._native")]
+struct OnlineFit(gllim_core::OnlineFit);
+
+#[pymethods]
+impl OnlineFit {
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
+        stored::parse("online fit", bytes).map(Self)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
+        stored::reduce(this, "online fit", &this.get().0)
+    }
+
+    #[staticmethod]
+    fn from_model(model: &Model, n_samples: usize, settings: Settings<'_>) -> Outcome<Self> {
+        let (model, floor) = (model.gllim().clone(), settings.build()?.em.floor);
+        Ok(Self(gllim_core::OnlineFit::from_model(
+            model, n_samples, floor,
+        )?))
+    }
+
+    /// The state after one more batch, and its model, under the names of `earlier`.
+    fn updated(
+        &self,
+        py: Python<'_>,
+        x: Rows<'_>,
+        y: Rows<'_>,
+        earlier: &Model,
+    ) -> Outcome<(Self, Model)> {
+        let (x, y, mut state) = (columns(&x)?, columns(&y)?, self.0.clone());
+        run::sized(py, earlier.cost(x.ncols()), |caller| {
+            Ok(state.partial_fit(x, y, caller)?)
+        })?;
+        let model = earlier.lend_names(Trained::new(state.model().clone()))?;
+        Ok((Self(state), model.into()))
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_settings, module)?)?;
+    module.add_class::<OnlineFit>()?;
     module.add_function(wrap_pyfunction!(fit, module)?)?;
+    module.add_function(wrap_pyfunction!(search, module)?)?;
     module.add_function(wrap_pyfunction!(resume, module)?)?;
     module.add_function(wrap_pyfunction!(train, module)?)
 }

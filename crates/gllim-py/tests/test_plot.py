@@ -69,7 +69,9 @@ def test_calibration_draws_the_measured_coverage(fitted):
     x, y = gllim.TestModel().simulate(300, 0.01, "random", seed=3)
     model = gllim.GLLiM.from_parameters(**fitted.parameters, n_hidden=1)
     measured = model.calibrate(x, y)
-    assert_array_equal(line(plot.calibration(model).axes[0], "x2").get_ydata(), measured.coverage[1])
+    assert_array_equal(
+        line(plot.calibration(model).axes[0], "x2").get_ydata(), measured.coverage[1]
+    )
     direct = line(plot.calibration(model._invert(y, None), x).axes[0], "x2").get_ydata()
     assert_allclose(direct[1::2], measured.coverage[1, :9])
 

@@ -298,7 +298,9 @@ def test_hidden_variances_may_carry_xllims_floor(answers, tmp_path):
     exported = {name: answers[f"hidden/{name}"] for name in NAMES}
     model = xllim.GLLiM(20, 9, 5, "full", "diag", 1)
     model.setParams(SimpleNamespace(**exported))
-    assert_agrees(model.directDensities(answers["hidden/points"]).fullGMM, answers, "hidden", ["mean"])
+    assert_agrees(
+        model.directDensities(answers["hidden/points"]).fullGMM, answers, "hidden", ["mean"]
+    )
 
     np.savez(tmp_path / "export.npz", **exported)
     found = xllim.load_gllim(tmp_path / "export.npz").inverseDensities(answers["y"][:, :3])

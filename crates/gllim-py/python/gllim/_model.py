@@ -180,12 +180,15 @@ class GLLiM:
 
         The first batch starts an untrained model, so it should be a fair sample of the whole.
         """
-        fresh = self._fitted is None
-        online = self._online or _native.OnlineFit.begin(self._fit_settings(), self._fitted)
-        batch = (as_rows(x, "x"), as_rows(y, "y")) if fresh else self._pairs(x, y)
-        online = online.updated(*batch)
-        self._hold(online.model(self._fitted), online)
-        return self._name_after(x, y) if fresh else self
+        if self._fitted is None:
+            return self.fit(x, y)
+        x, y = self._pairs(x, y)
+        online = self._online
+        if online is None:
+            seen = self.report.n_samples if self.report else max(len(x), 1)
+            online = _native.OnlineFit.from_model(self._fitted, seen, self._fit_settings())
+        online, model = online.updated(x, y, self._fitted)
+        return self._hold(model, online)
 
     def search(
         self,
@@ -198,17 +201,16 @@ class GLLiM:
         """Fit every pair of sizes, keep the best, and return this model. See `candidates`.
 
         Args:
-            n_hidden: By default, the model's setting.
+            n_hidden: By default, the number that a fit with the most components would have.
             criterion: "bic", or "held_out" for the likelihood of samples left out of the fit.
         """
-        model, tried = _native.search(
-            as_rows(x, "x"),
-            as_rows(y, "y"),
-            self._fit_settings(),
-            [as_count(count, "n_components") for count in n_components],
-            [as_count(count, "n_hidden") for count in n_hidden],
-            criterion,
-        )
+        data = as_rows(x, "x"), as_rows(y, "y")
+        components = [as_count(count, "n_components") for count in n_components]
+        hidden = [as_count(count, "n_hidden") for count in n_hidden]
+        if components and not hidden:
+            start = self._fit_settings(n_components=max(components), max_iter=0)
+            hidden = [_native.fit(data, start, None).sizes[2]]
+        model, tried = _native.search(*data, self._fit_settings(), components, hidden, criterion)
         self.candidates = [Candidate(*candidate) for candidate in tried]
         return self._adopt(model)._name_after(x, y)
 
@@ -283,7 +285,7 @@ class GLLiM:
 
     @property
     def report(self) -> FitReport | None:
-        """How the fit went; None for a model made from parameters."""
+        """How the fit went; None for a model made from parameters or by `partial_fit`."""
         fields = self._model.report()
         if fields is None:
             return None

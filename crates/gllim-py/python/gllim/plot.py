@@ -224,7 +224,7 @@ def history(model: GLLiM, *, ax: Axes | None = None) -> Figure:
     """The likelihood trace of a fit, with any reseeding marked."""
     report = model.report
     if report is None:
-        raise ValueError("the model has no trace, as it was made from parameters")
+        raise ValueError("the model has no trace, as it was made from parameters or online")
     figure, ax = _axes(ax, (6, 3.5))
     trace = np.append(report.initial_log_likelihood, report.history)
     ax.plot(trace, ".-", color=_MAIN)

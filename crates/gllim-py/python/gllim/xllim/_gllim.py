@@ -362,7 +362,9 @@ def model_of(parameters: Mapping[str, Floats], hidden: int) -> _model.GLLiM:
         is_hidden = np.arange(a.shape[2]) >= a.shape[2] - hidden
         scales = np.sqrt(np.where(is_hidden & (variances > 0), variances, 1.0))
         arrays["A"] = a * scales[:, None]
-        arrays["Gamma"] = gamma / (scales**2 if gamma.ndim == 2 else scales[:, None] * scales[..., None])
+        arrays["Gamma"] = gamma / (
+            scales**2 if gamma.ndim == 2 else scales[:, None] * scales[..., None]
+        )
     return _model.GLLiM._of(_parameters.model_of(arrays, hidden))
 
 
