@@ -204,6 +204,11 @@ def test_given_starts_decide_the_components(pairs):
     assert len(gllim.GLLiM(3, start="gmm", n_init=2, max_iter=2).fit(x, y).report.starts) == 2
 
 
+def test_dropping_components_that_were_asked_for_is_a_warning(pairs):
+    with pytest.warns(gllim.GllimWarning, match="only 2 of the 5"):
+        assert gllim.GLLiM(5).fit(pairs[0][:200, 0] > 0.5, pairs[1][:200]).n_components == 2
+
+
 def test_search_finds_the_true_sizes():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1500, 1)) + np.repeat([[-6], [0], [6]], 500, axis=0)

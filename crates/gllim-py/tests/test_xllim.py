@@ -140,11 +140,11 @@ def test_the_workflow_runs_with_only_the_import_changed(hidden):
 
 
 def test_every_kind_of_proposal_and_sampler(answers):
-    model, y, sd = xllim.TestModel(), answers["y"][:, :3], np.full(9, 0.05)
+    model, y, sd = xllim.TestModel(), answers["y"][:, :2], np.full(9, 0.05)
     g = with_parameters(answers, "full-diag", "trained")
     predictions = g.inverseDensities(y, sd, K_merged=2)
     merged = predictions.mergedGMM
-    listed = [(merged.weights[n], merged.means[:, n], merged.covs[n]) for n in range(3)]
+    listed = [(merged.weights[n], merged.means[:, n], merged.covs[n]) for n in range(2)]
     plain = model.importanceSampling(merged, y, sd, 4000, seed=3)
     assert_array_equal(model.importanceSampling(listed, y, sd, 4000, seed=3).qn, plain.qn)
     split = model.importanceSampling(merged, y, 0.6 * sd, 4000, covariance=0.8 * sd, seed=3)

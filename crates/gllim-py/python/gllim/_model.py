@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -150,12 +149,11 @@ class GLLiM:
         return self._adopt(_native.fit(data, self._fit_settings(start=start), path))
 
     def _adopt(self, model: _native.Model) -> GLLiM:
-        """Hold a new fit, and warn of its repairs."""
-        report = self._hold(model).report
-        kinds = Counter(repair.kind for repair in report.repairs) if report else Counter()
-        if kinds["dropped"]:
-            warn(f"{kinds['dropped']} components had no samples and were dropped")
-        return self
+        """Hold a new fit, and warn if it is smaller than was asked for."""
+        asked, found = self._fit_settings()["n_components"], model.sizes[0]
+        if asked and found < asked:
+            warn(f"only {found} of the {asked} components had samples: the others were dropped")
+        return self._hold(model)
 
     def _name_after(self, x: Any, y: Any) -> GLLiM:
         names = column_names(x) or self.names, column_names(y) or self.band_names
@@ -212,7 +210,7 @@ class GLLiM:
             hidden = [_native.fit(data, start, None).sizes[2]]
         model, tried = _native.search(*data, self._fit_settings(), components, hidden, criterion)
         self.candidates = [Candidate(*candidate) for candidate in tried]
-        return self._adopt(model)._name_after(x, y)
+        return self._hold(model)._name_after(x, y)
 
     def _pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         return self._rows(x, "x"), self._rows(y, "y")

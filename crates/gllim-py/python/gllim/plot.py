@@ -111,7 +111,7 @@ def corner(result: Result, row: int = 0, *, truth: ArrayLike | None = None) -> F
             ax.set_axis_off()
             continue
         if i == j:
-            ax.hist(draws[:, i], 30, limits[i], weights=weights, color=_MAIN, alpha=0.6)
+            ax.hist(draws[:, i], 30, range=limits[i], weights=weights, color=_MAIN, alpha=0.6)
             ax.set_yticks([])
         else:
             pair = [limits[j], limits[i]]

@@ -354,7 +354,7 @@ class GLLiM:
 
 
 def model_of(parameters: Mapping[str, Floats], hidden: int) -> _model.GLLiM:
-    """xllim adds its floor to the hidden variances too. Their scale moves into A, to leave them 1."""
+    """xllim adds its floor to the hidden variances too. Here their scale moves into A."""
     arrays = dict(parameters)
     a, gamma = arrays["A"], arrays["Gamma"]
     if hidden and a.ndim == 3 and gamma.shape in (a.shape[::2], (*a.shape[::2], a.shape[2])):
