@@ -63,7 +63,8 @@ impl Block {
 impl Density {
     pub(crate) fn new<C: Covariance>(mixture: &Mixture<C>) -> Self {
         let dim = mixture.dim();
-        let prepare = |(k, covariance): (usize, &C)| {
+        let prepare = |k: usize| {
+            let covariance = &mixture.covariances()[k];
             let mean = mixture.component_mean(k);
             let (whitening, head) = if covariance.is_diagonal() || dim <= 2 * HEAD {
                 (Whitening::new(mean.to_vec(), covariance), None)
@@ -79,12 +80,7 @@ impl Density {
                 head,
             }
         };
-        let components = mixture
-            .covariances()
-            .iter()
-            .enumerate()
-            .map(prepare)
-            .collect();
+        let components = map_components(mixture.n_components(), dim, prepare);
         let diagonal = mixture.covariances().iter().all(C::is_diagonal);
         Self {
             dim,
@@ -213,4 +209,17 @@ impl Density {
         }
         scores.normalise(NEGLIGIBLE_NATS)
     }
+}
+
+/// `make` of each component, on several threads if factoring in `dim` dimensions is worth that.
+pub(crate) fn map_components<T: Send>(
+    count: usize,
+    dim: usize,
+    make: impl Fn(usize) -> T + Sync,
+) -> Vec<T> {
+    let block_len = (1 << 21) / dim.saturating_pow(3);
+    let make_block =
+        |block: std::ops::Range<usize>| Ok::<Vec<T>, Infallible>(block.map(&make).collect());
+    let Ok(blocks) = run_control::map_blocks(count, block_len, make_block);
+    blocks.into_iter().flatten().collect()
 }

@@ -56,6 +56,8 @@ impl Factored {
             basis.submatrix(bands, 0, observed, observed),
         );
         let covariance = dense::product(root.as_ref(), root.transpose());
+        let mut gain = Mat::zeros(observed, latent);
+        gain.as_mut().subcols_mut(0, observed).copy_from(root);
         let log_volume = noise_log_det + precision_log_det + bands as f64 * TAU.ln();
         Self {
             log_peak: component.weight.ln() - 0.5 * log_volume,
@@ -63,11 +65,7 @@ impl Factored {
             c: component.c.clone(),
             whitening,
             projection: Table::new(basis.subrows(0, bands).transpose()),
-            gain: Table::from_fn(
-                observed,
-                latent,
-                |i, j| if j <= i { root[(i, j)] } else { 0.0 },
-            ),
+            gain: Table::lower_triangular(gain.as_ref()),
             expansion: OnceLock::new(),
             basis,
         }

@@ -7,12 +7,13 @@ use run_control::{Observer, Quiet, Stage, child_seed, reduce_blocks};
 use serde::{Deserialize, Serialize};
 
 use super::Sums;
+use crate::density::map_components;
 use crate::error::{expect_finite, expect_len, require};
 use crate::{GmmError, Mixture};
 
 /// A component whose responsibilities sum to less than this is dropped.
 const MIN_WEIGHT: f64 = 1e-8;
-/// The points that one task adds to sums of its own.
+/// The most points that one task adds to sums of its own.
 const TASK_POINTS: usize = 4096;
 /// Beyond this, sums of squares could overflow.
 const LARGEST_VALUE: f64 = 1e140;
@@ -308,16 +309,18 @@ impl<'a, C: Covariance> Problem<'a, C> {
             density.accumulate(&[self.points.subcols(task.start, task.len())], &mut sums)?;
             Ok(sums)
         };
-        reduce_blocks(
-            self.points.ncols(),
-            TASK_POINTS,
-            gather,
-            |mut left, right| {
-                left.add(&right)
-                    .expect("sums of one density have one shape");
-                left
-            },
-        )
+        // Past one task there is an even number, of equal size, so that two threads end together.
+        let count = self.points.ncols();
+        let tasks = if count > TASK_POINTS {
+            2 * count.div_ceil(2 * TASK_POINTS)
+        } else {
+            1
+        };
+        reduce_blocks(count, count.div_ceil(tasks), gather, |mut left, right| {
+            left.add(&right)
+                .expect("sums of one density have one shape");
+            left
+        })
     }
 
     /// The M step, from sums about `centres`.
@@ -327,7 +330,7 @@ impl<'a, C: Covariance> Problem<'a, C> {
             VarianceFloor::Added(_) => Floor::Add(&self.floors),
             _ => Floor::Clamp(&self.floors),
         };
-        let estimate = |&component: &usize| {
+        let estimate = |component: usize| {
             if C::kind(structure).is_diagonal() {
                 let diagonal: Vec<f64> = (0..sums.dim())
                     .map(|i| sums.scatter_entry(component, i, i))
@@ -348,11 +351,12 @@ impl<'a, C: Covariance> Problem<'a, C> {
         let means = Mat::from_fn(sums.dim(), kept.len(), |i, j| {
             centres[(i, kept[j])] + sums.first_moment(kept[j])[i] / sums.weight(kept[j])
         });
+        let covariances = map_components(kept.len(), sums.dim(), |j| estimate(kept[j]));
         let weights = kept.iter().map(|&k| sums.weight(k)).collect();
         Mixture::new(
             weights,
             means.as_ref(),
-            kept.iter().map(estimate).collect::<Result<_, _>>()?,
+            covariances.into_iter().collect::<Result<_, _>>()?,
         )
     }
 }

@@ -37,7 +37,7 @@ impl Table {
         self.fill(entry);
     }
 
-    /// A square matrix with zeros above its diagonal, which are then not multiplied.
+    /// A matrix, no taller than wide, with zeros above its diagonal, which are then not multiplied.
     pub fn lower_triangular(matrix: MatRef<'_, f64>) -> Self {
         Self::copy_of(matrix, true)
     }
