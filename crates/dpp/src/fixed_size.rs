@@ -3,6 +3,9 @@
 //! Scaling the kernel does not change the law of a draw given its size. So the kernel is scaled to
 //! make the wanted size likely, and draws of other sizes are rejected.
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
 use faer::Mat;
 use run_control::{child_seed, map_blocks, stream};
 
@@ -40,17 +43,25 @@ fn draw_from_scale(
         let mut sizes = Vec::new();
         scale *= loop {
             let round = rounds.next().ok_or(DppError::Indefinite)?;
-            // A draw of the right size ends the round as an error does: the leftmost one wins.
-            let misses = map_blocks(ROUND, 1, |attempt| {
-                let mut rng = stream(seed, (round * ROUND + attempt.start) as u64);
-                match sweep(ground, &triangle, ground.len(), &|_| true, &mut rng) {
-                    Ok(taken) if taken.len() != size => Ok(taken.len() as f64),
-                    outcome => Err(outcome),
+            // Threads take the attempts in order, and the first of the right size is the draw.
+            let (next, won) = (AtomicUsize::new(0), AtomicBool::new(false));
+            let attempts = map_blocks(ROUND, 1, |_| {
+                if won.load(Relaxed) {
+                    return Ok(None);
                 }
-            });
-            match misses {
-                Ok(misses) => sizes.extend(misses),
-                Err(outcome) => return Ok(outcome?),
+                let attempt = round * ROUND + next.fetch_add(1, Relaxed);
+                let mut rng = stream(seed, attempt as u64);
+                let taken = sweep(ground, &triangle, ground.len(), &|_| true, &mut rng)?;
+                won.fetch_or(taken.len() == size, Relaxed);
+                Ok::<_, DppError>(Some((attempt, taken)))
+            })?;
+            let mut attempts = Vec::from_iter(attempts.into_iter().flatten());
+            attempts.sort_unstable();
+            for (_, taken) in attempts {
+                if taken.len() == size {
+                    return Ok(taken);
+                }
+                sizes.push(taken.len() as f64);
             }
             if let Some(factor) = rescaling(&sizes, size as f64) {
                 break factor;

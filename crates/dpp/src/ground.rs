@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use faer::{Mat, MatRef};
 use kernels::{Kernel, check_points};
-use run_control::{Observer, map_blocks};
+use run_control::{Observer, map_blocks, on_pool};
 
 use crate::DppError;
 use crate::factor::Factor;
@@ -55,6 +55,15 @@ impl<'a> Ground<'a> {
 
     pub(crate) fn points(&self) -> MatRef<'_, f64> {
         MatRef::from_column_major_slice(&self.values, self.dimension, self.len())
+    }
+
+    /// Does work with many parallel loops: on the pool, unless waking it would take longer.
+    pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        if self.len() <= 128 {
+            work()
+        } else {
+            on_pool(work)
+        }
     }
 
     /// [`Factor::whiten`] for every point.

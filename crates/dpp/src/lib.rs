@@ -23,6 +23,7 @@ mod error;
 mod factor;
 mod fixed_size;
 mod given;
+mod gram;
 mod ground;
 mod sample;
 mod sweep;

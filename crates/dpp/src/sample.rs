@@ -92,31 +92,16 @@ impl<'a> Sampler<'a> {
 
     /// See [`sample`].
     pub fn sample(&self, points: MatRef<'_, f64>, seed: u64) -> Result<Draw, DppError> {
-        let ground = self.ground(points, 1)?;
-        let count = ground.len();
-        if count <= self.exact_limit {
-            let triangle = Triangle::new(&ground, Mat::zeros(count, 0).as_ref(), 1.0)?;
-            let mut rng = stream(seed, 0);
-            let last = last_point(&triangle, count, &mut rng).ok_or(NOTHING_TO_DRAW)?;
-            let taken = sweep(&ground, &triangle, last, &|_| true, &mut rng)?;
-            return Ok(Draw::new(taken, true));
-        }
-        if ground.variances.iter().sum::<f64>() < 1.0 {
-            return Ok(Draw::new(thinned_poisson(&ground, seed)?, true));
-        }
-        // With a trace of 1 or more, at most half of all draws are empty.
-        let mut attempt = 0;
-        loop {
-            let taken = Walk::draw(
-                &ground,
-                Factor::new(ground.dimension),
-                child_seed(seed, attempt),
-            )?;
-            if !taken.is_empty() {
-                return Ok(Draw::new(taken, false));
+        let ground = &self.ground(points, 1)?;
+        ground.run(|| {
+            if ground.len() <= self.exact_limit {
+                Ok(Draw::new(swept_not_empty(ground, seed)?, true))
+            } else if ground.variances.iter().sum::<f64>() < 1.0 {
+                Ok(Draw::new(thinned_poisson(ground, seed)?, true))
+            } else {
+                Ok(Draw::new(walked_not_empty(ground, seed)?, false))
             }
-            attempt += 1;
-        }
+        })
     }
 
     /// See [`sample_k`].
@@ -126,13 +111,19 @@ impl<'a> Sampler<'a> {
         size: usize,
         seed: u64,
     ) -> Result<Draw, DppError> {
-        let ground = self.ground(points, size)?;
-        Ok(if size == 0 {
-            Draw::new(Vec::new(), true)
-        } else if size == 1 || ground.len() > self.exact_limit {
-            Draw::new(Walk::draw_of_size(&ground, size, seed)?, size == 1)
-        } else {
-            Draw::new(fixed_size::draw(&ground, size, seed)?, true)
+        let ground = &self.ground(points, size)?;
+        ground.run(|| {
+            if size == 0 {
+                Ok(Draw::new(Vec::new(), true))
+            } else if size == 1 || ground.len() > self.exact_limit {
+                // The walk's start is an exact draw of one point.
+                Ok(Draw::new(
+                    Walk::draw_of_size(ground, size, seed)?,
+                    size == 1,
+                ))
+            } else {
+                Ok(Draw::new(fixed_size::draw(ground, size, seed)?, true))
+            }
         })
     }
 
@@ -144,20 +135,17 @@ impl<'a> Sampler<'a> {
         seed: u64,
     ) -> Result<Draw, DppError> {
         given.check_dimension(points)?;
-        let ground = self.ground(points, 0)?;
-        let count = ground.len();
-        if count > self.exact_limit {
-            return Ok(Draw::new(
-                Walk::draw(&ground, given.factor.clone(), seed)?,
-                false,
-            ));
-        }
-        let features = ground.features(&given.factor)?;
-        let residuals = ground.residuals(0..count, &features)?;
-        let triangle = Triangle::new(&ground, features.as_ref(), 1.0)?;
-        let is_new = |i: usize| residuals[i] > 0.0;
-        let taken = sweep(&ground, &triangle, count, &is_new, &mut stream(seed, 0))?;
-        Ok(Draw::new(taken, true))
+        let ground = &self.ground(points, 0)?;
+        ground.run(|| {
+            if ground.len() <= self.exact_limit {
+                Ok(Draw::new(swept_given(ground, &given.factor, seed)?, true))
+            } else {
+                Ok(Draw::new(
+                    Walk::draw(ground, given.factor.clone(), seed)?,
+                    false,
+                ))
+            }
+        })
     }
 
     fn ground<'b>(
@@ -171,6 +159,41 @@ impl<'a> Sampler<'a> {
         }
         Ground::new(self.kernel, points, self.observer)
     }
+}
+
+fn swept_not_empty(ground: &Ground<'_>, seed: u64) -> Result<Vec<usize>, DppError> {
+    let triangle = Triangle::new(ground, Mat::zeros(ground.len(), 0).as_ref(), 1.0)?;
+    let mut rng = stream(seed, 0);
+    let last = last_point(&triangle, ground.len(), &mut rng).ok_or(NOTHING_TO_DRAW)?;
+    Ok(sweep(ground, &triangle, last, &|_| true, &mut rng)?)
+}
+
+fn swept_given(ground: &Ground<'_>, given: &Factor, seed: u64) -> Result<Vec<usize>, DppError> {
+    let features = ground.features(given)?;
+    let residuals = ground.residuals(0..ground.len(), &features)?;
+    let triangle = Triangle::new(ground, features.as_ref(), 1.0)?;
+    let is_new = |i: usize| residuals[i] > 0.0;
+    Ok(sweep(
+        ground,
+        &triangle,
+        ground.len(),
+        &is_new,
+        &mut stream(seed, 0),
+    )?)
+}
+
+/// For a kernel matrix whose trace is 1 or more, so that at most half of all draws are empty.
+fn walked_not_empty(ground: &Ground<'_>, seed: u64) -> Result<Vec<usize>, DppError> {
+    let (mut taken, mut attempt) = (Vec::new(), 0);
+    while taken.is_empty() {
+        taken = Walk::draw(
+            ground,
+            Factor::new(ground.dimension),
+            child_seed(seed, attempt),
+        )?;
+        attempt += 1;
+    }
+    Ok(taken)
 }
 
 /// An exact draw that is not empty, for a kernel matrix whose trace is under 1.

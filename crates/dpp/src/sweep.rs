@@ -6,9 +6,9 @@
 
 use rand::RngExt;
 use run_control::{Cancelled, Stream};
-use vecmath::{Aligned, LANES, Simd, Vector, padded, with_simd};
 
 use crate::dense::Triangle;
+use crate::gram::{GROUP, Gram};
 use crate::ground::Ground;
 
 /// A draw, in falling order. Only points before `end` are considered, and only `allowed` ones
@@ -23,24 +23,31 @@ pub(crate) fn sweep(
     let mut taken: Vec<usize> = Vec::new();
     let mut gram = Gram::default();
     if end < ground.len() {
-        gram.push(triangle.column(end)[0], triangle.excess(end));
+        gram.push(0, triangle.column(end)[0], triangle.excess(end));
         taken.push(end);
     }
-    for i in (0..end).rev() {
-        if i % 256 == 255 {
+    for (group, after) in (1..=end).rev().step_by(GROUP).enumerate() {
+        if group % 64 == 63 {
             ground.observer.check()?;
         }
-        let column = triangle.column(i);
-        for (entry, &row) in gram.incoming.iter_mut().zip(&taken) {
-            *entry = column[row - i];
+        let members = (0..after).rev().take(GROUP).enumerate();
+        for (member, i) in members.clone() {
+            let column = triangle.column(i);
+            gram.load(member, taken.iter().map(|&row| column[row - i]));
         }
-        let explained = with_simd!(|simd| gram.add_outer_product(simd));
-        let excess = triangle.excess(i);
-        let drawn = rng.random::<f64>() * (1.0 + excess) < excess - explained;
-        // A repeated point has probability zero, but for rounding.
-        if drawn && allowed(i) && taken.iter().all(|&j| ground.point(j) != ground.point(i)) {
-            gram.push(column[0], (excess - explained) / (1.0 + explained));
-            taken.push(i);
+        let old_size = taken.len();
+        gram.add_group();
+        for (member, i) in members {
+            let column = triangle.column(i);
+            let explained =
+                gram.finish(member, taken[old_size..].iter().map(|&row| column[row - i]));
+            let excess = triangle.excess(i);
+            let drawn = rng.random::<f64>() * (1.0 + excess) < excess - explained;
+            // A repeated point has probability zero, but for rounding.
+            if drawn && allowed(i) && taken.iter().all(|&j| ground.point(j) != ground.point(i)) {
+                gram.push(member, column[0], (excess - explained) / (1.0 + explained));
+                taken.push(i);
+            }
         }
     }
     Ok(taken)
@@ -58,77 +65,4 @@ pub(crate) fn last_point(triangle: &Triangle, count: usize, rng: &mut Stream) ->
     }
     let target = rng.random::<f64>() * total;
     cumulative.iter().rposition(|&mass| mass > target)
-}
-
-/// G as U D Uᵀ, with U unit lower triangular. Everything past `size` is zero.
-#[derive(Default)]
-struct Gram {
-    size: usize,
-    /// The length of each vector here, and of each column of U.
-    room: usize,
-    unit: Aligned,
-    inverse_pivots: Vec<f64>,
-    /// The next c. An update uses it up.
-    incoming: Aligned,
-    /// D⁻¹ U⁻¹ c for the last c, under the factors that include it.
-    gains: Vec<f64>,
-}
-
-impl Gram {
-    /// Adds c cᵀ (Gill, Golub, Murray and Saunders' method C1). Returns cᵀ G⁻¹ c for the old G.
-    #[inline(always)]
-    fn add_outer_product<S: Simd>(&mut self, simd: S) -> f64 {
-        let end = padded(self.size);
-        let (unit, incoming) = (&mut *self.unit, &mut self.incoming[..end]);
-        let mut explained = 0.0;
-        for (j, (inverse, gain)) in self
-            .inverse_pivots
-            .iter_mut()
-            .zip(&mut self.gains)
-            .enumerate()
-        {
-            let (solved, before) = (incoming[j], 1.0 + explained);
-            explained += solved * solved * *inverse;
-            let shrunk = *inverse / (1.0 + explained);
-            (*gain, *inverse) = (solved * shrunk, before * shrunk);
-
-            // Whole vectors are safe: U's unit diagonal has cleared the entries of c up to j.
-            let start = j - j % LANES;
-            let column = unit[j * self.room..][start..end].as_chunks_mut().0;
-            let (solved, gain) = (simd.splat(solved), simd.splat(*gain));
-            for (u, c) in column.iter_mut().zip(incoming[start..].as_chunks_mut().0) {
-                let old = simd.vector(*u);
-                let rest = old.neg_mul_add(solved, simd.vector(*c));
-                (*c, *u) = (rest.to_array(), rest.mul_add(gain, old).to_array());
-            }
-        }
-        explained
-    }
-
-    /// Adds the row of the point whose column came last, given its Cᵢᵢ and its entry of D.
-    fn push(&mut self, diagonal: f64, pivot: f64) {
-        if self.size == self.room {
-            self.grow();
-        }
-        let (size, room, unit) = (self.size, self.room, &mut *self.unit);
-        for (j, gain) in self.gains.iter().enumerate() {
-            unit[j * room + size] = diagonal * gain;
-        }
-        unit[size * room + size] = 1.0;
-        self.inverse_pivots.push(pivot.recip());
-        self.gains.push(0.0);
-        self.size += 1;
-    }
-
-    fn grow(&mut self) {
-        let room = (self.room + self.room / 2).next_multiple_of(2 * LANES) + LANES;
-        let mut unit = Aligned::zeros(room * room);
-        for (new, old) in unit
-            .chunks_mut(room)
-            .zip(self.unit.chunks(self.room.max(1)))
-        {
-            new[..old.len()].copy_from_slice(old);
-        }
-        (self.room, self.unit, self.incoming) = (room, unit, Aligned::zeros(room));
-    }
 }

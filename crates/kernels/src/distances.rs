@@ -83,12 +83,15 @@ impl Panels {
     }
 
     fn scaled(&self, points: MatRef<'_, f64>) -> Vec<f64> {
-        let mut scaled = packed_columns(points).into_owned();
-        for point in scaled.chunks_mut(self.origin.len()) {
-            for ((x, origin), scale) in point.iter_mut().zip(&self.origin).zip(&self.scale) {
-                *x = (*x - origin) * scale;
+        let mut scaled = Vec::with_capacity(points.nrows() * points.ncols());
+        with_simd!(|_simd| for point in points.col_iter() {
+            let units = self.origin.iter().zip(&self.scale);
+            let convert = |(x, (origin, scale)): (&f64, (&f64, &f64))| (x - origin) * scale;
+            match point.try_as_col_major() {
+                Some(point) => scaled.extend(point.as_slice().iter().zip(units).map(convert)),
+                None => scaled.extend(point.iter().zip(units).map(convert)),
             }
-        }
+        });
         scaled
     }
 }

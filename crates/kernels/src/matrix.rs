@@ -1,12 +1,17 @@
 //! Whole kernel matrices: checked, and made on every thread.
 
+use std::array::from_fn;
+
 use faer::{Mat, MatMut, MatRef};
 use run_control::{Observer, Silent, Stage, for_each_chunk};
+use vecmath::LANES;
 
 use crate::{Kernel, KernelError, check_points};
 
-/// About this many entries make one piece of parallel work.
-const PIECE_VALUES: usize = 1 << 17;
+/// The side of a symmetric matrix's tiles, which stay in cache until they are mirrored.
+const SIDE: usize = 128;
+/// The entries in a tile of any other matrix.
+const TILE_VALUES: usize = 1 << 16;
 
 /// The matrix of k(aᵢ, bⱼ).
 pub fn matrix(
@@ -38,26 +43,112 @@ pub fn fill_matrix(
     }
     kernel.check_dimension(a.nrows())?;
 
-    // Pieces are cut from the longer side, so that each prepares few points for many entries.
-    let (a, b, out) = if a.ncols() >= b.ncols() {
+    let symmetric = a.shape() == b.shape()
+        && (a.as_ptr(), a.row_stride(), a.col_stride())
+            == (b.as_ptr(), b.row_stride(), b.col_stride());
+    let (a, b, out) = if out.row_stride() == 1 {
         (a, b, out)
     } else {
         (b, a, out.transpose_mut())
     };
-    let height = (PIECE_VALUES / b.ncols().max(1)).clamp(256, 2048) / 256 * 256;
-    let stage = Stage::begin(observer, "kernel matrix", a.ncols())?;
-    let (mut pieces, mut rest) = (Vec::new(), out);
+    let (rows, columns) = out.shape();
+    let [height, width] = if symmetric {
+        [SIDE; 2]
+    } else {
+        let width = (TILE_VALUES / rows.max(1)).max(SIDE);
+        [TILE_VALUES / columns.clamp(1, width), width]
+    };
+    // With few columns, preparing is much of the work, so each tile does its own share.
+    let prepared = (columns > SIDE && rows >= SIDE).then(|| kernel.prepare(a));
+
+    let mut tiles = cut(out, height, width, symmetric);
+    let stage = Stage::begin(observer, "kernel matrix", tiles.len())?;
+    Ok(for_each_chunk(&mut tiles, 1, |_, tile| {
+        let Tile {
+            top,
+            left,
+            out,
+            mirror,
+        } = &mut tile[0];
+        let others = b.subcols(*left, out.ncols());
+        match &prepared {
+            Some(prepared) => prepared.block(*top, others, out.as_mut()),
+            None => kernel.block(a.subcols(*top, out.nrows()), others, out.as_mut()),
+        }
+        if let Some(mirror) = mirror {
+            copy_transposed(out.as_ref(), mirror.as_mut());
+        }
+        stage.advance(1)
+    })?)
+}
+
+/// One piece of parallel work.
+struct Tile<'a> {
+    top: usize,
+    left: usize,
+    out: MatMut<'a, f64>,
+    /// Where its transpose belongs, in a symmetric matrix.
+    mirror: Option<MatMut<'a, f64>>,
+}
+
+/// The tiles of a matrix; of a symmetric one, only those on and under the diagonal.
+fn cut(mut rest: MatMut<'_, f64>, height: usize, width: usize, symmetric: bool) -> Vec<Tile<'_>> {
+    let (mut tiles, mut left) = (Vec::new(), 0);
+    while rest.ncols() > 0 {
+        let columns = width.min(rest.ncols());
+        let (band, later) = rest.split_at_col_mut(columns);
+        let (beside, later) = later.split_at_row_mut(if symmetric { columns } else { 0 });
+        let mut mirrors = bands(beside.transpose_mut(), height)
+            .into_iter()
+            .filter(|_| symmetric);
+        for (i, out) in bands(band, height).into_iter().enumerate() {
+            let top = i * height + if symmetric { left } else { 0 };
+            let mirror = if i > 0 {
+                mirrors.next().map(MatMut::transpose_mut)
+            } else {
+                None
+            };
+            tiles.push(Tile {
+                top,
+                left,
+                out,
+                mirror,
+            });
+        }
+        (rest, left) = (later, left + columns);
+    }
+    tiles
+}
+
+fn bands(mut rest: MatMut<'_, f64>, height: usize) -> Vec<MatMut<'_, f64>> {
+    let mut bands = Vec::new();
     while rest.nrows() > 0 {
         let rows = height.min(rest.nrows());
-        let (piece, below) = rest.split_at_row_mut(rows);
-        pieces.push(piece);
+        let (band, below) = rest.split_at_row_mut(rows);
+        bands.push(band);
         rest = below;
     }
-    Ok(for_each_chunk(&mut pieces, 1, |i, piece| {
-        let rows = piece[0].nrows();
-        kernel.block(a.subcols(i * height, rows), b, piece[0].as_mut());
-        stage.advance(rows)
-    })?)
+    bands
+}
+
+/// Reads eight columns side by side, so that each write fills a cache line.
+fn copy_transposed(from: MatRef<'_, f64>, mut to: MatMut<'_, f64>) {
+    let whole = match (from.try_as_col_major(), to.as_mut().try_as_col_major_mut()) {
+        (Some(from), Some(mut to)) => {
+            let whole = from.ncols() / LANES * LANES;
+            for first in (0..whole).step_by(LANES) {
+                let sources: [&[f64]; LANES] = from_fn(|j| from.col(first + j).as_slice());
+                for (i, target) in to.as_mut().col_iter_mut().enumerate() {
+                    let line: [f64; LANES] = from_fn(|j| sources[j][i]);
+                    target.as_slice_mut()[first..first + LANES].copy_from_slice(&line);
+                }
+            }
+            whole
+        }
+        _ => 0,
+    };
+    let rest = from.subcols(whole, from.ncols() - whole).transpose();
+    to.subrows_mut(whole, rest.nrows()).copy_from(rest);
 }
 
 /// A matrix of zeros, or an error when there is no memory for it.

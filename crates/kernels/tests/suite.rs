@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernels::faer::{Mat, mat};
-use kernels::run_control::{Cancelled, Progress, stream};
+use kernels::run_control::{Cancelled, Progress, Silent, stream};
 use kernels::{
     AnyKernel, Kernel, KernelError, Matern12, Matern32, Matern52, Profile, RationalQuadratic,
     SqExponential, WithVariance, conformance, fill_matrix, matrix, median_distance,
@@ -149,6 +149,26 @@ fn matrices_of_any_shape_match_single_values() {
                 let value = kernel.value(a.col_as_slice(i), b.col_as_slice(j));
                 assert!((k[(i, j)] - value).abs() < 1e-14, "{kernel:?} at {i}, {j}");
             }
+        }
+    }
+}
+
+#[test]
+fn a_symmetric_matrix_equals_the_one_made_in_full() {
+    for count in [5, 128, 129, 391] {
+        let (points, kernel) = (uniform(3, count, 1), Matern32);
+        let (points, copy) = (points.as_ref(), points.clone());
+        let expected = matrix(&kernel, points, copy.as_ref()).unwrap();
+        let (mut by_rows, mut reversed) = (Mat::zeros(count, count), Mat::zeros(count, count));
+        let mut by_columns = Mat::zeros(count, count);
+        for mut out in [
+            by_columns.as_mut(),
+            by_rows.as_mut().transpose_mut(),
+            reversed.as_mut().reverse_rows_mut(),
+        ] {
+            fill_matrix(&kernel, points, points, out.as_mut(), &Silent).unwrap();
+            assert_eq!(out.as_ref(), out.as_ref().transpose());
+            assert!((out.as_ref() - &expected).norm_max() < 1e-15);
         }
     }
 }

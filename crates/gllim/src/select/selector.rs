@@ -57,13 +57,18 @@ impl AnySelector {
         }
     }
 
+    /// The kernel that [`select`](Self::select) makes, if it needs one and `problem` has none.
+    pub fn default_kernel(&self, problem: &Problem<'_>) -> Result<Option<AnyKernel>, Error> {
+        match problem.kernel {
+            None => self.kernel_for(None, problem.points),
+            Some(_) => Ok(None),
+        }
+    }
+
     /// A one-off set. An online algorithm takes the points as one batch.
     pub fn select(&self, problem: &Problem<'_>) -> Result<Selection, Error> {
-        let default = match problem.kernel {
-            None => self.kernel_for(None, problem.points)?,
-            Some(_) => None,
-        };
-        let problem = default
+        let default = self.default_kernel(problem)?;
+let problem = default
             .as_ref()
             .map_or(*problem, |kernel| problem.kernel(kernel));
         if let Some(selector) = self.offline()? {

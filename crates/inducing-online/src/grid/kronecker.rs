@@ -43,7 +43,7 @@ impl UniformGrid {
 
     /// The kernel matrix of the grid's points.
     pub fn kernel_matrix(&self, kernel: &dyn Kernel) -> Result<Mat<f64>, Error> {
-        let count = self.listable(self.count())?;
+        let count = self.listable_count()?;
         let mut out = kernels::zero_matrix(count, count)?;
         self.fill_kernel_matrix(kernel, out.as_mut(), &Silent)?;
         Ok(out)
@@ -56,7 +56,7 @@ impl UniformGrid {
         out: MatMut<'_, f64>,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
-        let count = self.listable(self.count())?;
+        let count = self.listable_count()?;
         assert_eq!(out.shape(), (count, count));
         // The matrix is symmetric, so it may be written along whichever side adjoins.
         let out = if out.row_stride() == 1 {

@@ -66,6 +66,11 @@ impl UniformGrid {
             .try_fold(1, |count: usize, &size| count.checked_mul(size))
     }
 
+    /// The number of points, or an error if that is over [`MAX_LISTED`](Self::MAX_LISTED).
+    pub fn listable_count(&self) -> Result<usize, Error> {
+        self.listable(self.count())
+    }
+
     /// The point with this number, if there is one.
     pub fn point(&self, mut index: u128) -> Option<Vec<f64>> {
         let mut steps = vec![0; self.shape.len()];
