@@ -26,7 +26,7 @@ pub(crate) fn draw(ground: &Ground<'_>, size: usize, seed: u64) -> Result<Vec<us
     // is over the walk's steps. The estimate affects only the time that a draw takes.
     let mut walk = Walk::of_size(ground, size, child_seed(seed, 0))?;
     walk.advance(size / 2)?;
-    let scale = size as f64 * walk.advance(size + 16)?;
+    let scale = size as f64 * walk.advance(size / 2 + 16)?;
     draw_from_scale(ground, size, scale, seed)
 }
 

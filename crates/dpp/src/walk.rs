@@ -53,6 +53,8 @@ pub(crate) struct Walk<'a> {
     batch: Option<Batch>,
     /// Σ 1 / (the envelope's total) over trials. A step adds 1 / (total residual) on average.
     waiting_time: f64,
+    /// Σ (the chance of acceptance) over trials. A step adds 1 on average.
+    chances: f64,
 }
 
 impl<'a> Walk<'a> {
@@ -78,6 +80,7 @@ impl<'a> Walk<'a> {
             usual_trials: 1.0,
             batch: None,
             waiting_time: 0.0,
+            chances: 0.0,
         })
     }
 
@@ -142,7 +145,7 @@ impl<'a> Walk<'a> {
 
     /// Takes `steps` steps, and returns an estimate of their mean 1 / (total residual).
     pub(crate) fn advance(&mut self, steps: usize) -> Result<f64, DppError> {
-        self.waiting_time = 0.0;
+        (self.waiting_time, self.chances) = (0.0, 0.0);
         for _ in 0..steps {
             let slot = self.slot_rng.random_range(0..self.occupied.len());
             if std::mem::take(&mut self.occupied[slot]) {
@@ -165,7 +168,8 @@ impl<'a> Walk<'a> {
             })?;
             self.steps_left -= 1;
         }
-        Ok(self.waiting_time / steps as f64)
+        // Dividing by the chances, and not by the steps, cancels the luck of the trials.
+        Ok(self.waiting_time / self.chances)
     }
 
     /// The envelope given the members that stay for `horizon` steps, this one included.
@@ -240,6 +244,7 @@ impl<'a> Walk<'a> {
         let at = batch.used;
         batch.used += 1;
         let ((index, threshold), residual) = (batch.proposals[at], batch.residuals[at]);
+        self.chances += residual / self.envelope.bound(index);
         if residual <= threshold {
             return Ok(None);
         }

@@ -33,8 +33,19 @@ pub fn fill_matrix(
     observer: &dyn Observer,
 ) -> Result<(), KernelError> {
     assert_eq!(out.shape(), (a.ncols(), b.ncols()));
+    let layout = |points: MatRef<'_, f64>| {
+        (
+            points.as_ptr(),
+            points.shape(),
+            points.row_stride(),
+            points.col_stride(),
+        )
+    };
+    let symmetric = layout(a) == layout(b);
     check_points(a)?;
-    check_points(b)?;
+    if !symmetric {
+        check_points(b)?;
+    }
     if a.nrows() != b.nrows() {
         return Err(KernelError::Dimension {
             expected: a.nrows(),
@@ -43,9 +54,6 @@ pub fn fill_matrix(
     }
     kernel.check_dimension(a.nrows())?;
 
-    let symmetric = a.shape() == b.shape()
-        && (a.as_ptr(), a.row_stride(), a.col_stride())
-            == (b.as_ptr(), b.row_stride(), b.col_stride());
     let (a, b, out) = if out.row_stride() == 1 {
         (a, b, out)
     } else {
