@@ -3,8 +3,11 @@
 mod conditional;
 mod covariance;
 mod data;
+mod dpp;
 mod gmm;
 mod inducing_offline;
+mod inducing_online;
+mod kernels;
 mod kmeans;
 mod run_control;
 mod vecmath;
@@ -14,7 +17,10 @@ fn main() {
     conditional::benches(criterion);
     covariance::benches(criterion);
     gmm::benches(criterion);
+    dpp::benches(criterion);
     inducing_offline::benches(criterion);
+    inducing_online::benches(criterion);
+    kernels::benches(criterion);
     kmeans::benches(criterion);
     run_control::benches(criterion);
     vecmath::benches(criterion);

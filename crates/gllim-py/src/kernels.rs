@@ -13,7 +13,8 @@ use crate::run::{self, Caller};
 const PROFILE_COST: usize = 8;
 
 /// Any combination of the built-in kernels.
-#[pyclass(frozen, module = "gllim._native")]
+#[pyclass(frozen, eq, module = "gllim._native")]
+#[derive(PartialEq)]
 pub struct Kernel(pub AnyKernel);
 
 impl Kernel {

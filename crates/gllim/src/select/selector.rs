@@ -68,7 +68,7 @@ impl AnySelector {
     /// A one-off set. An online algorithm takes the points as one batch.
     pub fn select(&self, problem: &Problem<'_>) -> Result<Selection, Error> {
         let default = self.default_kernel(problem)?;
-let problem = default
+        let problem = default
             .as_ref()
             .map_or(*problem, |kernel| problem.kernel(kernel));
         if let Some(selector) = self.offline()? {
