@@ -46,10 +46,6 @@ impl Envelope {
         self.cumulative.last().copied().unwrap_or(0.0)
     }
 
-    pub(crate) fn bound(&self, index: usize) -> f64 {
-        self.bounds[index]
-    }
-
     /// A point, drawn in proportion to its bound, and the residual above which it is accepted.
     pub(crate) fn propose(&self, rng: &mut Stream) -> (usize, f64) {
         let target = rng.random::<f64>() * self.total();

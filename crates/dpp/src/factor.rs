@@ -32,6 +32,11 @@ impl Factor {
         MatRef::from_column_major_slice(&self.points, self.dimension, self.len())
     }
 
+    /// The variance left at the last point, given the others.
+    pub(crate) fn last_residual(&self) -> f64 {
+        self.storage[(self.len() - 1, self.len() - 1)].powi(2)
+    }
+
     /// K_XZ L⁻ᵀ. The squared length of a row is the variance that Z explains at that point.
     pub(crate) fn whiten(&self, kernel: &dyn Kernel, points: MatRef<'_, f64>) -> Mat<f64> {
         let size = self.len();

@@ -15,6 +15,8 @@ use crate::ground::Ground;
 use crate::sweep::sweep;
 use crate::walk::Walk;
 
+/// The walk's sets that the first scale is estimated from.
+const PILOT_SETS: usize = 4;
 /// Draws between two looks at whether the scale is right.
 const ROUND: usize = 32;
 /// Only rounding can keep a size from being drawn for this long.
@@ -25,8 +27,11 @@ pub(crate) fn draw(ground: &Ground<'_>, size: usize, seed: u64) -> Result<Vec<us
     // Sizes k − 1 and k are the likeliest at the scale k · E[1 / total residual], where the mean
     // is over the walk's steps. The estimate affects only the time that a draw takes.
     let mut walk = Walk::of_size(ground, size, child_seed(seed, 0))?;
-    walk.advance(size / 2)?;
-    let scale = size as f64 * walk.advance(size / 2 + 16)?;
+    let mut scale = 0.0;
+    for _ in 0..PILOT_SETS {
+        walk.advance(size / PILOT_SETS + 2)?;
+        scale += size as f64 / walk.last_total_residual()? / PILOT_SETS as f64;
+    }
     draw_from_scale(ground, size, scale, seed)
 }
 

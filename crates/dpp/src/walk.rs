@@ -51,10 +51,6 @@ pub(crate) struct Walk<'a> {
     trials_of_set: usize,
     usual_trials: f64,
     batch: Option<Batch>,
-    /// Σ 1 / (the envelope's total) over trials. A step adds 1 / (total residual) on average.
-    waiting_time: f64,
-    /// Σ (the chance of acceptance) over trials. A step adds 1 on average.
-    chances: f64,
 }
 
 impl<'a> Walk<'a> {
@@ -79,8 +75,6 @@ impl<'a> Walk<'a> {
             trials_of_set: 0,
             usual_trials: 1.0,
             batch: None,
-            waiting_time: 0.0,
-            chances: 0.0,
         })
     }
 
@@ -143,9 +137,7 @@ impl<'a> Walk<'a> {
         Ok(self.members.iter().map(|&(_, index)| index).collect())
     }
 
-    /// Takes `steps` steps, and returns an estimate of their mean 1 / (total residual).
-    pub(crate) fn advance(&mut self, steps: usize) -> Result<f64, DppError> {
-        (self.waiting_time, self.chances) = (0.0, 0.0);
+    pub(crate) fn advance(&mut self, steps: usize) -> Result<(), DppError> {
         for _ in 0..steps {
             let slot = self.slot_rng.random_range(0..self.occupied.len());
             if std::mem::take(&mut self.occupied[slot]) {
@@ -168,8 +160,15 @@ impl<'a> Walk<'a> {
             })?;
             self.steps_left -= 1;
         }
-        // Dividing by the chances, and not by the steps, cancels the luck of the trials.
-        Ok(self.waiting_time / self.chances)
+        Ok(())
+    }
+
+    /// The total residual variance just before the newest member was drawn.
+    pub(crate) fn last_total_residual(&self) -> Result<f64, DppError> {
+        let mut before = self.factor.clone();
+        before.remove(before.len() - 1);
+        let total = Envelope::new(self.ground, &before)?.total();
+        Ok(total.max(self.factor.last_residual()))
     }
 
     /// The envelope given the members that stay for `horizon` steps, this one included.
@@ -216,7 +215,6 @@ impl<'a> Walk<'a> {
                     wanted: slots,
                 });
             }
-            self.waiting_time += total.recip();
             if let Some(index) = self.trial()? {
                 if self.any_size && size == MAX_APPROXIMATE_SIZE {
                     return Err(DppError::TooLarge);
@@ -244,7 +242,6 @@ impl<'a> Walk<'a> {
         let at = batch.used;
         batch.used += 1;
         let ((index, threshold), residual) = (batch.proposals[at], batch.residuals[at]);
-        self.chances += residual / self.envelope.bound(index);
         if residual <= threshold {
             return Ok(None);
         }
