@@ -30,8 +30,18 @@ impl Kernel {
 #[pymethods]
 impl Kernel {
     #[new]
-    fn new(family: &str, lengthscale: Vec<f64>, variance: f64, alpha: Option<f64>) -> Outcome<Self> {
-        let settings = KernelSettings { family: family.parse()?, lengthscale, variance: Some(variance), alpha };
+    fn new(
+        family: &str,
+        lengthscale: Vec<f64>,
+        variance: f64,
+        alpha: Option<f64>,
+    ) -> Outcome<Self> {
+        let settings = KernelSettings {
+            family: family.parse()?,
+            lengthscale,
+            variance: Some(variance),
+            alpha,
+        };
         Self::checked(settings.build(MatRef::from_column_major_slice(&[], 1, 0))?)
     }
 
@@ -64,12 +74,18 @@ impl Kernel {
             AnyKernel::Matern12 => base(KernelFamily::Matern12, vec![]),
             AnyKernel::Matern32 => base(KernelFamily::Matern32, vec![]),
             AnyKernel::Matern52 => base(KernelFamily::Matern52, vec![]),
-            AnyKernel::RationalQuadratic(kernel) => base(KernelFamily::RationalQuadratic, vec![kernel.alpha()]),
+            AnyKernel::RationalQuadratic(kernel) => {
+                base(KernelFamily::RationalQuadratic, vec![kernel.alpha()])
+            }
             AnyKernel::WithLengthscale(wrapped) => {
                 let values = Lengthscale::values(wrapped.lengthscale()).to_vec();
                 ("lengthscale", values, inside(&[wrapped.kernel()]))
             }
-            AnyKernel::WithVariance(wrapped) => ("variance", vec![wrapped.variance()], inside(&[wrapped.kernel()])),
+            AnyKernel::WithVariance(wrapped) => (
+                "variance",
+                vec![wrapped.variance()],
+                inside(&[wrapped.kernel()]),
+            ),
             AnyKernel::Sum(sum) => ("sum", vec![], inside(&[&sum.0, &sum.1])),
             AnyKernel::Product(product) => ("product", vec![], inside(&[&product.0, &product.1])),
         }

@@ -9,11 +9,14 @@ mod conditional;
 mod data;
 mod failure;
 mod forward;
+mod kernels;
 mod model;
 mod refined;
 mod refinement;
 mod run;
+mod selectors;
 mod settings;
+mod states;
 mod stored;
 mod tables;
 mod threads;
@@ -33,5 +36,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     calibration::register(module)?;
     refinement::register(module)?;
     tables::register(module)?;
+    kernels::register(module)?;
+    selectors::register(module)?;
+    states::register(module)?;
     Ok(())
 }

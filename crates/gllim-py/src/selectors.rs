@@ -28,7 +28,11 @@ struct Data<'py>(
 
 impl Data<'_> {
     /// Runs `work` on the problem, with the GIL released.
-    fn solve<T: Send>(&self, seed: u64, work: impl FnOnce(&Problem<'_>) -> Outcome<T> + Send) -> Outcome<T> {
+    fn solve<T: Send>(
+        &self,
+        seed: u64,
+        work: impl FnOnce(&Problem<'_>) -> Outcome<T> + Send,
+    ) -> Outcome<T> {
         let Self(x, kernel, weights, targets) = self;
         let mut problem = Problem::new(columns(x)?).seed(seed);
         if let Some(kernel) = kernel {
@@ -40,7 +44,8 @@ impl Data<'_> {
         if let Some((y, noise_variance)) = targets {
             problem = problem.targets(y.as_slice()?, *noise_variance);
         }
-        let cost = (problem.points.nrows() * problem.points.ncols()).saturating_mul(COORDINATE_COST);
+        let cost =
+            (problem.points.nrows() * problem.points.ncols()).saturating_mul(COORDINATE_COST);
         run::sized(x.py(), cost, |caller| work(&problem.observer(caller)))
     }
 }
@@ -65,22 +70,36 @@ macro_rules! settings_by_name {
         }
     };
 }
-settings_by_name!(m, s, max_iter, tol, eps, lloyd, voronoi, rho, kmin, kmax, eta);
+settings_by_name!(
+    m, s, max_iter, tol, eps, lloyd, voronoi, rho, kmin, kmax, eta
+);
 
 #[pymethods]
 impl Selector {
     #[new]
     fn new(algorithm: &str, settings: &Bound<'_, PyDict>) -> Outcome<Self> {
-        Ok(Self(AnySelector::new(algorithm.parse()?, read_settings(settings)?)?))
+        Ok(Self(AnySelector::new(
+            algorithm.parse()?,
+            read_settings(settings)?,
+        )?))
     }
 
     fn settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         write_settings(py, self.0.settings())
     }
 
-    fn select<'py>(&self, py: Python<'py>, data: Data<'py>, seed: u64) -> Outcome<(Array<'py>, Option<Vec<usize>>, bool)> {
+    fn select<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        seed: u64,
+    ) -> Outcome<(Array<'py>, Option<Vec<usize>>, bool)> {
         let chosen = data.solve(seed, |problem| Ok(self.0.select(problem)?))?;
-        Ok((rows_of(py, chosen.points.as_ref())?, chosen.indices, chosen.approximate))
+        Ok((
+            rows_of(py, chosen.points.as_ref())?,
+            chosen.indices,
+            chosen.approximate,
+        ))
     }
 
     fn greedy_steps(&self, data: Data<'_>, seed: u64) -> Outcome<Vec<(usize, f64)>> {
@@ -88,24 +107,47 @@ impl Selector {
         let greedy = Greedy::new(m.unwrap_or_default(), s.unwrap_or_default())?;
         let steps = data.solve(seed, |problem| {
             let default = self.0.default_kernel(problem)?;
-            Ok(greedy.steps(&default.as_ref().map_or(*problem, |kernel| problem.kernel(kernel)))?)
+            Ok(greedy.steps(
+                &default
+                    .as_ref()
+                    .map_or(*problem, |kernel| problem.kernel(kernel)),
+            )?)
         })?;
         Ok(steps.iter().map(|step| (step.index, step.gain)).collect())
     }
 
-    fn start(&self, py: Python<'_>, x: Rows<'_>, kernel: Option<&Kernel>, seed: u64) -> Outcome<State> {
+    fn start(
+        &self,
+        py: Python<'_>,
+        x: Rows<'_>,
+        kernel: Option<&Kernel>,
+        seed: u64,
+    ) -> Outcome<State> {
         let (batch, kernel) = batch_and_kernel(&x, kernel)?;
         let cost = update_cost(self.0.algorithm(), batch);
-        run::sized(py, cost, |caller| Ok(State(self.0.start(batch, kernel, seed, caller)?)))
+        run::sized(py, cost, |caller| {
+            Ok(State(self.0.start(batch, kernel, seed, caller)?))
+        })
     }
 
-    fn start_from(&self, py: Python<'_>, points: Rows<'_>, kernel: Option<&Kernel>, seed: u64) -> Outcome<State> {
+    fn start_from(
+        &self,
+        py: Python<'_>,
+        points: Rows<'_>,
+        kernel: Option<&Kernel>,
+        seed: u64,
+    ) -> Outcome<State> {
         let (points, kernel) = batch_and_kernel(&points, kernel)?;
-        run::sized(py, 0, |_| Ok(State(self.0.start_from(points, kernel, seed)?)))
+        run::sized(py, 0, |_| {
+            Ok(State(self.0.start_from(points, kernel, seed)?))
+        })
     }
 }
 
-fn batch_and_kernel<'a>(x: &'a Rows<'_>, kernel: Option<&Kernel>) -> Outcome<(MatRef<'a, f64>, Option<AnyKernel>)> {
+fn batch_and_kernel<'a>(
+    x: &'a Rows<'_>,
+    kernel: Option<&Kernel>,
+) -> Outcome<(MatRef<'a, f64>, Option<AnyKernel>)> {
     Ok((columns(x)?, kernel.map(|kernel| kernel.0.clone())))
 }
 

@@ -52,7 +52,9 @@ impl State {
     fn update(&mut self, py: Python<'_>, x: Rows<'_>) -> Outcome<()> {
         let batch = columns(&x)?;
         let cost = update_cost(self.0.algorithm(), batch);
-        run::sized(py, cost, |caller| Ok(self.0.update_observed(batch, caller)?))
+        run::sized(py, cost, |caller| {
+            Ok(self.0.update_observed(batch, caller)?)
+        })
     }
 
     fn points<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {
@@ -104,7 +106,11 @@ impl Grid {
 
     /// The lower bounds, the upper bounds and the shape.
     fn describe(&self) -> (Vec<f64>, Vec<f64>, Vec<usize>) {
-        (self.0.lower().to_vec(), self.0.upper().to_vec(), self.0.shape().to_vec())
+        (
+            self.0.lower().to_vec(),
+            self.0.upper().to_vec(),
+            self.0.shape().to_vec(),
+        )
     }
 
     fn point(&self, index: u128) -> Option<Vec<f64>> {
@@ -129,7 +135,10 @@ impl Grid {
 
     fn kronecker_factors<'py>(&self, py: Python<'py>, kernel: &Kernel) -> Outcome<Vec<Array<'py>>> {
         let factors = run::sized(py, 0, |_| Ok(self.0.kronecker_factors(&kernel.0)?))?;
-        factors.iter().map(|factor| rows_of(py, factor.as_ref())).collect()
+        factors
+            .iter()
+            .map(|factor| rows_of(py, factor.as_ref()))
+            .collect()
     }
 
     fn kernel_matrix<'py>(&self, py: Python<'py>, kernel: &Kernel) -> Outcome<Array<'py>> {

@@ -92,7 +92,12 @@ def test_a_state_resumes_from_any_copy(selector, tmp_path):
     state = selector.start(X[:200], kernel=K, seed=1)
     before = state.points
     state.save(tmp_path / "state.gllim")
-    copies = [pickled(state), copy.copy(state), copy.deepcopy(state), inducing.load(tmp_path / "state.gllim")]
+    copies = [
+        pickled(state),
+        copy.copy(state),
+        copy.deepcopy(state),
+        inducing.load(tmp_path / "state.gllim"),
+    ]
     expected = state.updated(2 * X[200:]).update(X[0]).points
     np.testing.assert_array_equal(state.points, before)
     for each in [*copies, state]:
@@ -133,7 +138,9 @@ def test_threads_change_nothing():
     try:
         for threads in (1, 2):
             gllim.set_threads(threads)
-            results.append([each.select(X, K, y=Y, noise_variance=0.1).points.tolist() for each in ALL])
+            results.append(
+                [each.select(X, K, y=Y, noise_variance=0.1).points.tolist() for each in ALL]
+            )
     finally:
         gllim.set_threads(None)
     assert results[0] == results[1]
@@ -165,7 +172,9 @@ def test_a_grid_is_lazy():
     np.testing.assert_array_equal(grid[2, 0, -1], expected[2, 0, -1])
     k = kernels.SqExponential([1, 2, 3], 4)
     np.testing.assert_allclose(grid.kernel_matrix(k), k(grid), rtol=1e-13)
-    np.testing.assert_allclose(functools.reduce(np.kron, grid.kronecker_factors(k)), k(grid), rtol=1e-13)
+    np.testing.assert_allclose(
+        functools.reduce(np.kron, grid.kronecker_factors(k)), k(grid), rtol=1e-13
+    )
 
     vast = inducing.UniGrid(10).start(np.eye(30))
     assert vast.grid.size == 10**30

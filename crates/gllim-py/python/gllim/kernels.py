@@ -97,7 +97,10 @@ class _HasScales(Kernel):
             )
         listed: list[float] = values.reshape(-1).tolist()
         variance = as_number(variance, "variance")
-        self._arguments = {"lengthscale": listed if values.size > 1 else listed[0], "variance": variance}
+        self._arguments = {
+            "lengthscale": listed if values.size > 1 else listed[0],
+            "variance": variance,
+        }
         return listed, variance
 
     @property
@@ -149,7 +152,9 @@ class RationalQuadratic(_Stationary):
 
     _family = "rational-quadratic"
 
-    def __init__(self, lengthscale: ArrayLike = 1.0, variance: float = 1.0, alpha: float = 2.0) -> None:
+    def __init__(
+        self, lengthscale: ArrayLike = 1.0, variance: float = 1.0, alpha: float = 2.0
+    ) -> None:
         scales = self._read_scales(lengthscale, variance)
         self._arguments["alpha"] = as_number(alpha, "alpha")
         self._kernel = _native.Kernel(self._family, *scales, self.alpha)

@@ -31,7 +31,9 @@ class UniformGrid:
     """The number of points."""
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike, m: int) -> None:
-        self._grid = _native.Grid(_bounds(lower, "lower"), _bounds(upper, "upper"), as_count(m, "m", 1))
+        self._grid = _native.Grid(
+            _bounds(lower, "lower"), _bounds(upper, "upper"), as_count(m, "m", 1)
+        )
         low, high, shape = self._grid.describe()
         self.lower, self.upper = read_only(np.array(low)), read_only(np.array(high))
         self.shape, self.size = tuple(shape), math.prod(shape)
@@ -83,7 +85,9 @@ class UniformGrid:
 def _bounds(value: ArrayLike, name: str) -> list[float]:
     values = as_floats(value, name)
     if values.ndim > 1:
-        raise ValueError(f"{name} must have one value per dimension, but its shape is {values.shape}")
+        raise ValueError(
+            f"{name} must have one value per dimension, but its shape is {values.shape}"
+        )
     return list(values.reshape(-1))
 
 

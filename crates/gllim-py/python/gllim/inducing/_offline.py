@@ -82,7 +82,9 @@ class Greedy(Selector):
     ) -> tuple[NDArray[np.int64], Floats]:
         """The rows that `select` chooses, and how much each raised the ELBO."""
         data = gather(x, kernel, None, y, noise_variance)
-        indices, gains = zip(*self._selector.greedy_steps(data, as_count(seed, "seed")), strict=True)
+        indices, gains = zip(
+            *self._selector.greedy_steps(data, as_count(seed, "seed")), strict=True
+        )
         return np.array(indices, dtype=np.int64), np.array(gains)
 
 

@@ -21,7 +21,9 @@ class OnlineSelector(Selector):
         rows, seed = as_rows(x, "x"), as_count(seed, "seed")
         return State(self._selector.start(rows, optional_kernel(kernel), seed))
 
-    def start_from(self, points: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0) -> State:
+    def start_from(
+        self, points: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0
+    ) -> State:
         """A state whose inducing points are `points` (m, d), such as another selector's."""
         rows, seed = as_rows(points, "points"), as_count(seed, "seed")
         return State(self._selector.start_from(rows, optional_kernel(kernel), seed))

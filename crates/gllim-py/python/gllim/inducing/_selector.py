@@ -148,7 +148,9 @@ def gather(
         as_rows(x, "x"),
         optional_kernel(kernel),
         None if weights is None else _one_per_point(weights, "weights"),
-        None if y is None else (_one_per_point(y, "y"), as_number(noise_variance, "noise_variance")),
+        None
+        if y is None
+        else (_one_per_point(y, "y"), as_number(noise_variance, "noise_variance")),
     )
 
 
