@@ -53,7 +53,7 @@ class Kernel:
 
     @property
     def separable(self) -> bool:
-        """Whether it is a product over dimensions, so that a grid's matrix is a Kronecker product."""
+        """Whether it is a product over dimensions, so that grids have Kronecker factors."""
         return self._kernel.is_separable()
 
     def with_lengthscale(self, lengthscale: ArrayLike) -> Scaled:
@@ -93,7 +93,7 @@ class _HasScales(Kernel):
         values = as_floats(lengthscale, "lengthscale")
         if values.ndim > 1 or not values.size:
             raise ValueError(
-                f"lengthscale must be a number or one per dimension, but its shape is {values.shape}"
+                f"lengthscale must be a number or one per dimension, but has shape {values.shape}"
             )
         listed: list[float] = values.reshape(-1).tolist()
         variance = as_number(variance, "variance")

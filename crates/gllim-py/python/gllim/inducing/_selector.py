@@ -26,7 +26,7 @@ class Selection:
     indices: NDArray[np.int64] | None = None
     """Their rows in the data, if the selector tells."""
     approximate: bool = False
-    """Whether a determinantal draw, from over 10,000 points, is within 1e-6 of its law and not exact."""
+    """Whether it is a determinantal draw from over 10,000 points: within 1e-6 of exact."""
 
     def __len__(self) -> int:
         return len(self.points)
@@ -104,7 +104,7 @@ def _checked(name: str, value: Any) -> float | None:
 
 @dataclass(frozen=True)
 class Quality:
-    """How well inducing points Z stand for data X. With Q = K_XZ K_ZZ⁻¹ K_ZX, residuals are diag(K - Q)."""
+    """How well points Z stand for data X. Residuals are diag(K_XX - K_XZ K_ZZ⁻¹ K_ZX)."""
 
     mean_squared_distance: float
     """The mean squared distance from a data point to the nearest of Z."""
