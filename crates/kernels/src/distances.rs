@@ -32,16 +32,8 @@ impl Panels {
             .collect();
         let mut values = Aligned::zeros(vecmath::padded(count) * dimension);
         let packed = packed_columns(points);
-        let panels = values.as_chunks_mut::<LANES>().0.chunks_mut(dimension);
-        for (panel, group) in panels.zip(packed.chunks(LANES * dimension)) {
-            for (lane, point) in group.chunks(dimension).enumerate().take(LANES) {
-                for (((row, x), origin), scale) in
-                    panel.iter_mut().zip(point).zip(&origin).zip(&scale)
-                {
-                    row[lane] = (x - origin) * scale;
-                }
-            }
-        }
+        let panels = values.as_chunks_mut::<LANES>().0;
+        with_simd!(|simd| fill_panels(simd, &packed, &origin, &scale, panels));
         Self {
             values,
             count,
@@ -73,26 +65,57 @@ impl Panels {
                 let values = &mut tile.0[..height * columns];
                 with_simd!(|simd| fill_tile(simd, dimension, panels, others, values));
                 map(values);
-                for (j, column) in values.chunks(height).enumerate() {
-                    let target = out.as_mut().col_mut(group * width + j);
-                    let target = target.subrows_mut(wanted.start - first, wanted.len());
-                    write_column(target, &column[wanted.start - top..wanted.end - top]);
-                }
+                let target = out.as_mut().submatrix_mut(
+                    wanted.start - first,
+                    group * width,
+                    wanted.len(),
+                    columns,
+                );
+                write_tile(&values[wanted.start - top..], height, target);
             }
         }
     }
 
     fn scaled(&self, points: MatRef<'_, f64>) -> Vec<f64> {
-        let mut scaled = Vec::with_capacity(points.nrows() * points.ncols());
-        with_simd!(|_simd| for point in points.col_iter() {
-            let units = self.origin.iter().zip(&self.scale);
-            let convert = |(x, (origin, scale)): (&f64, (&f64, &f64))| (x - origin) * scale;
-            match point.try_as_col_major() {
-                Some(point) => scaled.extend(point.as_slice().iter().zip(units).map(convert)),
-                None => scaled.extend(point.iter().zip(units).map(convert)),
+        let mut scaled = packed_columns(points).into_owned();
+        with_simd!(
+            |simd| for point in scaled.chunks_exact_mut(self.origin.len()) {
+                let units = self.origin.chunks(LANES).zip(self.scale.chunks(LANES));
+                for (chunk, (origin, scale)) in point.chunks_mut(LANES).zip(units) {
+                    let centred = simd.load_partial(chunk, 0.0) - simd.load_partial(origin, 0.0);
+                    (centred * simd.load_partial(scale, 0.0)).store_partial(chunk);
+                }
             }
-        });
+        );
         scaled
+    }
+}
+
+#[inline(always)]
+fn fill_panels<S: Simd>(
+    simd: S,
+    points: &[f64],
+    origin: &[f64],
+    scale: &[f64],
+    panels: &mut [[f64; LANES]],
+) {
+    let dimension = origin.len();
+    for (panel, group) in panels
+        .chunks_exact_mut(dimension)
+        .zip(points.chunks(LANES * dimension))
+    {
+        // Lanes past the last point hold the origin.
+        let mut lanes = [origin; LANES];
+        for (lane, start) in lanes.iter_mut().zip((0..).step_by(dimension)) {
+            *lane = group.get(start..start + dimension).unwrap_or(origin);
+        }
+        for axis in 0..dimension {
+            let mut row = [0.0; LANES];
+            for (value, lane) in row.iter_mut().zip(&lanes) {
+                *value = lane[axis];
+            }
+            panel[axis] = ((simd.vector(row) - origin[axis]) * scale[axis]).to_array();
+        }
     }
 }
 
@@ -105,13 +128,15 @@ fn middle(points: MatRef<'_, f64>, axis: usize) -> f64 {
     a.min(b).max(a.max(b).min(c))
 }
 
-fn write_column(target: faer::ColMut<'_, f64>, values: &[f64]) {
-    if target.row_stride() == 1 {
-        let target = target.try_as_col_major_mut().expect("the stride is 1");
-        target.as_slice_mut().copy_from_slice(values);
-    } else {
-        for (target, value) in target.iter_mut().zip(values) {
-            *target = *value;
+fn write_tile(values: &[f64], stride: usize, mut target: MatMut<'_, f64>) {
+    for (j, column) in values.chunks(stride).enumerate() {
+        let column = &column[..target.nrows()];
+        if let Some(target) = target.as_mut().col_mut(j).try_as_col_major_mut() {
+            target.as_slice_mut().copy_from_slice(column);
+        } else {
+            for (target, value) in target.as_mut().col_mut(j).iter_mut().zip(column) {
+                *target = *value;
+            }
         }
     }
 }

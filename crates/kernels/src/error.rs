@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 use run_control::Cancelled;
-use vecmath::{LANES, Mask, Simd, Vector, packed_columns, with_simd};
+use vecmath::{LANES, Simd, Vector, packed_columns, with_simd};
 
 /// The largest size of a coordinate, a setting or a setting's inverse, so that squares are finite.
 pub const MAX_MAGNITUDE: f64 = 1e150;
@@ -103,12 +103,18 @@ pub fn check_points(points: MatRef<'_, f64>) -> Result<(), KernelError> {
 
 #[inline(always)]
 fn first_too_large<S: Simd>(simd: S, values: &[f64]) -> Option<usize> {
-    for (i, chunk) in values.chunks(LANES).enumerate() {
-        let size = simd.load_partial(chunk, 0.0).abs();
-        let bad = !size.le(simd.splat(MAX_MAGNITUDE));
-        if bad.any() {
-            return Some(i * LANES + bad.bits().trailing_zeros() as usize);
-        }
+    // One test for the whole slice is quicker than one for each vector. NaN survives a sum.
+    let (whole, rest) = values.as_chunks::<{ 2 * LANES }>();
+    let mut sizes = [simd.zero(); 2];
+    for pair in whole {
+        sizes[0] += simd.load(pair).abs();
+        sizes[1] += simd.load(&pair[LANES..]).abs();
     }
-    None
+    let total = (sizes[0] + sizes[1]).sum() + rest.iter().map(|x| x.abs()).sum::<f64>();
+    if total <= MAX_MAGNITUDE {
+        return None;
+    }
+    values
+        .iter()
+        .position(|x| x.is_nan() || x.abs() > MAX_MAGNITUDE)
 }

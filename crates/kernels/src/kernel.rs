@@ -31,7 +31,7 @@ pub trait Kernel: Send + Sync {
     fn block(&self, a: MatRef<'_, f64>, b: MatRef<'_, f64>, out: MatMut<'_, f64>) {
         assert_eq!(out.shape(), (a.ncols(), b.ncols()));
         // Vectors run along the prepared points: those should be many, and adjoin in `out`.
-        let swap = if a.ncols().min(b.ncols()) < LANES {
+        let swap = if a.ncols().min(b.ncols()) < 2 * LANES {
             a.ncols() < b.ncols()
         } else {
             out.row_stride() != 1

@@ -10,6 +10,8 @@ use crate::{Kernel, KernelError, check_points};
 
 /// The side of a symmetric matrix's tiles, which stay in cache until they are mirrored.
 const SIDE: usize = 128;
+/// The most coordinates along the long side of a narrow tile, so that its points stay in cache.
+const TILE_COORDINATES: usize = 1 << 13;
 /// The entries in a tile of any other matrix.
 const TILE_VALUES: usize = 1 << 16;
 
@@ -60,11 +62,20 @@ pub fn fill_matrix(
         (b, a, out.transpose_mut())
     };
     let (rows, columns) = out.shape();
+    let longest = vecmath::padded(TILE_COORDINATES / a.nrows()).max(SIDE);
     let [height, width] = if symmetric {
         [SIDE; 2]
     } else {
-        let width = (TILE_VALUES / rows.max(1)).max(SIDE);
-        [TILE_VALUES / columns.clamp(1, width), width]
+        let width = (TILE_VALUES / rows.max(1)).clamp(SIDE, longest);
+        let height = TILE_VALUES / columns.clamp(1, width);
+        [
+            if columns < SIDE {
+                height.min(longest)
+            } else {
+                height
+            },
+            width,
+        ]
     };
     // With few columns, preparing is much of the work, so each tile does its own share.
     let prepared = (columns > SIDE && rows >= SIDE).then(|| kernel.prepare(a));

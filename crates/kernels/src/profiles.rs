@@ -13,9 +13,16 @@ const FAR: f64 = 1e10;
 macro_rules! decreasing_lanes {
     (|$simd:ident, $r2:ident| $body:expr) => {
         fn apply(&self, variance: f64, values: &mut [f64]) {
-            with_simd!(|$simd| for chunk in values.chunks_mut(LANES) {
-                let $r2 = $simd.load_partial(chunk, 0.0);
-                ($body * variance).store_partial(chunk);
+            let (whole, rest) = values.as_chunks_mut::<LANES>();
+            with_simd!(|$simd| {
+                for chunk in whole {
+                    let $r2 = $simd.vector(*chunk);
+                    *chunk = ($body * variance).to_array();
+                }
+                if !rest.is_empty() {
+                    let $r2 = $simd.load_partial(rest, 0.0);
+                    ($body * variance).store_partial(rest);
+                }
             });
         }
 
