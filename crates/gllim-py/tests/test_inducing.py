@@ -126,6 +126,11 @@ def test_a_state_extends_a_selection_and_keeps_its_kernel():
     assert inducing.Oips().start(X).kernel == kernels.SqExponential(kernels.median_distance(X))
 
 
+def test_a_lengthscale_that_cannot_be_guessed_is_reported():
+    with pytest.warns(gllim.GllimWarning, match="pass a kernel"):
+        assert inducing.Oips().start(X[:1]).kernel == kernels.SqExponential(1.0)
+
+
 def test_threads_can_share_a_state():
     state = inducing.Webscale(20).start(X)
     with ThreadPoolExecutor(4) as pool:

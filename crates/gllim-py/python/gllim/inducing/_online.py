@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from .._arrays import as_count, as_rows
+from .. import _native
+from .._arrays import Floats, as_count, as_rows
+from .._control import warn
 from ..kernels import Kernel
 from ._selector import Selector, optional_kernel
 from ._state import State
@@ -19,14 +21,21 @@ class OnlineSelector(Selector):
         `Oips` and `SeqDpp` without a `kernel` use `SqExponential` at this batch's median distance.
         """
         rows, seed = as_rows(x, "x"), as_count(seed, "seed")
-        return State(self._selector.start(rows, optional_kernel(kernel), seed))
+        return _started(self._selector.start(rows, optional_kernel(kernel), seed), rows, kernel)
 
     def start_from(
         self, points: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0
     ) -> State:
         """A state whose inducing points are `points` (m, d), such as another selector's."""
         rows, seed = as_rows(points, "points"), as_count(seed, "seed")
-        return State(self._selector.start_from(rows, optional_kernel(kernel), seed))
+        state = self._selector.start_from(rows, optional_kernel(kernel), seed)
+        return _started(state, rows, kernel)
+
+
+def _started(state: _native.State, rows: Floats, kernel: Kernel | None) -> State:
+    if kernel is None and state.kernel() is not None and (rows == rows[:1]).all():
+        warn("the lengthscale is 1, for lack of two different points to guess it: pass a kernel")
+    return State(state)
 
 
 class Oips(OnlineSelector):

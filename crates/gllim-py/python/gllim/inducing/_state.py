@@ -38,7 +38,7 @@ class State:
     def update(self, x: ArrayLike) -> State:
         """Learn from a batch (n, d) or one point (d,), and return this state.
 
-        An error, or Ctrl-C, leaves the state as it was.
+        An error leaves the state as it was, and Ctrl-C never leaves it half updated.
         """
         rows = as_rows(x, "x", self.dimension)
         with self._lock:
