@@ -18,6 +18,8 @@ use super::records::{MEAN, Records, triangle};
 use super::screen::{self, Backoff};
 use super::{dense_noise, diagonal_noise};
 
+/// A weight this far below the best is too small for a double to hold.
+const UNDERFLOW_NATS: f64 = 700.0;
 /// An envelope is made when this many observations have gone without one, enough to repay it.
 const ENVELOPE_AFTER: usize = 256;
 /// The observations with a noise of their own and a diagonal Σ that go together without a bound.
@@ -279,7 +281,11 @@ impl Batch<'_, '_> {
     ) -> Result<()> {
         let work = &mut *self.work;
         work.evidence.clear();
-        work.evidence.extend(work.scores.normalise(NEGLIGIBLE_NATS));
+        let cut = match self.output.listing() {
+            Listing::Weighty => NEGLIGIBLE_NATS,
+            Listing::All => UNDERFLOW_NATS,
+        };
+        work.evidence.extend(work.scores.normalise(cut));
         let findings = Findings {
             prepared: self.prepared,
             rows,
