@@ -8,6 +8,8 @@ from typing import Any
 # Each side runs until it has had this much time, or this many turns.
 SECONDS_PER_SIDE = 1.0
 MOST_TURNS = 200
+# A first turn may pay for touching fresh memory, so all but the slowest get a second.
+SECONDS_FOR_A_SECOND_TURN = 3.0
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,10 @@ def measure(sides: Sides) -> tuple[float, float]:
     calls = (sides.ours, sides.peer)
     times: tuple[list[float], list[float]] = ([], [])
     answers = [None, None]
-    for _ in range(MOST_TURNS):
+    for turn in range(MOST_TURNS):
+        allowance = SECONDS_FOR_A_SECOND_TURN if turn == 1 else SECONDS_PER_SIDE
         for side, call in enumerate(calls):
-            if sum(times[side]) < SECONDS_PER_SIDE:
+            if sum(times[side]) < allowance:
                 answers[side] = None
                 start = time.perf_counter()
                 answers[side] = call()

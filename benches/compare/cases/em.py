@@ -1,6 +1,5 @@
 """One EM iteration, from the same fitted parameters. The NumPy baseline has no M step."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -69,9 +68,8 @@ def against_scikit_learn(data: Dataset, count: int) -> Sides:
         # Its two steps alone: `fit` would add a start and a last E step to its time.
         start = GaussianMixture(len(means))
         vars(start).update(vars(mixture), reg_covar=1e-12)
-        with warnings.catch_warnings(action="ignore"):
-            before, log_responsibilities = start._e_step(joint)
-            start._m_step(joint, log_responsibilities)
+        before, log_responsibilities = start._e_step(joint)
+        start._m_step(joint, log_responsibilities)
         return float(before)
 
     return Sides(
