@@ -103,6 +103,48 @@ def test_c_ordered_float64_is_not_copied(fitted):
     assert numpy_peak(x, np.asfortranarray(y)) > y.nbytes
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("extreme", [np.inf, -1e308, 1e160, 1e-160, 5e-324, 0.0, np.nan])
+def test_extreme_values_give_an_answer_or_a_value_error(fitted, pairs, extreme):
+    def spoiled(array):
+        for place in (np.s_[1, 2], np.s_[1], np.s_[:, 2], np.s_[:]):
+            result = array.copy()
+            result[place] = extreme
+            yield result
+        yield array * extreme
+
+    def use(posterior):
+        posterior.merge(2).tracks()
+        return posterior.to_pandas(), posterior.sample(2), posterior.log_prob(x[:3]), posterior.covs
+
+    def sample(y, noise):
+        refined = model.refine(fitted.invert(pairs[1][:3]), y, noise, max_evaluations=2000)
+        return refined.to_pandas(), refined.solutions, refined.sample(2)
+
+    (x, y), model = (values[:60] for values in pairs), gllim.TestModel()
+    calls = [
+        (x, lambda x: gllim.GLLiM(3, max_iter=3).fit(x, y).invert(y).mean),
+        (y, lambda y: gllim.GLLiM(max_iter=3).fit(x, y).invert(y).mean),
+        (y, lambda y: copy.copy(fitted).partial_fit(x, y).resume(x, y, 2)),
+        (x, lambda x: (fitted.forward(x).cov, fitted.bic(x, y), model(x))),
+        (y, lambda y: copy.copy(fitted).calibrate(x, y)),
+        (y[:3], lambda y: use(fitted.invert(y))),
+        (abs(y[:3]), lambda noise: use(fitted.invert(y[:3], noise))),
+        (y[:3], lambda y: sample(y, 0.1)),
+        (abs(y[:3]), lambda noise: sample(y[:3], noise)),
+    ]
+    crashes = []
+    for number, (array, call) in enumerate(calls):
+        for values in spoiled(array):
+            try:
+                call(values)
+            except ValueError:
+                pass
+            except BaseException as error:  # a Rust panic is not an Exception
+                crashes.append((number, repr(error)))
+    assert crashes == []
+
+
 def with_nan(array):
     array = array.copy()
     array[7, 2] = np.nan

@@ -9,7 +9,7 @@ import pytest
 import gllim
 
 
-@pytest.mark.parametrize("page", ["python.md", "from-xllim.md", "scaling.md"])
+@pytest.mark.parametrize("page", ["python.md", "python-inducing.md", "from-xllim.md", "scaling.md"])
 def test_examples_run(repository, page, tmp_path, monkeypatch):
     text = (repository / "docs" / page).read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
@@ -21,7 +21,9 @@ def test_examples_run(repository, page, tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("module", ["gllim", "dask", "plot", "sklearn", "xllim"])
+@pytest.mark.parametrize(
+    "module", ["gllim", "dask", "inducing", "kernels", "plot", "sklearn", "xllim"]
+)
 def test_public_names_have_docstrings(module):
     module = getattr(gllim, module, gllim)
     for name in module.__all__:

@@ -193,6 +193,21 @@ def test_data_frames_are_matched_by_name(pairs, tmp_path):
     assert list(table)[:4] == ["a_mean", "a_sd", "a_q05", "a_q95"]
     assert_array_equal(table["d_mean"], model.invert(pairs[1][:5], 0.1).mean[:, 3])
 
+    # The noise follows its columns, whether or not it names them.
+    noise, forward = np.linspace(0.02, 0.2, 9), gllim.TestModel()
+    posterior = model.invert(pairs[1][:2], noise)
+    refined = forward.refine(posterior, pairs[1][:2], noise)
+    backward = y[:2].iloc[:, ::-1]
+    for given in (noise[::-1], pd.Series(noise, y.columns)):
+        assert_array_equal(model.invert(backward, given).mean, posterior.mean)
+        assert_array_equal(forward.refine(posterior, backward, given).mean, refined.mean)
+
+
+def test_a_changed_setting_applies_to_the_next_fit(pairs):
+    model = gllim.GLLiM(2, max_iter=1, tol=0)
+    model.max_iter += 2
+    assert len(model.fit(*pairs).history) == 3
+
 
 def test_given_starts_decide_the_components(pairs):
     x, y = pairs

@@ -126,6 +126,20 @@ def in_order(value: Any, names: list[str]) -> Any:
     return value[names] if found and found != names and set(names) <= set(found) else value
 
 
+def as_measured(
+    value: Any, noise: Any, name: str, names: list[str], width: int
+) -> tuple[Floats, Noise]:
+    """Rows and their noise. If the rows' columns are picked by name, so are the noise's."""
+    picked = in_order(value, names)
+    rows = as_rows(picked, name, width)
+    if hasattr(noise, "keys") and set(names) <= set(noise.keys()):
+        noise = noise[names]
+    elif picked is not value and np.shape(noise)[-1:] == value.shape[1:]:
+        columns = list(value.columns)
+        noise = as_floats(noise, "noise")[..., [columns.index(name) for name in picked.columns]]
+    return rows, as_noise(noise, rows.shape)
+
+
 def as_row_number(row: int, rows: int) -> int:
     """An index into `rows` rows, which may count from the end."""
     if not -rows <= operator.index(row) < rows:

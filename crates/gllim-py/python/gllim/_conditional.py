@@ -18,8 +18,8 @@ class Posterior(Result):
     `GLLiM.invert` makes it. The moments are computed at once, and everything else on request.
     """
 
-    def __init__(self, posterior: _native.Posterior, names: list[str]) -> None:
-        self._posterior, self.names = posterior, names
+    def __init__(self, posterior: _native.Posterior, names: list[str], bands: list[str]) -> None:
+        self._posterior, self.names, self._bands = posterior, list(names), bands
 
     def __len__(self) -> int:
         return len(self._posterior)
@@ -106,7 +106,7 @@ class Posterior(Result):
         Components lighter than `threshold` are dropped first. Places left over have weight 0.
         """
         merged = self._posterior.merge(as_count(k, "k", 1), as_number(threshold, "threshold"))
-        return Posterior(merged, self.names)
+        return Posterior(merged, self.names, self._bands)
 
     def tracks(self) -> NDArray[np.intp]:
         """The order of the components (n, K) that makes each a curve along the observations.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Floats, as_count, as_floats, as_noise, as_rows
+from ._arrays import Floats, as_count, as_floats, as_measured, as_noise, as_rows
 from ._conditional import Posterior
 from ._control import warn
 from ._refined import Imis, Plain, Refined, refine_settings
@@ -150,7 +150,10 @@ class ForwardModel:
             max_evaluations=max_evaluations,
             kept_draws=kept_draws,
         )
-        proposals = None if posterior is None else posterior._posterior
+        proposals = None
+        if posterior is not None:
+            proposals = posterior._posterior
+            y, noise = as_measured(y, noise, "y", posterior._bands, self.n_bands)
         refined = self._refine(proposals, y, noise, settings, as_count(first_row, "first_row"))
         refined._warn_of_statuses()
         return refined

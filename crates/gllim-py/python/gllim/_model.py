@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from . import _native, _parameters
 from ._arrays import (
     Floats,
+    Noise,
     as_count,
     as_floats,
-    as_noise,
+    as_measured,
     as_rows,
     column_names,
     in_order,
@@ -24,7 +25,7 @@ from ._control import warn
 from ._forward import ForwardModel
 from ._forward_models import built_in
 from ._reports import Calibration, Candidate, FitReport, Repair
-from ._settings import Path, Samples, fit_settings, training_data
+from ._settings import Path, Samples, Setting, fit_settings, training_data
 
 _UNTRAINED = "the model is not trained: call fit first"
 
@@ -52,9 +53,12 @@ class GLLiM:
     """
 
     settings: dict[str, Any]
-    """The arguments as given. Changes apply to the next fit."""
+    """The arguments as given, most of which are attributes too. Changes apply to the next fit."""
     candidates: list[Candidate]
     """What the last `search` tried."""
+
+    gamma, sigma, seed, start = Setting(), Setting(), Setting(), Setting()
+    max_iter, tol, n_init, floor, floor_type = Setting(), Setting(), Setting(), Setting(), Setting()
 
     def __init__(
         self,
@@ -213,16 +217,16 @@ class GLLiM:
         return self._hold(model)._name_after(x, y)
 
     def _pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
-        return self._rows(x, "x"), self._rows(y, "y")
+        return self._measured(x, None, "x")[0], self._measured(y, None, "y")[0]
 
     def _columns(self, side: str) -> list[str]:
         if self._fitted is None:
             raise ValueError(_UNTRAINED)
         return self._names[side == "y"]
 
-    def _rows(self, value: ArrayLike, side: str) -> Floats:
+    def _measured(self, value: ArrayLike, noise: Any, side: str) -> tuple[Floats, Noise]:
         names = self._columns(side)
-        return as_rows(in_order(value, names), side, len(names))
+        return as_measured(value, noise, side, names, len(names))
 
     def invert(self, y: ArrayLike, noise: ArrayLike | None = None) -> Posterior:
         """The posterior of x for each observation. Warns of any whose status is not "ok".
@@ -238,15 +242,11 @@ class GLLiM:
         return posterior
 
     def _invert(self, y: ArrayLike, noise: ArrayLike | None) -> Posterior:
-        rows = self._rows(y, "y")
-        sds = as_noise(in_order(noise, self._names[1]), rows.shape)
-        return Posterior(self._model.invert(rows, sds), self.names)
+        return Posterior(self._model.invert(*self._measured(y, noise, "y")), *self._names)
 
     def forward(self, x: ArrayLike, noise: ArrayLike | None = None) -> Prediction:
         """The law of y at each point x (n, L), which has the standard deviations `noise`."""
-        rows = self._rows(x, "x")
-        sds = as_noise(in_order(noise, self.names), rows.shape)
-        return Prediction(self._model.forward(rows, sds))
+        return Prediction(self._model.forward(*self._measured(x, noise, "x")))
 
     def log_likelihood(self, x: ArrayLike, y: ArrayLike) -> Floats:
         """log p(x, y) of each sample (n)."""
@@ -261,8 +261,8 @@ class GLLiM:
 
         The figures are kept, as `calibration`.
         """
-        x, y = self._pairs(x, y)
-        return self._calibrated(_native.calibrate(self._model, x, y, as_noise(noise, y.shape)))
+        x, _ = self._measured(x, None, "x")
+        return self._calibrated(_native.calibrate(self._model, x, *self._measured(y, noise, "y")))
 
     def cross_validate(self, x: Samples, y: Samples) -> Calibration:
         """As `calibrate`, from the training data, by refitting without part of them."""

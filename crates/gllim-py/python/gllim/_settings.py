@@ -13,6 +13,19 @@ Path: TypeAlias = str | os.PathLike[str]
 Samples: TypeAlias = ArrayLike | Path
 
 
+class Setting:
+    """An attribute that is kept in its owner's `settings`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        return self if model is None else model.settings[self._name]
+
+    def __set__(self, model: Any, value: Any) -> None:
+        model.settings = model.settings | {self._name: value}
+
+
 def fit_settings(
     *,
     n_components: int | str | None = None,
