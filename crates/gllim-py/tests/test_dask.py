@@ -74,9 +74,8 @@ def test_inversion_does_not_depend_on_the_chunks(client, pairs, fitted):
             for lazy, expected in ((plain, posterior), (sampled.persist(), refined)):
                 found = dask.compute(lazy.cov, lazy.quantile([0.1, 0.9]), lazy.sample(3, 7))
                 wanted = expected.cov, expected.quantile([0.1, 0.9]), expected.sample(3, 7)
-                # Batches of different sizes may round differently in GLLiM, but not in sampling.
                 for pair in zip(found, wanted, strict=True):
-                    assert_allclose(*pair, rtol=0, atol=1e-12 if expected is posterior else 0)
+                    assert_array_equal(*pair)
             assert_array_equal(sampled.status, refined.status)
             assert_array_equal(sampled.n_evaluations, refined.n_evaluations)
 

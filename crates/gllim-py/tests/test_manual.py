@@ -9,7 +9,9 @@ import pytest
 import gllim
 
 
-@pytest.mark.parametrize("page", ["python.md", "python-inducing.md", "from-xllim.md", "scaling.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "python-inducing.md", "inducing-points.md", "from-xllim.md", "scaling.md"]
+)
 def test_examples_run(repository, page, tmp_path, monkeypatch):
     text = (repository / "docs" / page).read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)

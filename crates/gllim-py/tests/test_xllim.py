@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import warnings
 from types import SimpleNamespace
 
 import h5py
@@ -159,7 +160,10 @@ def test_every_kind_of_proposal_and_sampler(answers):
 
     y = model.F([0.5, 0.5, 0.1, 0.5])
     merged = g.inverseDensities(y, sd, 2).mergedGMM
-    centres = [model.importanceSampling(merged, y, sd, 4000, idx_gaussian=k) for k in (0, 1)]
+    with warnings.catch_warnings():
+        # One component leaves half of the posterior to its tail, which the sampler may notice.
+        warnings.simplefilter("ignore", gllim.GllimWarning)
+        centres = [model.importanceSampling(merged, y, sd, 4000, idx_gaussian=k) for k in (0, 1)]
     assert_allclose(sorted(it.predictions[2, 0] for it in centres), [0.1, 0.9], atol=0.02)
     with pytest.warns(gllim.GllimWarning, match="unreliable"):
         model.importanceSampling(merged, y, sd / 1000, 100)

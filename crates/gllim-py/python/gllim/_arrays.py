@@ -98,14 +98,15 @@ def as_noise(noise: ArrayLike | None, shape: tuple[int, ...]) -> Noise:
     if noise is None or type(noise) is float:
         return noise
     sds = as_floats(noise, "noise")
-    if sds.size == 1 and sds.ndim <= 2:
+    # First, so that a block of one row takes the same path, to the same bits, as a longer one.
+    if sds.shape == shape:
+        return sds
+    if sds.size == 1 and sds.ndim < 2:
         return sds.item()
     if sds.shape in (shape[1:], (1, shape[1])):
         return sds.reshape(-1)
-    if sds.shape == shape:
-        return sds
-    if sds.shape == (shape[0], 1) or (shape[1] == 1 and sds.shape == shape[:1]):
-        return np.repeat(sds.reshape(-1, 1), shape[1], axis=1)
+    if sds.shape in ((shape[0], 1), (1, 1)) or (shape[1] == 1 and sds.shape == shape[:1]):
+        return np.broadcast_to(sds.reshape(-1, 1), shape).copy()
     raise ValueError(
         f"noise must be a number, {shape[1:]} or {shape}, but its shape is {sds.shape}"
     )

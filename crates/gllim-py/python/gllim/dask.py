@@ -90,11 +90,11 @@ def invert(
         check_forward_model(model)
     elif refining:
         raise TypeError(f"{', '.join(refining)} can be given only with a forward model")
-    if np.ndim(noise) == 2 and np.shape(noise)[0] != 1:
+    if np.ndim(noise) == 2 and np.shape(noise)[0] == len(y):
         noise = _by_rows(noise, "noise", rows=y.chunks[0])
         noises = _blocks(noise)
     else:
-        noises = [as_noise(noise, (1, y.shape[1]))] * y.numblocks[0]
+        noises = [as_noise(noise, y.shape)] * y.numblocks[0]
     # A copy, so that fitting g again does not change work that is yet to be done.
     job = delayed((copy.copy(g), model, refine_settings(**refining)), traverse=False)
     chunks = zip(_blocks(y), noises, _starts(y.chunks[0]), strict=True)
