@@ -71,10 +71,6 @@ impl Gllim {
             dense::solve_lower_transposed(of_x, slopes.as_mut());
             let a = vecmath::packed_columns(slopes.transpose()).into_owned();
             let (c, mean_y) = joint.component_mean(k).split_at(n_observed);
-            let mut b = mean_y.to_vec();
-            for (slope, c) in a.chunks_exact(mean_y.len()).zip(c) {
-                vecmath::add_scaled(&mut b, -c, slope);
-            }
             let square = |root: faer::MatRef<'_, f64>| {
                 let matrix = dense::product(root, root.transpose());
                 Covariance::estimate(
@@ -83,14 +79,16 @@ impl Gllim {
                     Floor::None,
                 )
             };
-            Ok(Component {
+            let mut component = Component {
                 weight: joint.weights()[k],
                 c: c.to_vec(),
                 gamma: square(of_x).map_err(in_covariance("Gamma", k))?,
                 a,
-                b,
+                b: mean_y.to_vec(),
                 sigma: square(of_y).map_err(in_covariance("Sigma", k))?,
-            })
+            };
+            component.set_mean_y(mean_y);
+            Ok(component)
         };
         let components = joint.covariances().iter().enumerate().map(component);
         Self::new(components.collect::<Result<_, Error>>()?)

@@ -22,6 +22,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod choice;
 mod conditional;
 mod data;
 mod error;
@@ -31,12 +32,12 @@ mod joint;
 mod model;
 mod parameters;
 mod principal;
-mod search;
 mod start;
 
 pub use covariance::{self, AnyCovariance, Covariance, CovarianceKind, Diag, Full, Iso};
 pub use {faer, gmm, run_control};
 
+pub use choice::{Candidate, Criterion, Search};
 pub use conditional::{
     ConditionalError, InverseComponent, Inverter, Noise, Posterior, Prediction, Predictor,
     RowPosterior, Status,
@@ -50,5 +51,4 @@ pub use fit::{
 pub use gmm::VarianceFloor;
 pub use model::{Component, Dimensions, Gllim};
 pub use parameters::Parameters;
-pub use search::{Candidate, Criterion, Search};
 pub use start::Start;

@@ -79,6 +79,14 @@ impl<G, S> Component<G, S> {
 }
 
 impl<G: Covariance, S> Component<G, S> {
+    /// Sets b so that y has this mean.
+    pub(crate) fn set_mean_y(&mut self, mean: &[f64]) {
+        self.b.copy_from_slice(mean);
+        for (slope, c) in self.a.chunks_exact(mean.len()).zip(&self.c) {
+            vecmath::add_scaled(&mut self.b, -c, slope);
+        }
+    }
+
     /// The lower Cholesky factor of Γ.
     pub(crate) fn gamma_root(&self) -> Mat<f64> {
         let mut root = Mat::identity(self.c.len(), self.c.len());

@@ -7,9 +7,11 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use gmm::panels::{NEGLIGIBLE_NATS, Scores};
 use vecmath::{Aligned, LANES, Simd, Vector, dense, with_simd};
 
+use super::bound::Shape;
 use super::kernels;
 use super::pruned::room;
 use super::tables::{Tables, set_products};
+use crate::model::map_in_tasks;
 
 /// The expansion's terms may be this large: its error is then near 1e-10 in a log density.
 const LARGEST_TERM: f64 = 1e6;
@@ -23,25 +25,24 @@ pub(super) struct Expanded {
 }
 
 impl Expanded {
-    pub fn is_accurate(tables: &Tables, shapes: &[super::bound::Shape]) -> bool {
+    /// Whether the terms stay small enough at each component's own samples.
+    pub fn is_accurate(tables: &Tables, shapes: &[Shape]) -> bool {
         let size = tables.size;
-        tables
-            .components
-            .iter()
-            .zip(shapes)
-            .all(|(component, shape)| {
-                let columns = component.affine_columns();
-                let mut white = vec![0.0; tables.width];
-                set_products(&mut white, 1.0, columns.col_as_slice(0), &component.centre);
-                let mut term = vecmath::dot(&white, &white);
-                for l in 0..size.observed {
-                    let slope = columns.col_as_slice(2 + l);
-                    let within: f64 = shape.gamma_root.row(l).iter().map(|root| root * root).sum();
-                    term += vecmath::dot(slope, slope)
-                        * (within + component.centre[size.bands + 1 + l].powi(2));
-                }
-                term <= LARGEST_TERM
-            })
+        let accurate = map_in_tasks(shapes.len(), tables.width, |k| {
+            let (component, shape) = (&tables.components[k], &shapes[k]);
+            let columns = component.affine_columns();
+            let mut white = vec![0.0; tables.width];
+            set_products(&mut white, 1.0, columns.col_as_slice(0), &component.centre);
+            let mut term = vecmath::dot(&white, &white);
+            for l in 0..size.observed {
+                let slope = columns.col_as_slice(2 + l);
+                let within: f64 = shape.gamma_root.row(l).iter().map(|root| root * root).sum();
+                term += vecmath::dot(slope, slope)
+                    * (within + component.centre[size.bands + 1 + l].powi(2));
+            }
+            term <= LARGEST_TERM
+        });
+        !accurate.contains(&false)
     }
 
     pub fn new(tables: &Tables) -> Self {
@@ -59,8 +60,8 @@ impl Expanded {
             }
             let tail = linear.submatrix_mut(size.bands, k * features, known, known);
             dense::multiply(tail, Accum::Replace, slopes.transpose(), slopes, 1.0);
-            let of_factors = linear.subcols_mut(k * features + known, size.hidden);
-            { of_factors }.copy_from(component.factor_columns().subrows(0, used));
+            let mut of_factors = linear.subcols_mut(k * features + known, size.hidden);
+            of_factors.copy_from(component.factor_columns().subrows(0, used));
         }
         Self { linear, quadratic }
     }

@@ -9,7 +9,8 @@ use faer::{Accum, Mat, MatMut};
 use vecmath::{Aligned, LANES_F32, Simd, Vector, dense, with_simd};
 
 use super::kernels::is_roomy;
-use super::tables::{Tables, set_products};
+use super::tables::{Tables, Whitened, set_products};
+use crate::model::map_in_tasks;
 use crate::principal::leading_directions;
 
 /// One value for each of this many samples is a [`Strip`].
@@ -19,8 +20,8 @@ pub(super) type Strip = [[f32; LANES_F32]; 4];
 pub(super) const GROUP: usize = 3;
 /// For an error δ in a length t, t² ≥ (1 − η)(t + δ)² − δ² / η. This is η.
 const ROUNDING_SHARE: f64 = 0.01;
-/// The directions are taken from at most this many components.
-const SURVEYED_COMPONENTS: usize = 24;
+/// The directions come from the means and slopes of a few components: about this many columns.
+const SURVEYED_COLUMNS: usize = 96;
 
 pub(super) fn as_strips(values: &mut [f32]) -> &mut [Strip] {
     values.as_chunks_mut().0.as_chunks_mut().0
@@ -65,7 +66,7 @@ impl Bound {
             direction[..bands].copy_from_slice(found.col_as_slice(i));
         }
         let variance = |l: usize| -> f64 {
-            let of = |(shape, component): (&Shape, &super::tables::Whitened)| {
+            let of = |(shape, component): (&Shape, &Whitened)| {
                 let within: f64 = shape.gamma_root.row(l).iter().map(|root| root * root).sum();
                 shape.weight * (within + component.centre[bands + 1 + l].powi(2))
             };
@@ -102,7 +103,7 @@ impl Bound {
             }
             group
         };
-        let groups = crate::model::map_in_tasks(
+        let groups = map_in_tasks(
             shapes.len().div_ceil(GROUP),
             GROUP * bands * inputs,
             |group| group_of(group * GROUP..shapes.len().min((group + 1) * GROUP)),
@@ -221,7 +222,10 @@ impl Bound {
 fn directions(tables: &Tables, shapes: &[Shape], rank: usize) -> Mat<f64> {
     let (size, features) = (tables.size, tables.features());
     let surveyed: Vec<usize> = (0..size.components)
-        .step_by(size.components.div_ceil(SURVEYED_COMPONENTS))
+        .step_by(
+            size.components
+                .div_ceil((SURVEYED_COLUMNS / features).max(4)),
+        )
         .collect();
     let share = (surveyed.len() as f64).recip();
     let mut scales = vec![0.0; size.bands];

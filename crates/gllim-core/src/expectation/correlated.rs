@@ -45,7 +45,8 @@ impl Correlated {
         sums.log_likelihood = joint.log_likelihood();
 
         let (observed, bands) = (samples.x.nrows(), samples.y.nrows());
-        for (k, gain) in self.gains.iter().enumerate() {
+        for (k, (mut out, mut squares)) in sums.components_mut().enumerate() {
+            let gain = &self.gains[k];
             let (known, hidden) = (1 + observed, gain.nrows());
             let moment = |i: usize, j: usize| match (i.min(j), i.max(j)) {
                 (0, 0) => joint.weight(k),
@@ -66,7 +67,6 @@ impl Correlated {
                 gain.transpose(),
                 1.0,
             );
-            let (mut out, mut squares) = sums.component_mut(k);
             out.as_mut()
                 .subrows_mut(0, known)
                 .copy_from(cross.subrows(0, known));

@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use covariance::Covariance;
-use faer::{Accum, MatRef};
+use faer::{Accum, MatMut, MatRef};
 use vecmath::{Aligned, dense, packed_columns};
 
 use super::blocked::{Blocked, Expanded, recentre};
@@ -13,6 +13,7 @@ use super::bound::{Bound, STRIP, Shape};
 use super::pruned::Pruned;
 use super::tables::Tables;
 use super::{Samples, Sums};
+use crate::model::{map_components, map_in_tasks};
 use crate::{Error, Gllim, Rows};
 
 /// Kernels are compared on this many samples.
@@ -27,6 +28,29 @@ const CACHED_VALUES: usize = 1 << 16;
 thread_local! {
     /// Kept between passes, because fresh memory would cost a large part of a short one.
     static WORKSPACE: RefCell<(Pruned, Blocked)> = RefCell::default();
+    /// The sums of finished tasks, kept for the same reason.
+    static SPARE_SUMS: RefCell<Vec<Aligned>> = RefCell::default();
+}
+
+fn zeros(len: usize) -> Aligned {
+    match SPARE_SUMS.with_borrow_mut(Vec::pop) {
+        Some(mut spare) if spare.len() == len => {
+            spare.fill(0.0);
+            spare
+        }
+        _ => Aligned::zeros(len),
+    }
+}
+
+fn recycle(sums: Aligned) {
+    const MOST_VALUES: usize = 1 << 21;
+    SPARE_SUMS.with_borrow_mut(|spare| {
+        if spare.iter().map(|sums| sums.len()).sum::<usize>() + sums.len() <= MOST_VALUES
+            && spare.len() < 8
+        {
+            spare.push(sums);
+        }
+    });
 }
 
 pub(super) struct Diagonal {
@@ -45,7 +69,7 @@ enum Kernel<'a> {
 
 impl Diagonal {
     pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
-        let shapes = crate::model::map_components(model, |_, component| {
+        let shapes = map_components(model, |_, component| {
             Ok(Shape {
                 weight: component.weight,
                 gamma_root: component.gamma_root(),
@@ -65,16 +89,14 @@ impl Diagonal {
         let (tables, kernel) = (&self.tables, self.choose(samples)?);
         let (size, width, features) = (tables.size, tables.width, tables.features());
         let task = |range| {
-            let (mut raw, mut total) = (
-                Aligned::zeros(size.components * width * (features + 1)),
-                0.0,
-            );
+            let (mut raw, mut total) = (zeros(size.components * width * (features + 1)), 0.0);
             let mut add = |each: &[f64]| total += each.iter().sum::<f64>();
             self.run(kernel, samples, range, &mut add, Some(&mut raw))?;
             Ok::<_, Error>((raw, total))
         };
         let merge = |(mut raw, total): (Aligned, f64), (more, further): (Aligned, f64)| {
             vecmath::add_scaled(&mut raw, 1.0, &more);
+            recycle(more);
             (raw, total + further)
         };
         let (mut raw, total) =
@@ -85,41 +107,60 @@ impl Diagonal {
         let each = cross
             .chunks_exact_mut(width * features)
             .zip(squares.chunks_exact_mut(width));
-        for (k, (cross, squares)) in each.enumerate() {
-            let (component, known) = (&tables.components[k], 1 + size.observed);
+        let parts: Vec<_> = each.zip(sums.components_mut()).map(Mutex::new).collect();
+        map_in_tasks(size.components, width * features, |k| {
+            let ((cross, squares), (out, out_squares)) =
+                &mut *parts[k].lock().expect("locked once");
             if let Kernel::Blocked(_) = kernel {
-                recentre(&component.centre, size.bands, size.observed, cross, squares);
+                recentre(
+                    &tables.components[k].centre,
+                    size.bands,
+                    size.observed,
+                    cross,
+                    squares,
+                );
             }
-            let (mut out, mut out_squares) = sums.component_mut(k);
-            let cross = MatRef::from_column_major_slice(cross, width, features);
             out_squares.copy_from(MatRef::from_column_major_slice(
                 &squares[..size.bands],
                 size.bands,
                 1,
             ));
-            out.as_mut()
-                .subrows_mut(0, known)
-                .copy_from(cross.subrows(size.bands, known));
-            out.as_mut()
-                .subrows_mut(features, size.bands)
-                .copy_from(cross.subrows(0, size.bands));
-            // v is linear in (y − A c − b, x − c), so its sums follow from theirs.
-            let (gain, mut of_factors) = (
-                component.factor_columns(),
-                out.subrows_mut(known, size.hidden),
+            self.reorder(
+                k,
+                MatRef::from_column_major_slice(cross, width, features),
+                out.as_mut(),
             );
-            for (first, len) in [(0, size.bands), (size.bands + 1, size.observed)] {
-                let (gain, cross) = (gain.subrows(first, len), cross.subrows(first, len));
-                dense::multiply(
-                    of_factors.as_mut(),
-                    Accum::Add,
-                    gain.transpose(),
-                    cross,
-                    1.0,
-                );
-            }
-        }
+        });
+        drop(parts);
+        recycle(raw);
         Ok(())
+    }
+
+    /// Turns sums of the rows (y, 1, x) into those of (1, x, v, y).
+    fn reorder(&self, k: usize, cross: MatRef<'_, f64>, mut out: MatMut<'_, f64>) {
+        let (size, features) = (self.tables.size, self.tables.features());
+        let (gain, known) = (
+            self.tables.components[k].factor_columns(),
+            1 + size.observed,
+        );
+        out.as_mut()
+            .subrows_mut(0, known)
+            .copy_from(cross.subrows(size.bands, known));
+        out.as_mut()
+            .subrows_mut(features, size.bands)
+            .copy_from(cross.subrows(0, size.bands));
+        // v is linear in (y − A c − b, x − c), so its sums follow from theirs.
+        let mut of_factors = out.subrows_mut(known, size.hidden);
+        for (first, len) in [(0, size.bands), (size.bands + 1, size.observed)] {
+            let (gain, cross) = (gain.subrows(first, len), cross.subrows(first, len));
+            dense::multiply(
+                of_factors.as_mut(),
+                Accum::Add,
+                gain.transpose(),
+                cross,
+                1.0,
+            );
+        }
     }
 
     pub fn log_likelihood(&self, samples: Samples<'_>) -> Result<Vec<f64>, Error> {
@@ -208,7 +249,7 @@ impl Diagonal {
         if size.components > 2 && samples.len() >= LEAST_PRUNED_SAMPLES {
             let most = size
                 .bands
-                .min((2 * RANK_STEP + size.hidden * 3 / 2).next_multiple_of(RANK_STEP));
+                .min((2 * RANK_STEP + size.hidden * 2 / 3).next_multiple_of(RANK_STEP));
             let bound = get_or_make(&self.bound, || Bound::new(tables, &self.shapes, most));
             let most = bound.directions.len() / tables.width;
             let numbers: Vec<usize> = (0..PROBED_SAMPLES)
@@ -217,7 +258,9 @@ impl Diagonal {
             let mut probe = Rows::new(size.observed, size.bands);
             probe.pick(samples.x, samples.y, 0, &numbers)?;
             let [x, y] = [probe.x(), probe.y()].map(packed_columns);
-            for step in 1..=most.div_ceil(RANK_STEP).max(1) {
+            // The hidden factors take up some directions before any can tell components apart.
+            let steps = most.div_ceil(RANK_STEP).max(1);
+            for step in (1 + size.hidden / 6).min(steps)..=steps {
                 let rank = most.min(step * RANK_STEP);
                 let inputs = (size.observed + rank) as f64;
                 let screening = size.components as f64 * (inputs * (inputs + 5.0) / 32.0 + 1.0)

@@ -141,14 +141,20 @@ impl Sums {
         )
     }
 
-    pub(super) fn component_mut(&mut self, k: usize) -> (MatMut<'_, f64>, MatMut<'_, f64>) {
-        let (layout, bands) = (self.layout, self.layout.size.bands);
-        let values = &mut self.values[k * layout.component_len()..][..layout.component_len()];
-        let (cross, squares) = values.split_at_mut(layout.cross_len());
-        let features = layout.features();
-        (
-            MatMut::from_column_major_slice_mut(cross, features + bands, features),
-            MatMut::from_column_major_slice_mut(squares, bands, layout.square_columns()),
-        )
+    /// Each [`component`](Self::component), to be filled.
+    pub(super) fn components_mut(
+        &mut self,
+    ) -> impl Iterator<Item = (MatMut<'_, f64>, MatMut<'_, f64>)> {
+        let (layout, bands, features) =
+            (self.layout, self.layout.size.bands, self.layout.features());
+        self.values
+            .chunks_exact_mut(layout.component_len())
+            .map(move |values| {
+                let (cross, squares) = values.split_at_mut(layout.cross_len());
+                (
+                    MatMut::from_column_major_slice_mut(cross, features + bands, features),
+                    MatMut::from_column_major_slice_mut(squares, bands, layout.square_columns()),
+                )
+            })
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct Maximiser<G: Covariance, S: Covariance> {
     pub sigma_floors: Floors,
     pub negligible: Vec<f64>,
     samples: usize,
-    regularises: bool,
+    freezes: bool,
 }
 
 /// The fewest samples that determine each part of a component.
@@ -56,15 +56,15 @@ impl<G: Covariance, S: Covariance> Maximiser<G, S> {
             sigma,
             negligible: of_x.iter().map(negligible).collect(),
             samples: summary.n_samples(),
-            // An added floor is itself the regulariser.
-            regularises: !matches!(floor, VarianceFloor::Added(_)),
+            // A floor in the caller's own units is itself the regulariser.
+            freezes: matches!(floor, VarianceFloor::Relative(_)),
         })
     }
 
     pub fn needs(&self, hidden: usize) -> Needs {
         let (observed, bands) = (self.negligible.len(), self.sigma_floors.values().len());
         // What all the data together cannot determine is left to the floor.
-        let samples = |count: usize| match self.regularises && count < self.samples {
+        let samples = |count: usize| match count < self.samples {
             true => count as f64 - 0.5,
             false => 0.0,
         };
@@ -132,7 +132,9 @@ impl<G: Covariance, S: Covariance> Maximiser<G, S> {
         moments: &Moments,
         needs: Needs,
     ) -> Result<Component<G, S>, Error> {
-        let has = |needed: f64| moments.count >= needed.max(EMPTY_COUNT);
+        let has = |needed: f64| {
+            moments.count >= EMPTY_COUNT && (moments.count >= needed || !self.freezes)
+        };
         let regression = has(needs.map).then(|| moments.regress(&self.negligible));
         let sigma = match &regression {
             Some(regression) if has(needs.sigma) => self.sigma(k, regression)?,

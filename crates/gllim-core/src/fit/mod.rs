@@ -5,20 +5,23 @@ pub(crate) mod maximise;
 pub(crate) mod moments;
 mod online;
 mod report;
+mod run;
 mod settings;
 
 use covariance::{AnyCovariance, Covariance};
 use faer::MatRef;
-use run_control::{Observer, Stage};
+use run_control::Observer;
 use serde::{Deserialize, Serialize};
 
-use maximise::{Maximiser, Repaired};
+use maximise::Maximiser;
 pub use online::OnlineFit;
 pub use report::{FitReport, Repair, RepairKind, Stop};
+use run::{Run, mean_log_likelihood};
 pub use settings::{EmSettings, FitSettings};
 
+use crate::choice::Plan;
 use crate::start::Starter;
-use crate::{Error, Gllim, InMemory, SourceError, Summary, Sums, TrainingData, VarianceFloor};
+use crate::{Error, Gllim, InMemory, SourceError, Summary, TrainingData, VarianceFloor};
 
 /// A fitted model, and how it was reached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,10 +62,8 @@ impl<G, S> Checkpoint<G, S> {
     }
 }
 
-/// Sees a fit after each iteration that does not end it.
-type AfterIteration<'a, G, S> = dyn FnMut(&Fit<G, S>) -> Result<(), Error> + 'a;
 /// Stores a checkpoint, if it cares to.
-type Save<'a, G, S> = dyn FnMut(&Checkpoint<G, S>) -> Result<(), SourceError> + 'a;
+pub(crate) type Save<'a, G, S> = dyn FnMut(&Checkpoint<G, S>) -> Result<(), SourceError> + 'a;
 
 impl<G: Covariance, S: Covariance> FitSettings<G, S> {
     /// Fits x (L_t, N) and y (D, N).
@@ -81,7 +82,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<Fit<G, S>, Error> {
-        self.run_starts(data, None, None, observer)
+        self.plan_and_run(data, None, None, observer)
     }
 
     /// As [`fit_data`](Self::fit_data), but offers `save` a checkpoint after each iteration, and
@@ -93,24 +94,53 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         save: &mut Save<'_, G, S>,
         observer: &dyn Observer,
     ) -> Result<Fit<G, S>, Error> {
-        self.run_starts(data, from, Some(save), observer)
+        self.plan_and_run(data, from, Some(save), observer)
     }
 
-    fn run_starts(
+    fn plan_and_run(
         &self,
+        data: &mut dyn TrainingData<G, S>,
+        from: Option<Checkpoint<G, S>>,
+        save: Option<&mut Save<'_, G, S>>,
+        observer: &dyn Observer,
+    ) -> Result<Fit<G, S>, Error> {
+        self.check()?;
+        let summary = data.summary(observer)?;
+        summary.variances()?;
+        if let Some(from) = &from {
+            self.check_checkpoint(from, &summary)?;
+        }
+        // A checkpoint has already made the automatic choices.
+        let (components, hidden) = from
+            .as_ref()
+            .map(|from| from.current.starting_sizes())
+            .unzip();
+        let mut plan = self.plan(components, &summary, data, observer)?;
+        plan.hidden = hidden.or(plan.hidden);
+        let mut fit = self.run_starts(&plan, &summary, data, from, save, observer)?;
+        if let Some(correction) = plan.correction {
+            fit.model = correction.apply(&fit.model)?;
+            let (sums, report) = (data.sums(&fit.model, observer)?, &mut fit.report);
+            report
+                .history
+                .push(mean_log_likelihood(&sums, report.n_samples)?);
+            report.record(report.iterations(), 0, RepairKind::Calibrated);
+        }
+        Ok(fit)
+    }
+
+    pub(crate) fn run_starts(
+        &self,
+        plan: &Plan,
+        summary: &Summary,
         data: &mut dyn TrainingData<G, S>,
         from: Option<Checkpoint<G, S>>,
         mut save: Option<&mut Save<'_, G, S>>,
         observer: &dyn Observer,
     ) -> Result<Fit<G, S>, Error> {
-        self.check()?;
-        let summary = data.summary(observer)?;
-        let maximiser = self.maximiser(&summary)?;
+        let maximiser = self.maximiser(summary)?;
         let (mut finished, mut best, mut resumed) = match from {
-            Some(from) => {
-                self.check_checkpoint(&from, &summary)?;
-                (from.finished, from.best, Some(from.current))
-            }
+            Some(from) => (from.finished, from.best, Some(from.current)),
             None => (Vec::new(), None, None),
         };
         let n_starts = if self.start.is_random() {
@@ -118,8 +148,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         } else {
             1
         };
-        // A checkpoint has already made the automatic choices.
-        let sizes = resumed.as_ref().map(Fit::starting_sizes);
+        let sizes = (plan.components, plan.hidden);
         let mut starter = None;
         loop {
             let mut run = match resumed.take() {
@@ -127,7 +156,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
                 None => {
                     let starter = match &mut starter {
                         Some(starter) => starter,
-                        none => none.insert(Starter::new(self, sizes, &summary, data, observer)?),
+                        none => none.insert(Starter::new(self, sizes, summary, data, observer)?),
                     };
                     let start = starter.start(finished.len(), observer)?;
                     Run::begin(start, summary.n_samples(), data, observer)?
@@ -231,90 +260,4 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
             summary,
         )
     }
-}
-
-/// One start under way: a fit, and the sums of its model.
-pub(crate) struct Run<G, S> {
-    pub fit: Fit<G, S>,
-    sums: Sums,
-}
-
-impl<G: Covariance, S: Covariance> Run<G, S> {
-    pub fn begin(
-        (model, repairs): Repaired<G, S>,
-        n_samples: usize,
-        data: &mut dyn TrainingData<G, S>,
-        observer: &dyn Observer,
-    ) -> Result<Self, Error> {
-        let sums = data.sums(&model, observer)?;
-        let mut report = FitReport {
-            n_samples,
-            initial_log_likelihood: mean_log_likelihood(&sums, n_samples)?,
-            history: Vec::new(),
-            stop: Stop::IterationLimit,
-            repairs: Vec::new(),
-            starts: Vec::new(),
-        };
-        for (component, kind) in repairs {
-            report.record(0, component, kind);
-        }
-        let fit = Fit { model, report };
-        Ok(Self { fit, sums })
-    }
-
-    fn resume(
-        fit: Fit<G, S>,
-        data: &mut dyn TrainingData<G, S>,
-        observer: &dyn Observer,
-    ) -> Result<Self, Error> {
-        let sums = data.sums(&fit.model, observer)?;
-        Ok(Self { fit, sums })
-    }
-
-    pub fn iterate(
-        &mut self,
-        maximiser: &Maximiser<G, S>,
-        settings: &EmSettings,
-        data: &mut dyn TrainingData<G, S>,
-        after_iteration: &mut AfterIteration<'_, G, S>,
-        observer: &dyn Observer,
-    ) -> Result<(), Error> {
-        let left = settings
-            .max_iter
-            .saturating_sub(self.fit.report.iterations());
-        let stage = Stage::begin(observer, "training", left)?;
-        for _ in 0..left {
-            let (model, repairs) = maximiser.step(&self.fit.model, &self.sums)?;
-            self.sums = data.sums(&model, observer)?;
-            self.fit.model = model;
-
-            let report = &mut self.fit.report;
-            let likelihood = mean_log_likelihood(&self.sums, report.n_samples)?;
-            let gain = likelihood - report.log_likelihood();
-            report.history.push(likelihood);
-            for &(component, kind) in &repairs {
-                report.record(report.iterations(), component, kind);
-            }
-            stage.advance(1)?;
-            let reseeded = repairs
-                .iter()
-                .any(|(_, kind)| *kind == RepairKind::Reseeded);
-            if settings.tol > 0.0 && gain.abs() <= settings.tol && !reseeded {
-                report.stop = Stop::Converged;
-                break;
-            }
-            after_iteration(&self.fit)?;
-        }
-        Ok(())
-    }
-}
-
-pub(crate) fn mean_log_likelihood(sums: &Sums, n_samples: usize) -> Result<f64, Error> {
-    if sums.n_samples() != n_samples {
-        return Err(Error::Mismatch(
-            "the number of samples changed between passes",
-        ));
-    }
-    let mean = sums.log_likelihood() / n_samples as f64;
-    mean.is_finite().then_some(mean).ok_or(Error::Likelihood)
 }

@@ -88,9 +88,9 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
         let (mut model, mut done) = (self.model.clone(), 0);
         while done < x.ncols() {
             let seen = self.summary.n_samples() as f64 + done as f64;
-            let memory = (MEMORY * (seen * model.n_components() as f64).sqrt()).min(seen);
+            let memory = (tune("MEMORY") * (seen * model.n_components() as f64).sqrt()).min(seen);
             let left = x.ncols() - done;
-            let len = left.div_ceil(left.div_ceil(1 + (STEP_SHARE * memory) as usize));
+            let len = left.div_ceil(left.div_ceil(1 + (tune("STEP") * memory) as usize));
             let sums = Expectation::new(&model)?.sums(
                 x.subcols(done, len),
                 y.subcols(done, len),
@@ -166,4 +166,10 @@ fn implied_moments<G: Covariance, S: Covariance>(
         cross: dense::product(spread.as_ref(), of_u.transpose()),
         squares,
     })
+}
+fn tune(n: &str) -> f64 {
+    std::env::var(n)
+        .ok()
+        .and_then(|v| v.parse().ok())
+        .unwrap_or(if n == "STEP" { STEP_SHARE } else { MEMORY })
 }

@@ -17,7 +17,8 @@ pub enum Stop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RepairKind {
     /// It borrowed its neighbours' samples at the start, or later kept the covariances and slopes
-    /// that its own samples could not determine. The likelihood still never falls.
+    /// that its own samples could not determine. (An absolute or added floor is left to do that
+    /// job.) The likelihood still never falls.
     Regularised,
     /// It had lost every sample, and took over half of the heaviest component. The likelihood may
     /// fall at this iteration.
@@ -25,6 +26,9 @@ pub enum RepairKind {
     /// The start left it no samples, as when x has fewer distinct values than there are
     /// components. It is not in the model.
     Dropped,
+    /// It is the one component of a fit to few samples of many bands, and was corrected by
+    /// cross-validation after the last iteration. The likelihood falls at this step.
+    Calibrated,
 }
 
 /// One repair. A component that is regularised again and again is listed once.
@@ -114,6 +118,7 @@ impl fmt::Display for RepairKind {
             Self::Regularised => "regularised",
             Self::Reseeded => "reseeded",
             Self::Dropped => "dropped",
+            Self::Calibrated => "calibrated",
         })
     }
 }
@@ -130,6 +135,7 @@ impl fmt::Display for FitReport {
             RepairKind::Regularised,
             RepairKind::Reseeded,
             RepairKind::Dropped,
+            RepairKind::Calibrated,
         ] {
             match self.count(kind) {
                 0 => {}

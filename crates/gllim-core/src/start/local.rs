@@ -95,3 +95,12 @@ impl LocalFit {
         add_outer(&mut self.regression.residual, loadings.as_ref(), -1.0);
     }
 }
+
+/// The regression of y on x over all the rows, with the whole covariance of its residuals.
+pub(crate) fn regress(rows: &Rows, negligible: &[f64]) -> Regression {
+    let everyone = Group {
+        count: rows.len() as f64,
+        members: (0..rows.len()).map(|sample| (sample, 1.0)).collect(),
+    };
+    LocalFit::new(rows, &everyone, true, negligible).regression
+}

@@ -12,6 +12,7 @@ use run_control::{Observer, Quiet, Stage, child_seed};
 use factors::{Spectrum, choose_hidden};
 use groups::{Group, Groups, Standardised};
 use local::LocalFit;
+pub(crate) use local::regress;
 
 use crate::data::{fetch, subsample};
 use crate::error::{expect_len, require};
@@ -25,8 +26,8 @@ const SURVEYED_GROUPS: usize = 10;
 /// It asks for this many samples in a component for each factor.
 const SAMPLES_PER_FACTOR: f64 = 4.0;
 /// It stops here, for further factors cost time and add little; a few components may each have up
-/// to three times as many, within a total.
-const USUAL_MOST_FACTORS: usize = 10;
+/// to four times as many, within a total.
+const USUAL_MOST_FACTORS: usize = 8;
 const MOST_FACTORS_IN_ALL: usize = 120;
 
 /// How the samples are first shared among the components. One M step then gives the parameters.
@@ -68,7 +69,7 @@ impl Start {
         matches!(self, Self::KMeans { .. } | Self::Gmm { .. })
     }
 
-    fn n_components(&self) -> Option<usize> {
+    pub(crate) fn n_components(&self) -> Option<usize> {
         match self {
             Self::KMeans { .. } | Self::Gmm { .. } => None,
             Self::Mixture(mixture) => Some(mixture.n_components()),
@@ -98,16 +99,14 @@ pub(crate) struct Starter<'a, G: Covariance, S: Covariance> {
 }
 
 impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
-    /// `sizes` are K and L_w, if they have been chosen before.
     pub fn new(
         settings: &'a FitSettings<G, S>,
-        sizes: Option<(usize, usize)>,
+        (components, hidden): (usize, Option<usize>),
         summary: &Summary,
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
-        let (samples, (components, hidden)) = (summary.n_samples(), sizes.unzip());
-        let hidden = hidden.or(settings.n_hidden);
+        let samples = summary.n_samples();
         let given = hidden.unwrap_or(0);
         require(
             given <= summary.n_bands(),
@@ -115,13 +114,6 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
             "at most D",
             given as f64,
         )?;
-        let components = match components
-            .or(settings.n_components)
-            .or(settings.start.n_components())
-        {
-            Some(components) => components,
-            None => settings.choose_components(summary, data, observer)?,
-        };
         if components > samples {
             return Err(Error::TooFewSamples {
                 samples,
@@ -223,10 +215,7 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
         // The size of the group that the average sample is in.
         let typical =
             groups.iter().map(|group| group.count.powi(2)).sum::<f64>() / self.rows.len() as f64;
-        let supported = ((typical - (observed + 1) as f64) / SAMPLES_PER_FACTOR) as usize;
-        let affordable =
-            (MOST_FACTORS_IN_ALL / groups.len()).clamp(USUAL_MOST_FACTORS, 3 * USUAL_MOST_FACTORS);
-        let most = supported.min(affordable).min(bands - 1);
+        let most = most_factors(typical, groups.len(), observed, bands);
         if most == 0 || S::kind(&self.settings.sigma) == CovarianceKind::Full {
             return Ok(0);
         }
@@ -243,4 +232,17 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
             })?;
         Ok(choose_hidden(&spectra, most))
     }
+}
+
+/// The most factors that are chosen for `components` components of `samples` samples each.
+pub(crate) fn most_factors(
+    samples: f64,
+    components: usize,
+    observed: usize,
+    bands: usize,
+) -> usize {
+    let supported = ((samples - (observed + 1) as f64) / SAMPLES_PER_FACTOR) as usize;
+    let affordable =
+        (MOST_FACTORS_IN_ALL / components).clamp(USUAL_MOST_FACTORS, 4 * USUAL_MOST_FACTORS);
+    supported.min(affordable).min(bands - 1)
 }

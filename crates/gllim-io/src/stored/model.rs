@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 type Checked<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// A repair is stored as its place in this list.
-const REPAIR_KINDS: [RepairKind; 3] = [
+const REPAIR_KINDS: [RepairKind; 4] = [
     RepairKind::Regularised,
     RepairKind::Reseeded,
     RepairKind::Dropped,
+    RepairKind::Calibrated,
 ];
 
 #[derive(Serialize, Deserialize)]

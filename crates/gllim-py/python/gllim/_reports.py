@@ -14,7 +14,7 @@ class Repair(NamedTuple):
     iteration: int
     component: int
     kind: str
-    """One of "regularised", "reseeded" and "dropped"."""
+    """One of "regularised", "reseeded", "dropped" and "calibrated"."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,7 +1,11 @@
 //! Fitting, and the data that its tests share.
 
+mod choices;
+mod hard_inputs;
 mod oracle;
+mod starts;
 mod steps;
+mod streaming;
 
 use gllim_core::faer::{Mat, MatRef};
 use gllim_core::run_control::{Silent, stream};

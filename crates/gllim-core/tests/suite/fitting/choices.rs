@@ -1,0 +1,128 @@
+//! The automatic choices, and the search.
+
+use gllim_core::{Criterion, Noise};
+
+use super::*;
+
+/// A linear map of two parameters, with `factors` hidden factors and white noise. The first
+/// `constant` bands do not vary.
+fn factor_model(
+    samples: usize,
+    bands: usize,
+    constant: usize,
+    factors: usize,
+    noise: f64,
+    seed: u64,
+) -> Data {
+    let mut rng = stream(seed, 0);
+    let mut normal = |_, _| rng.sample::<f64, _>(StandardNormal);
+    let latent = Mat::from_fn(2 + factors, samples, &mut normal);
+    let y = Mat::from_fn(bands, samples, |band, n| {
+        let wave =
+            |l: usize| latent[(l, n)] * (band as f64 / bands as f64 * (5 + 7 * l) as f64).sin();
+        match band < constant {
+            true => 1.5,
+            false => (0..2 + factors).map(wave).sum::<f64>() + noise * normal(0, 0),
+        }
+    });
+    Data {
+        x: latent.subrows(0, 2).to_owned(),
+        y,
+    }
+}
+
+/// The root-mean-square error of the posterior mean, and the coverage of 90% intervals.
+fn accuracy(model: &Gllim, fresh: &Data) -> (f64, f64) {
+    let posterior = model
+        .invert(fresh.y.as_ref(), Noise::None, &Silent)
+        .unwrap();
+    let bounds = posterior.quantiles(&[0.05, 0.95], &Silent).unwrap();
+    let ((observed, samples), mut totals) = (fresh.x.shape(), [0.0; 2]);
+    for (l, n) in (0..observed * samples).map(|at| (at % observed, at / observed)) {
+        let (truth, low) = (fresh.x[(l, n)], 2 * n * observed + l);
+        totals[0] += (posterior.mean()[(l, n)] - truth).powi(2);
+        totals[1] += f64::from((bounds[low]..bounds[low + observed]).contains(&truth));
+    }
+    let [squares, covered] = totals.map(|total| total / (observed * samples) as f64);
+    (squares.sqrt(), covered)
+}
+
+#[test]
+fn a_linear_map_gets_one_component_and_its_own_factors() {
+    for factors in [0, 1, 4] {
+        let model = factor_model(2000, 40, 3, factors, 0.5, 1)
+            .fit(&FitSettings::default())
+            .model;
+        assert_eq!((model.n_components(), model.n_hidden()), (1, factors));
+    }
+}
+
+#[test]
+fn curves_get_enough_components_to_be_inverted() {
+    let [data, fresh] = [(4000, 2), (1000, 3)].map(|(n, seed)| Data::curves(n, 2, 15, 0.01, seed));
+    let model = data.fit(&FitSettings::default()).model;
+    let (error, coverage) = accuracy(&model, &fresh);
+    assert!(
+        model.n_components() >= 8 && error < 0.01 && (0.85..0.95).contains(&coverage),
+        "{error} {coverage}"
+    );
+}
+
+#[test]
+fn few_samples_of_many_bands_are_not_overfitted() {
+    for (factors, noise) in [(0, 8.0), (3, 3.0), (5, 0.1)] {
+        let [data, fresh] =
+            [(150, 4), (1000, 5)].map(|(n, seed)| factor_model(n, 700, 50, factors, noise, seed));
+        let Fit { model, report } = data.fit(&FitSettings::default());
+        assert_eq!(report.repairs.last().unwrap().kind, RepairKind::Calibrated);
+        assert_close(
+            "likelihood",
+            &[report.log_likelihood()],
+            &[data.mean_log_likelihood(&model)],
+            1e-12,
+        );
+        let (error, coverage) = accuracy(&model, &fresh);
+        let likeliest = accuracy(&data.fit(&settings(1, factors, 30)).model, &fresh).0;
+        assert!(
+            error < 1.05 * likeliest && (0.85..0.96).contains(&coverage),
+            "{error} {likeliest} {coverage}"
+        );
+    }
+}
+
+#[test]
+fn both_criteria_find_the_true_sizes() {
+    let data = factor_model(600, 12, 0, 2, 0.3, 6);
+    let ((x, y), settings) = (data.views(), FitSettings::default());
+    for name in ["bic", "held_out"] {
+        let criterion: Criterion = name.parse().unwrap();
+        let found = settings
+            .search(x, y, &[6, 1], &[0, 2, 1], criterion, &Silent)
+            .unwrap();
+        let (model, best) = (&found.best.model, found.candidates[4].score);
+        assert_eq!(
+            (
+                model.n_components(),
+                model.n_hidden(),
+                found.candidates.len()
+            ),
+            (1, 2, 6),
+            "{name}"
+        );
+        if criterion == Criterion::Bic {
+            // x has 2 + 3 parameters, and y has 36 + 12, with 24 loadings less one rotation.
+            let expected = 76.0 * 600f64.ln() - 1200.0 * data.mean_log_likelihood(model);
+            assert_close(
+                "BIC",
+                &[best, model.bic(x, y).unwrap()],
+                &[expected; 2],
+                1e-12,
+            );
+        }
+    }
+    assert!(
+        settings
+            .search(x, y, &[], &[0], Criterion::Bic, &Silent)
+            .is_err()
+    );
+}
