@@ -227,8 +227,11 @@ impl Diagonal {
         len.max(1).next_multiple_of(STRIP)
     }
 
+    /// Short tasks keep the threads even, and long ones save adding up their sums.
     fn task_len(&self, kernel: Kernel<'_>, samples: Samples<'_>) -> usize {
-        let blocks = (samples.len() / self.block_len(kernel)).isqrt().clamp(1, 8);
+        let blocks = (samples.len() / self.block_len(kernel) / 4)
+            .isqrt()
+            .clamp(1, 8);
         samples.task_len(blocks * self.block_len(kernel))
     }
 

@@ -13,11 +13,10 @@ use crate::error::require;
 use crate::expectation::factor_precision_root;
 use crate::{Component, Error, Expectation, FitSettings, Gllim, Summary, VarianceFloor};
 
-/// After n samples the model counts for this times √(n K) of them. A short memory lets EM move,
-/// and a growing one lets it settle.
-const MEMORY: f64 = 5.0;
+/// After this many samples for each component, the memory begins to grow in step with them.
+const SETTLING_SAMPLES: f64 = 5000.0;
 /// A batch is taken in steps of this share of the memory.
-const STEP_SHARE: f64 = 0.5;
+const STEP_SHARE: f64 = 0.25;
 
 /// A model that goes on learning from batches that are seen once.
 ///
@@ -88,9 +87,9 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
         let (mut model, mut done) = (self.model.clone(), 0);
         while done < x.ncols() {
             let seen = self.summary.n_samples() as f64 + done as f64;
-            let memory = (tune("MEMORY") * (seen * model.n_components() as f64).sqrt()).min(seen);
+            let memory = memory(&model, seen, dense_noise);
             let left = x.ncols() - done;
-            let len = left.div_ceil(left.div_ceil(1 + (tune("STEP") * memory) as usize));
+            let len = left.div_ceil(left.div_ceil(1 + (STEP_SHARE * memory) as usize));
             let sums = Expectation::new(&model)?.sums(
                 x.subcols(done, len),
                 y.subcols(done, len),
@@ -167,9 +166,22 @@ fn implied_moments<G: Covariance, S: Covariance>(
         squares,
     })
 }
-fn tune(n: &str) -> f64 {
+
+/// How many samples the model counts for, after it has `seen` so many.
+///
+/// At first the memory is short, so that EM makes the equal of about a hundred iterations, though
+/// never too short for a component's regression. Then it grows, and the noise averages out.
+fn memory<G: Covariance, S: Covariance>(model: &Gllim<G, S>, seen: f64, dense_noise: bool) -> f64 {
+    let size = model.dimensions();
+    let regressors = (1 + size.latent() + if dense_noise { size.bands / 2 } else { 0 }) as f64;
+    let each = seen / size.components as f64;
+    let moving = ((regressors / tune("A", 4.0)).max(1.5) * each.sqrt()).max(8.0 * regressors);
+    let settling = (each - tune("S", SETTLING_SAMPLES)).max(0.0) / tune("G", 4.0);
+    (moving + settling).min(each) * size.components as f64
+}
+fn tune(n: &str, d: f64) -> f64 {
     std::env::var(n)
         .ok()
         .and_then(|v| v.parse().ok())
-        .unwrap_or(if n == "STEP" { STEP_SHARE } else { MEMORY })
+        .unwrap_or(d)
 }

@@ -6,6 +6,8 @@ use crate::principal::leading_directions;
 
 /// A band whose residuals have under this share of its unit's variance is fitted exactly.
 const NEGLIGIBLE_SHARE: f64 = 1e-6;
+/// A direction stands clear when its variance is this many times the most that noise can reach.
+const CLEARANCE: f64 = 1.2;
 /// What a factor must take off −2 ln p, for each band. A direction of pure noise takes off under 2.
 const PENALTY: f64 = 3.0;
 
@@ -31,6 +33,8 @@ pub(super) struct Spectrum {
     /// Falling variances.
     values: Vec<f64>,
     directions: Mat<f64>,
+    /// The variance of each band, in those units.
+    squares: Vec<f64>,
     /// The total variance, in all directions.
     total: f64,
     /// The number of bands whose residuals are not negligible.
@@ -38,30 +42,54 @@ pub(super) struct Spectrum {
 }
 
 impl Spectrum {
-    pub fn new(mut residuals: Mat<f64>, variances: &[f64], rank: usize, seed: u64) -> Self {
+    /// Of `residuals`, with each band in units of the root of its entry in `variances`.
+    pub fn new(residuals: &Mat<f64>, variances: &[f64], rank: usize, seed: u64) -> Self {
         let units: Vec<f64> = variances.iter().map(|variance| variance.sqrt()).collect();
         let scales: Vec<f64> = units.iter().map(|unit| unit.recip()).collect();
-        let mut squares = vec![0.0; units.len()];
-        for i in 0..residuals.ncols() {
-            let column = residuals.col_as_slice_mut(i);
+        let (mut scaled, mut squares) = (residuals.clone(), vec![0.0; units.len()]);
+        for i in 0..scaled.ncols() {
+            let column = scaled.col_as_slice_mut(i);
             for ((value, scale), square) in column.iter_mut().zip(&scales).zip(&mut squares) {
                 *value *= scale;
                 *square += *value * *value;
             }
         }
-        let total = squares.iter().sum();
-        let live = squares
-            .iter()
-            .filter(|square| **square > NEGLIGIBLE_SHARE)
-            .count();
-        let (values, directions) = leading_directions(residuals.as_ref(), rank, 4, 2, seed);
+        let (values, directions) = leading_directions(scaled.as_ref(), rank, 4, 2, seed);
         Self {
             units,
             values,
             directions,
-            total,
-            live,
+            total: squares.iter().sum(),
+            live: squares
+                .iter()
+                .filter(|square| **square > NEGLIGIBLE_SHARE)
+                .count(),
+            squares,
         }
+    }
+
+    /// Each band's variance apart from the directions that stand clear of the noise of so many
+    /// `samples`. `None` if no direction does, or if all of the first `rank` do.
+    ///
+    /// The noise is alike in all bands only in such units. In others its unevenness passes for
+    /// further factors.
+    pub fn own_variances(&self, samples: usize, rank: usize, floors: &[f64]) -> Option<Vec<f64>> {
+        let edge = CLEARANCE * (1.0 + (self.live as f64 / samples as f64).sqrt()).powi(2);
+        let clear = self.values.partition_point(|value| *value > edge);
+        let of_band = |j: usize| {
+            let shares = (0..clear).map(|h| self.directions[(j, h)].powi(2));
+            let common: f64 = shares
+                .clone()
+                .zip(&self.values)
+                .map(|(share, value)| share * value)
+                .sum();
+            // The directions also take this band's own noise, in proportion to its share in them.
+            let own = (self.squares[j] - common) / (1.0 - shares.sum::<f64>()).max(0.1);
+            (own * self.units[j].powi(2)).max(floors[j])
+        };
+        (1..rank)
+            .contains(&clear)
+            .then(|| (0..self.units.len()).map(of_band).collect())
     }
 
     /// The mean variance in the directions after the first `hidden`.

@@ -55,10 +55,11 @@ impl LocalFit {
     }
 
     /// The `rank` leading directions of the residuals, each band in units of its own spread
-    /// unless the noise is isotropic.
+    /// unless the noise is isotropic. Those units are refined up to `refinements` times.
     pub fn spectrum(
         &self,
         rank: usize,
+        refinements: usize,
         floors: &[f64],
         kind: CovarianceKind,
         seed: u64,
@@ -82,7 +83,18 @@ impl LocalFit {
             of_x,
             -1.0,
         );
-        Spectrum::new(residuals, &variances, rank, seed)
+        let mut spectrum = Spectrum::new(&residuals, &variances, rank, seed);
+        for _ in 0..if kind == CovarianceKind::Iso {
+            0
+        } else {
+            refinements
+        } {
+            match spectrum.own_variances(residuals.ncols(), rank, floors) {
+                Some(variances) => spectrum = Spectrum::new(&residuals, &variances, rank, seed),
+                None => break,
+            }
+        }
+        spectrum
     }
 
     /// Moves the `hidden` leading directions out of the residuals and into the loadings.

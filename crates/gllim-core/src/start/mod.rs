@@ -23,6 +23,8 @@ use crate::{
 
 /// The automatic choice of L_w looks at the residuals of at most this many groups.
 const SURVEYED_GROUPS: usize = 10;
+/// It refines the units of their bands at most this many times.
+const REFINEMENTS: usize = 3;
 /// It asks for this many samples in a component for each factor.
 const SAMPLES_PER_FACTOR: f64 = 4.0;
 /// It stops here, for further factors cost time and add little; a few components may each have up
@@ -182,7 +184,7 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
     ) -> Result<Component<G, S>, Error> {
         let mut local = self.local_fit(group);
         if hidden > 0 {
-            local.add_factors(&self.spectrum(&local, hidden, seed), hidden);
+            local.add_factors(&self.spectrum(&local, hidden, 0, seed), hidden);
         }
         Ok(Component {
             weight: group.count,
@@ -199,9 +201,15 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
         LocalFit::new(&self.rows, group, dense_noise, &self.maximiser.negligible)
     }
 
-    fn spectrum(&self, local: &LocalFit, rank: usize, seed: u64) -> Spectrum {
+    fn spectrum(&self, local: &LocalFit, rank: usize, refinements: usize, seed: u64) -> Spectrum {
         let floors = self.maximiser.sigma_floors.values();
-        local.spectrum(rank, floors, S::kind(&self.settings.sigma), seed)
+        local.spectrum(
+            rank,
+            refinements,
+            floors,
+            S::kind(&self.settings.sigma),
+            seed,
+        )
     }
 
     /// L_w, from the residuals of some of the groups.
@@ -228,7 +236,10 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
                 observer.check()?;
                 let group = large[run.start];
                 let freedom = group.count - (observed + 1) as f64;
-                Ok::<_, Error>((freedom, self.spectrum(&self.local_fit(group), most, seed)))
+                Ok::<_, Error>((
+                    freedom,
+                    self.spectrum(&self.local_fit(group), most, REFINEMENTS, seed),
+                ))
             })?;
         Ok(choose_hidden(&spectra, most))
     }

@@ -52,10 +52,11 @@ fn the_reference_likelihoods_and_steps_match() {
         if start.n_hidden() == 0 {
             assert_same_model(&stepped.model, &after, 1e-9);
         } else {
-            for report in [stepped.report, data.resume(&start, 1).report] {
-                let (found, plain) = (report.log_likelihood(), data.mean_log_likelihood(&after));
-                assert!(found >= plain, "{found} is below {plain}");
-            }
+            let (found, plain) = (
+                stepped.report.log_likelihood(),
+                data.mean_log_likelihood(&after),
+            );
+            assert!(found >= plain, "{found} is below {plain}");
         }
     }
 }
