@@ -5,19 +5,7 @@ use faer::Mat;
 use gllim_core::{CovarianceKind, FitSettings, Gllim, Noise};
 use run_control::Silent;
 
-use crate::data::uniform;
-
-const BANDS: usize = 71;
-
-/// Smooth curves of six parameters, with noise of this range.
-fn curves(count: usize, noise: f64, seed: u64) -> (Mat<f64>, Mat<f64>) {
-    let (x, errors) = (uniform(6, count, seed), uniform(BANDS, count, seed + 1));
-    let y = Mat::from_fn(BANDS, count, |band, n| {
-        let wave = |j: usize| ((j + 1) as f64 * band as f64 / 30.0 + 2.0 * x[(j, n)]).sin();
-        (0..6).map(wave).sum::<f64>() + noise * errors[(band, n)]
-    });
-    (x, y)
-}
+use crate::data::{BANDS, curves, uniform};
 
 fn trained(noise: f64, hidden: usize, sigma: CovarianceKind) -> Gllim {
     let (x, y) = curves(10_000, noise, 0);

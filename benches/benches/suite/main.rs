@@ -4,6 +4,7 @@ mod conditional;
 mod covariance;
 mod data;
 mod dpp;
+mod fitting;
 mod gmm;
 mod inducing_offline;
 mod inducing_online;
@@ -16,6 +17,7 @@ fn main() {
     let criterion = &mut criterion::Criterion::default().configure_from_args();
     conditional::benches(criterion);
     covariance::benches(criterion);
+    fitting::benches(criterion);
     gmm::benches(criterion);
     dpp::benches(criterion);
     inducing_offline::benches(criterion);

@@ -21,8 +21,13 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<usize, Error> {
-        let per_component =
-            4 * (summary.n_observed() + self.n_hidden.unwrap_or(0).min(summary.n_bands()) + 2);
+        let (hidden, bands) = (self.n_hidden.unwrap_or(0), summary.n_bands());
+        let for_noise = if S::kind(&self.sigma).is_diagonal() {
+            0
+        } else {
+            bands
+        };
+        let per_component = 4 * (summary.n_observed() + hidden.min(bands) + 2) + for_noise;
         let most = (summary.n_samples() / per_component).min(MOST_COMPONENTS);
         if most < 2 {
             return Ok(1);

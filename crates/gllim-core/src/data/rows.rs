@@ -43,6 +43,9 @@ impl Rows {
         numbers: &[usize],
     ) -> Result<(), Error> {
         check_shapes(x, y, self.observed, self.bands)?;
+        if !numbers.is_sorted() {
+            return Err(Error::Mismatch("the numbers of the samples must rise"));
+        }
         let numbers = &numbers[numbers.partition_point(|n| *n < first_sample)..];
         let numbers = &numbers[..numbers.partition_point(|n| *n < first_sample + x.ncols())];
         for (out, values) in [(&mut self.x, x), (&mut self.y, y)] {

@@ -14,7 +14,7 @@ use crate::expectation::factor_precision_root;
 use crate::{Component, Error, Expectation, FitSettings, Gllim, Summary, VarianceFloor};
 
 /// After this many samples for each component, the memory begins to grow in step with them.
-const SETTLING_SAMPLES: f64 = 5000.0;
+const SETTLING_SAMPLES: f64 = 12_000.0;
 /// A batch is taken in steps of this share of the memory.
 const STEP_SHARE: f64 = 0.25;
 
@@ -169,19 +169,13 @@ fn implied_moments<G: Covariance, S: Covariance>(
 
 /// How many samples the model counts for, after it has `seen` so many.
 ///
-/// At first the memory is short, so that EM makes the equal of about a hundred iterations, though
+/// At first the memory is short, so that EM makes the equal of over a hundred iterations, though
 /// never too short for a component's regression. Then it grows, and the noise averages out.
 fn memory<G: Covariance, S: Covariance>(model: &Gllim<G, S>, seen: f64, dense_noise: bool) -> f64 {
     let size = model.dimensions();
     let regressors = (1 + size.latent() + if dense_noise { size.bands / 2 } else { 0 }) as f64;
     let each = seen / size.components as f64;
-    let moving = ((regressors / tune("A", 4.0)).max(1.5) * each.sqrt()).max(8.0 * regressors);
-    let settling = (each - tune("S", SETTLING_SAMPLES)).max(0.0) / tune("G", 4.0);
+    let moving = ((regressors / 4.5).max(1.5) * each.sqrt()).max(8.0 * regressors);
+    let settling = (each - SETTLING_SAMPLES).max(0.0) / 2.0;
     (moving + settling).min(each) * size.components as f64
-}
-fn tune(n: &str, d: f64) -> f64 {
-    std::env::var(n)
-        .ok()
-        .and_then(|v| v.parse().ok())
-        .unwrap_or(d)
 }

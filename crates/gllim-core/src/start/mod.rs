@@ -21,6 +21,8 @@ use crate::{
     Component, Error, FitSettings, RepairKind, Rows, Summary, TrainingData, VarianceFloor,
 };
 
+/// A model with more values than this is refused, before its memory is asked for.
+const MOST_VALUES: f64 = (1 << 30) as f64;
 /// The automatic choice of L_w looks at the residuals of at most this many groups.
 const SURVEYED_GROUPS: usize = 10;
 /// It refines the units of their bands at most this many times.
@@ -122,6 +124,16 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
                 components,
             });
         }
+        let (latent, bands) = ((summary.n_observed() + given) as f64, summary.n_bands());
+        let noise = S::kind(&settings.sigma).n_values(bands) as f64;
+        let values = components as f64 * (latent * bands as f64 + noise);
+        let rule = "at most 2^30 (use fewer components, or a diagonal Sigma)";
+        require(
+            values <= MOST_VALUES,
+            "the number of values in A and Sigma",
+            rule,
+            values,
+        )?;
         Stage::begin(observer, "initialising", 1)?;
         let rows = match settings.start {
             Start::Responsibilities(_) => {

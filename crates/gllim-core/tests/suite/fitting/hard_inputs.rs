@@ -299,6 +299,11 @@ fn bad_data_and_settings_are_named() {
     assert!(with_y(Mat::zeros(3, 2999)).contains("expected 3000 samples in y"));
     assert!(with_y(Mat::zeros(0, 3000)).contains("no columns in y"));
     assert!(with_y(Mat::from_fn(1, 3000, |_, n| n as f64 * 1e200)).contains("rescale"));
+    let full = FitSettings {
+        sigma: CovarianceKind::Full,
+        ..good.clone()
+    };
+    assert!(message(&Data::curves(4, 1, 40_000, 0.1, 0), &full).contains("at most 2^30"));
     assert!(message(&Data::curves(0, 2, 3, 0.1, 0), &good).contains("no samples"));
 }
 

@@ -1,0 +1,48 @@
+//! The fits of `gllim-core`.
+
+use criterion::Criterion;
+use gllim_core::CovarianceKind::{Diag, Full};
+use gllim_core::{FitSettings, OnlineFit};
+use run_control::Silent;
+
+use crate::data::curves;
+
+pub fn benches(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("fitting");
+    for (name, samples, noise, n_hidden, sigma) in [
+        ("pruned", 10_000, 0.01, Some(0), Diag),
+        ("hidden", 10_000, 0.01, None, Diag),
+        ("blocked", 5000, 30.0, Some(0), Diag),
+        ("full", 3000, 0.01, Some(0), Full),
+    ] {
+        let (x, y) = curves(samples, noise, 0);
+        let (x, y) = (x.as_ref(), y.as_ref());
+        let mut settings = FitSettings {
+            n_components: Some(if sigma == Full { 10 } else { 50 }),
+            n_hidden,
+            sigma,
+            ..FitSettings::default()
+        };
+        settings.em.max_iter = 0;
+        group.bench_function(format!("start_{name}"), |bencher| {
+            bencher.iter(|| settings.fit(x, y, &Silent).unwrap())
+        });
+
+        settings.em.max_iter = 2;
+        let online = OnlineFit::start(&settings, x, y, &Silent).unwrap();
+        group.bench_function(format!("iterations_{name}"), |bencher| {
+            bencher.iter(|| online.model().resume(x, y, &settings.em, &Silent).unwrap())
+        });
+        group.bench_function(format!("online_{name}"), |bencher| {
+            bencher.iter(|| online.clone().partial_fit(x, y, &Silent).unwrap())
+        });
+    }
+
+    for (name, samples) in [("defaults", 500), ("defaults_wide", 100)] {
+        let (x, y) = curves(samples, 0.3, 0);
+        group.bench_function(name, |bencher| {
+            let settings = FitSettings::default();
+            bencher.iter(|| settings.fit(x.as_ref(), y.as_ref(), &Silent).unwrap())
+        });
+    }
+}
