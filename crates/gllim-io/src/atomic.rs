@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::error::{Result, about};
+use crate::error::{Error, Result, about};
+use crate::format::is_standard_stream;
 
 /// A file that takes the place of `path` only when it is committed.
 ///
@@ -23,6 +24,11 @@ impl AtomicFile {
     /// Starts a draft beside `path`. This fails at once if the folder cannot be written to.
     pub fn create(path: &Path) -> Result<Self> {
         about(path, || {
+            if is_standard_stream(path) {
+                return Err(Error::mismatch(
+                    "only a table can go to standard output: name a file",
+                ));
+            }
             let old = fs::metadata(path).ok();
             if old.as_ref().is_some_and(|old| !old.is_file()) {
                 return Ok(Self {

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::envi::find_header;
+use crate::envi::{files_read, files_written};
 use crate::error::{Error, Result, check_limit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,25 +44,24 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// Whether `path` has one of ENVI's extensions.
-pub fn is_cube(path: &Path) -> bool {
-    matches!(Format::of(path), Ok(Some(Format::Envi)))
-}
-
 /// Whether writing `output` would replace `input`, or either file of a cube.
 pub fn would_overwrite(output: &Path, input: &Path) -> bool {
-    let real = |path: &Path| {
+    let outputs = match Format::of(output) {
+        Ok(Some(Format::Envi)) => files_written(output).into(),
+        _ => vec![output.to_owned()],
+    };
+    let cube = match Format::of(input) {
+        Ok(Some(Format::Envi) | None) => files_read(input).ok(),
+        _ => None,
+    };
+    let inputs = cube.map_or_else(|| vec![input.to_owned()], Vec::from);
+    let real = |path: &PathBuf| {
         path.canonicalize()
             .or_else(|_| std::path::absolute(path))
             .ok()
     };
-    let inputs = [Some(input.to_owned()), find_header(input)].map(|path| real(&path?));
-    let header = is_cube(output).then(|| output.with_extension("hdr"));
-    let mut outputs = [Some(output), header.as_deref()]
-        .into_iter()
-        .flatten()
-        .filter_map(real);
-    !is_standard_stream(output) && outputs.any(|output| inputs.contains(&Some(output)))
+    let is_input = |output| inputs.iter().filter_map(real).any(|input| input == output);
+    !is_standard_stream(output) && outputs.iter().filter_map(real).any(is_input)
 }
 
 /// A whole file of at most `limit` bytes.

@@ -51,7 +51,7 @@ mod write;
 pub use atomic::AtomicFile;
 pub use envi::Grid;
 pub use error::{Error, ErrorKind, Result};
-pub use format::{is_cube, is_standard_stream, would_overwrite};
+pub use format::{is_standard_stream, would_overwrite};
 pub use geometry::{Angles, geometries_of, read_geometries};
 pub use gllim;
 pub use pairs::PairsOnDisk;

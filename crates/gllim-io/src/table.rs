@@ -115,7 +115,7 @@ pub struct Selection {
     pub values: Vec<usize>,
     /// Read as text, in this order.
     pub labels: Vec<usize>,
-    /// Whether a missing value is NaN, or an error that names its place.
+    /// Whether a value may be missing (NaN) or infinite. If not, the error names its place.
     pub allows_missing: bool,
 }
 

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use gllim::forward_models::{BuiltIn, ForwardModel};
+use gllim::forward_models::{BuiltIn, ForwardModel, RefineSettings};
 use gllim::{Trained, Training};
 use gllim_io::{AtomicFile, Wanted, geometries_of, load_model, model_to_bytes};
 
 use super::{Context, check_paths};
-use crate::Outcome;
 use crate::job::Job;
 use crate::observations::{NoiseOption, Observations};
 use crate::options::{Fitting, Forward, Reading, Refining};
 use crate::text::numbered;
+use crate::{Outcome, is_closed_pipe};
 
 const EXAMPLES: &str = "Examples:
   Simulate, train, invert and refine, from a laboratory file:
@@ -92,6 +92,13 @@ impl Invert {
         if let Some(noise) = &self.noise {
             observations.set_noise(noise, &self.reading.options())?;
         }
+        let usual = RefineSettings {
+            seed: context.seed,
+            ..RefineSettings::default()
+        };
+        if model.forward().is_none() && refining != usual {
+            return Err(gllim::Error::NoForwardModel.into());
+        }
         let refining = (model.forward().is_some() && !self.no_refine).then_some(refining);
         let job = Job::new(
             observations,
@@ -120,11 +127,13 @@ impl Invert {
                 }
             }
         };
-        if let Some(file) = model_file {
+        let outcome = job.run(&trained, context.seed, started, context.console);
+        if let Some(file) = model_file
+            && outcome.as_ref().err().is_none_or(is_closed_pipe)
+        {
             file.finish(&model_to_bytes(&trained)?)?;
         }
-        job.run(&trained, context.seed, started, context.console)
-            .map(drop)
+        outcome.map(drop)
     }
 
     /// The model, and the observations of its bands.

@@ -8,7 +8,7 @@ use gllim::forward_models::{BuiltIn, ForwardModel};
 use gllim::gllim_core::{Fit, InMemory, Streamed, TrainingData};
 use gllim::{Calibration, FitSettings, Trained, Training, to_unit};
 use gllim_io::{
-    AtomicFile, CheckpointFile, PairsOnDisk, RowReader, Side, Table, Wanted, model_to_bytes,
+    AtomicFile, CheckpointFile, PairsOnDisk, RowReader, Side, Table, Wanted, save_model,
 };
 
 use super::{Context, check_paths};
@@ -81,7 +81,8 @@ impl Train {
             self.forward.geometries.as_deref(),
         ];
         check_paths(&[Some(&self.output), self.checkpoint.as_deref()], &inputs)?;
-        let output = AtomicFile::create(&self.output)?;
+        // A long fit must not end at a file that cannot be written.
+        AtomicFile::create(&self.output)?;
         let Pairs { readers, forward } = self.open(console)?;
         let base = if forward.is_some() {
             Training::default().fit
@@ -135,7 +136,7 @@ impl Train {
             trained = trained.with_forward(forward)?;
         }
         let trained = trained.with_names(parameters, bands)?;
-        output.finish(&model_to_bytes(&trained)?)?;
+        save_model(&self.output, &trained)?;
         checkpoint.map(CheckpointFile::remove).transpose()?;
         console.say(format_args!("{trained}\nWrote {}", self.output.display()));
         Ok(())

@@ -34,7 +34,7 @@ impl Span {
             },
             width if width > (1e-12 * size).max(1e-300) => Self { low, high },
             _ if size < 1e-290 => Self {
-                low: -1.0,
+                low: 0.0,
                 high: 1.0,
             },
             _ => Self {

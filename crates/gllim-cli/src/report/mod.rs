@@ -41,11 +41,11 @@ fn escape(text: &str) -> String {
         .replace('"', "&quot;")
 }
 
-fn section(title: &str, about: &str, class: &str, figures: impl Iterator<Item = String>) -> String {
+fn section(title: &str, about: &str, figures: impl Iterator<Item = String>) -> String {
     let figures: String = figures.collect();
     match figures.is_empty() {
         true => figures,
-        false => format!("<h2>{title}</h2><p>{about}</p><div class=\"{class}\">{figures}</div>\n"),
+        false => format!("<h2>{title}</h2><p>{about}</p><div class=\"figures\">{figures}</div>\n"),
     }
 }
 
@@ -120,7 +120,7 @@ impl Report<'_> {
                 |row| self.is_doubtful(row),
             )
         });
-        section("Parameters", &about, "figures", figures)
+        section("Parameters", &about, figures)
     }
 
     fn diagnostics(&self, series: &Series) -> String {
@@ -143,7 +143,6 @@ impl Report<'_> {
         section(
             "Diagnostics",
             about,
-            "figures",
             drawn.map(|(at, field)| {
                 series.figure(&field.name, [at; 3], |row| self.is_doubtful(row))
             }),
@@ -193,24 +192,20 @@ impl Report<'_> {
         );
         let diagnostics = (self.status_column() + 1..self.layout.values.len())
             .filter(|&at| self.layout.values[at].name != "pareto_k");
-        let class = "figures maps";
         [
             section(
                 "Parameters",
                 &about,
-                class,
                 (0..self.parameters.len()).map(|at| value_map(PER_PARAMETER * at)),
             ),
             section(
                 "Uncertainty",
                 "The width of the 90% interval.",
-                class,
                 self.parameters.iter().enumerate().map(interval_map),
             ),
             section(
                 "Diagnostics",
                 "Where the results can be trusted.",
-                class,
                 [statuses].into_iter().chain(diagnostics.map(value_map)),
             ),
         ]
@@ -227,14 +222,18 @@ impl Report<'_> {
         // An odd step does not keep to the same few bands.
         let dots: Vec<_> = pairs
             .step_by((self.fitted.len() / MOST_DOTS) | 1)
-            .map(|(&y, &fit)| [y, fit])
+            .map(|(&y, &fit)| [fit, y - fit])
             .collect();
         let overview = (!dots.is_empty()).then(|| {
-            let span = Span::of(dots.as_flattened().iter().copied());
-            let mut chart = Chart::new(span, span, "measured");
-            chart.line("guide", &[[span.low; 2], [span.high; 2]]);
+            let across = Span::of(dots.iter().map(|dot| dot[0]));
+            let mut chart = Chart::new(
+                across,
+                Span::of(dots.iter().map(|dot| dot[1]).chain([0.0])),
+                "fitted",
+            );
             chart.dots("cloud c0", &dots);
-            chart.figure("Fitted against measured")
+            chart.line("guide", &[[across.low, 0.0], [across.high, 0.0]]);
+            chart.figure("measured − fitted")
         });
         let numbers: Vec<f64> = self
             .bands
@@ -261,15 +260,14 @@ impl Report<'_> {
                 Span::of(y.iter().chain(fit).copied()),
                 "band",
             );
-            chart.dots("data", &along(y));
             chart.line("c1", &along(fit));
+            chart.dots("data", &along(y));
             chart.figure(&self.name_of(&observations[at].result))
         });
         let about = r#"<i class="key data"></i>measured <i class="key c1"></i>the model at the parameters that fit best"#;
         section(
             "Fit against data",
             about,
-            "figures",
             overview.into_iter().chain(examples),
         )
     }

@@ -4,8 +4,8 @@ mod header;
 mod read;
 mod write;
 
-pub(crate) use read::{find_header, open};
-pub(crate) use write::CubeWriter;
+pub(crate) use read::{files_read, find_header, open};
+pub(crate) use write::{CubeWriter, files_written};
 
 /// An image's size and place. Its pixels are the rows of a table, line after line.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -47,17 +47,25 @@ pub(super) fn find_data(header: &Path) -> Option<PathBuf> {
         .find(|data| data.is_file())
 }
 
-pub(crate) fn open(path: &Path, expected: &[String]) -> Result<Table> {
+/// The header and the image of the cube at `path`.
+pub(crate) fn files_read(path: &Path) -> Result<[PathBuf; 2]> {
     path.metadata()?;
-    let (header_path, data_path) = if is_header(path) {
-        let data = find_data(path)
-            .ok_or_else(|| Error::mismatch("no image file lies beside this ENVI header"))?;
-        (path.to_owned(), data)
-    } else {
-        let header = find_header(path)
-            .ok_or_else(|| Error::mismatch("no .hdr file lies beside this ENVI image"))?;
-        (header, path.to_owned())
-    };
+    Ok(match is_header(path) {
+        true => [
+            path.to_owned(),
+            find_data(path)
+                .ok_or_else(|| Error::mismatch("no image file lies beside this ENVI header"))?,
+        ],
+        false => [
+            find_header(path)
+                .ok_or_else(|| Error::mismatch("no .hdr file lies beside this ENVI image"))?,
+            path.to_owned(),
+        ],
+    })
+}
+
+pub(crate) fn open(path: &Path, expected: &[String]) -> Result<Table> {
+    let [header_path, data_path] = files_read(path)?;
     let data = about(&data_path, || Ok(File::open(&data_path)?))?;
     about(&header_path, || {
         let header = Header::read(&header_path)?;

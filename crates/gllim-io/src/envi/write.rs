@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 use std::io::{Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Grid;
 use super::read::{find_data, is_header};
@@ -27,15 +27,7 @@ impl CubeWriter {
                 "only the results of an image cube can be written as a cube",
             ));
         };
-        let (header, data) = if is_header(path) {
-            // Readers would take an older image of the same stem for this header's.
-            (
-                path.to_owned(),
-                find_data(path).unwrap_or_else(|| path.with_extension("img")),
-            )
-        } else {
-            (path.with_extension("hdr"), path.to_owned())
-        };
+        let [header, data] = files_written(path);
         Ok(Self {
             header: AtomicFile::create(&header)?,
             header_text: header_text(grid, layout),
@@ -45,6 +37,19 @@ impl CubeWriter {
             written: 0,
         })
     }
+}
+
+/// The header and the image that writing to `path` makes.
+pub(crate) fn files_written(path: &Path) -> [PathBuf; 2] {
+    if !is_header(path) {
+        return [path.with_extension("hdr"), path.to_owned()];
+    }
+    // A cube that is written again keeps its image's name, or readers would find the old image.
+    let old = find_data(path).filter(|_| path.exists());
+    [
+        path.to_owned(),
+        old.unwrap_or_else(|| path.with_extension("img")),
+    ]
 }
 
 fn header_text(grid: &Grid, layout: &TableLayout) -> String {

@@ -195,7 +195,7 @@ fn columns(header: Option<&Line>, body: &[Line]) -> Vec<Column> {
             names.insert(0, "");
         }
     }
-    let width = data_width.max(names.len());
+    let width = header.map_or(data_width, |_| names.len());
     let mut is_numeric = vec![false; width];
     numeric_columns(body, width)
         .into_iter()

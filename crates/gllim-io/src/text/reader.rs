@@ -25,6 +25,8 @@ pub(crate) struct TextReader {
     size: Option<u64>,
     /// Rows of bare separators. They count only if a row of data follows.
     empty_rows: usize,
+    /// The line of the latest row, if that is labelled as a total.
+    totals_line: Option<u64>,
 }
 
 /// Where a column's cells go.
@@ -51,6 +53,7 @@ pub(crate) fn open(path: &Path, options: &ReadOptions, expected: &[String]) -> R
         decimal: layout.decimal,
         size,
         empty_rows: 0,
+        totals_line: None,
     };
     let mut table = Table::new(path, layout.columns, Source::Text(reader));
     table.named = layout.has_header;
@@ -87,13 +90,17 @@ impl TextReader {
             let records = self.next_records(most - rows.len, keeps_empty, columns.len())?;
             if records.is_empty() {
                 if self.window.at_end {
-                    break;
+                    return self.totals_line.map_or(Ok(()), |line| {
+                        Err(Error::ambiguous("the last row looks like a total and not like data: remove it, or rename it").on_line(line))
+                    });
                 }
                 self.window.advance(&mut self.cursor);
                 self.window
                     .extend(READ_BYTES.max(self.window.buffer.len()))?;
                 continue;
             }
+            let last = records.last().filter(|last| self.is_total(last));
+            self.totals_line = last.map(|last| last.line);
             let parser = Parser {
                 text: &self.window.buffer,
                 separator: self.separator,
@@ -146,6 +153,14 @@ impl TextReader {
             self.cursor = after;
         }
         Ok(records)
+    }
+
+    fn is_total(&self, record: &Record) -> bool {
+        let text = utf8(&self.window.buffer[record.bytes.clone()]).unwrap_or_default();
+        let first = Cells::new(text, self.separator).find(|cell| !cell.is_empty());
+        first.is_some_and(|label| {
+            ["total", "totals", "grand total"].contains(&label.to_lowercase().as_str())
+        })
     }
 
     /// A row of full width is data even so: its label may be `# 1`.
@@ -230,15 +245,19 @@ impl Parser<'_> {
 
     #[inline]
     fn allowed(&self, value: f64, at: usize) -> Result<f64> {
-        if value.is_finite() || self.selection.allows_missing && value.is_nan() {
+        if value.is_finite() || self.selection.allows_missing {
             return Ok(value);
         }
         let problem = if value.is_nan() {
-            "missing, and this table may have no gaps"
+            "missing"
         } else {
             "infinite"
         };
-        Err(Error::malformed(format!("the value{} is {problem}", self.of_column(at))).in_column(at))
+        let message = format!(
+            "the value{} is {problem}: this table needs a number in every cell, except in the columns named in --labels",
+            self.of_column(at)
+        );
+        Err(Error::malformed(message).in_column(at))
     }
 
     fn value(&self, cell: &str, at: usize) -> Result<f64> {

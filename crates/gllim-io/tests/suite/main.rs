@@ -4,6 +4,7 @@ mod arrays;
 mod cubes;
 mod damage;
 mod laboratory;
+mod stored;
 mod text;
 mod writing;
 
@@ -77,7 +78,7 @@ fn assert_same(found: &[f64], expected: &[f64]) {
 }
 
 #[track_caller]
-fn assert_refused<T>(result: Result<T>, parts: &[&str]) {
+fn assert_refused<T>(result: Result<T, impl ToString>, parts: &[&str]) {
     let message = result.err().expect("an error").to_string();
     assert!(parts.iter().all(|part| message.contains(part)), "{message}");
 }

@@ -88,11 +88,6 @@ fn faults_are_named_with_their_place() {
             "\"oops\"",
         ),
         (
-            "site,b1,b2\na,1,2\nb,1,inf\n",
-            "line 3, column 3",
-            "infinite",
-        ),
-        (
             "site,b1,b2\na,1,2\nb,3,4\nc,1",
             "line 4, column 3",
             "ends after 2",
@@ -117,6 +112,8 @@ fn faults_are_named_with_their_place() {
         ("b1,b2,b3\n1,2,3\n", "column 3", "trained without"),
         ("b1,c\n1,2\n", "obs.csv", "no column is named \"b2\""),
         ("u,v\n1,2\n", "obs.csv", "--by-position"),
+        ("b1,b2\n7,0,5\n8,1,5\n", "line 2, column 3", "more cells"),
+        ("site,b1,b2\na,1,2\nb,3,4\nTotal,4,6\n", "line 4", "total"),
         ("", "obs.csv", "empty"),
     ];
     for (text, place, cause) in cases {
