@@ -5,7 +5,10 @@ use std::path::Path;
 use criterion::Criterion;
 use gllim_io::gllim::forward_models::TestModel;
 use gllim_io::gllim::{Trained, Training};
-use gllim_io::{Field, ReadOptions, Rows, Table, TableLayout, TableWriter, Wanted, model_from_bytes, model_to_bytes};
+use gllim_io::{
+    Field, ReadOptions, Rows, Table, TableLayout, TableWriter, Wanted, model_from_bytes,
+    model_to_bytes,
+};
 use rand::RngExt;
 use run_control::{Silent, stream};
 
@@ -14,7 +17,10 @@ const BANDS: usize = 71;
 
 fn write(path: &Path, rows: &Rows) -> TableWriter {
     let names: Vec<_> = (1..=BANDS).map(|band| format!("y{band}")).collect();
-    let layout = TableLayout { values: Field::matrix("y", &names), ..TableLayout::default() };
+    let layout = TableLayout {
+        values: Field::matrix("y", &names),
+        ..TableLayout::default()
+    };
     let mut writer = TableWriter::create(path, layout).unwrap();
     writer.write(rows).unwrap();
     writer
@@ -28,16 +34,27 @@ fn read(path: &Path) -> Rows {
 
 pub fn benches(criterion: &mut Criterion) {
     let (folder, mut rng) = (tempfile::tempdir().unwrap(), stream(0, 0));
-    let rows = Rows { len: ROWS, values: (0..ROWS * BANDS).map(|_| rng.random()).collect(), ..Rows::default() };
+    let rows = Rows {
+        len: ROWS,
+        values: (0..ROWS * BANDS).map(|_| rng.random()).collect(),
+        ..Rows::default()
+    };
     for format in ["csv", "npy", "npz"] {
         let path = folder.path().join("table").with_extension(format);
         // An unfinished table is never flushed, so the disk's speed stays out of the figure.
-        criterion.bench_function(&format!("gllim-io/write {format}"), |bencher| bencher.iter(|| write(&path, &rows)));
+        criterion.bench_function(&format!("gllim-io/write {format}"), |bencher| {
+            bencher.iter(|| write(&path, &rows))
+        });
         write(&path, &rows).finish().unwrap();
-        criterion.bench_function(&format!("gllim-io/read {format}"), |bencher| bencher.iter(|| read(&path)));
+        criterion.bench_function(&format!("gllim-io/read {format}"), |bencher| {
+            bencher.iter(|| read(&path))
+        });
     }
     criterion.bench_function("gllim-io/save and load a model", |bencher| {
-        let mut training = Training { n_samples: 2000, ..Training::default() };
+        let mut training = Training {
+            n_samples: 2000,
+            ..Training::default()
+        };
         (training.fit.n_hidden, training.fit.em.max_iter) = (Some(2), 1);
         let trained = Trained::from(training.fit(&TestModel, &Silent).unwrap());
         bencher.iter(|| model_from_bytes(&model_to_bytes(&trained).unwrap()).unwrap());

@@ -5,6 +5,7 @@ mod covariance;
 mod data;
 mod dpp;
 mod fitting;
+mod gllim_io;
 mod gmm;
 mod inducing_offline;
 mod inducing_online;
@@ -18,6 +19,7 @@ fn main() {
     conditional::benches(criterion);
     covariance::benches(criterion);
     fitting::benches(criterion);
+    gllim_io::benches(criterion);
     gmm::benches(criterion);
     dpp::benches(criterion);
     inducing_offline::benches(criterion);
