@@ -6,6 +6,7 @@ mod data;
 mod dpp;
 mod fitting;
 mod gllim_io;
+mod forward_models;
 mod gmm;
 mod inducing_offline;
 mod inducing_online;
@@ -20,6 +21,7 @@ fn main() {
     covariance::benches(criterion);
     fitting::benches(criterion);
     gllim_io::benches(criterion);
+    forward_models::benches(criterion);
     gmm::benches(criterion);
     dpp::benches(criterion);
     inducing_offline::benches(criterion);

@@ -94,10 +94,13 @@ pub(super) fn descend(
                 descents[index].finished = true;
                 continue;
             }
-            // A hopeless descent need not be precise.
+            // The leader may be reported as the best fit, while a hopeless one need not be precise.
             let cost = descents[index].at.cost;
-            let slack = 0.01 * (cost - best - NEGLIGIBLE_COST).max(1e-5 * cost);
-            if let Some((trial, predicted)) = descents[index].propose(limits.tolerance + slack) {
+            let tolerance = match cost - best {
+                ..=0.0 => 0.01 * limits.tolerance + 1e-9 * cost,
+                behind => limits.tolerance + 0.01 * (behind - NEGLIGIBLE_COST).max(1e-5 * cost),
+            };
+            if let Some((trial, predicted)) = descents[index].propose(tolerance) {
                 trials.push(trial);
                 pending.push((index, predicted));
             }

@@ -14,6 +14,7 @@ const LONGEST_STRIDE: f64 = 0.2;
 const SHORT_STRIDE: f64 = 0.05;
 /// Strides shrink when a straight guess costs this much more than the ridge does.
 const CURVED_AWAY: f64 = 300.0;
+const MAX_TURNS: usize = 48;
 const MAX_STRIDES: usize = 24;
 
 /// The best fit with one parameter held.
@@ -62,7 +63,10 @@ pub(crate) fn trace_profiles(
         tips.retain(|tip| tip.axis != end.axis && tip.stride.abs() >= loose_from[tip.axis]);
         tips
     };
-    let tips = ends.iter().flat_map(turns).collect();
+    let mut tips: Vec<ProfilePoint> = ends.iter().flat_map(turns).collect();
+    // A parameter that was loose all along is the least likely to lead anywhere new.
+    tips.sort_by(|a, b| loose_from[a.axis].total_cmp(&loose_from[b.axis]));
+    tips.truncate(MAX_TURNS);
     follow(target, tips, best.cost, &mut points)?;
     Ok(points)
 }

@@ -8,9 +8,35 @@ use run_control::{Stream, stream};
 
 const DIGITS: usize = 32;
 
-/// The free leading direction numbers of the second and following axes, each chosen to keep its
-/// projections with all earlier axes even. Further axes take fixed pseudo-random ones.
-const LEADING: [&[u32]; 1] = [&[1]];
+/// The free leading direction numbers of the second and following axes, each the best of random
+/// trials by Σ 4ᵗ over its projections with all earlier axes, at 2⁵ to 2¹⁶ points. Further axes
+/// take fixed pseudo-random ones.
+const LEADING: [&[u32]; 24] = [
+    &[1],
+    &[1, 1],
+    &[1, 1, 7],
+    &[1, 1, 5],
+    &[1, 3, 7, 1],
+    &[1, 1, 3, 5],
+    &[1, 1, 1, 15, 23],
+    &[1, 3, 5, 15, 21],
+    &[1, 3, 7, 5, 23],
+    &[1, 3, 1, 9, 5],
+    &[1, 3, 1, 13, 7],
+    &[1, 3, 5, 15, 15],
+    &[1, 3, 1, 5, 7, 61],
+    &[1, 1, 7, 11, 1, 15],
+    &[1, 3, 5, 3, 31, 55],
+    &[1, 1, 1, 3, 21, 27],
+    &[1, 3, 7, 15, 17, 43],
+    &[1, 3, 7, 1, 13, 57],
+    &[1, 1, 1, 13, 31, 5, 37],
+    &[1, 3, 7, 13, 5, 9, 75],
+    &[1, 3, 5, 3, 15, 15, 57],
+    &[1, 3, 3, 11, 23, 63, 3],
+    &[1, 1, 3, 13, 13, 49, 41],
+    &[1, 1, 3, 13, 31, 33, 21],
+];
 
 pub(crate) struct Sobol {
     axes: Vec<Axis>,

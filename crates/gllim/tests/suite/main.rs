@@ -2,4 +2,5 @@
 
 mod calibration;
 mod inversion;
+mod refinement;
 mod select;
