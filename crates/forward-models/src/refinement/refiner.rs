@@ -137,7 +137,7 @@ impl<'a> Refiner<'a> {
         } else {
             Status::Ok
         };
-        let [cube, physical] = self.estimates(&sample, &best, rng);
+        let [cube, physical] = self.estimates(&sample, &best, target.optima.n_solutions(), rng);
         Ok(Refined {
             status,
             cube,
@@ -154,7 +154,13 @@ impl<'a> Refiner<'a> {
     }
 
     /// In the cube, and in physical units. Where no draw has weight, the prior is all that is known.
-    fn estimates(&self, sample: &Sample, best: &BestFit, rng: &mut Stream) -> [Estimate; 2] {
+    fn estimates(
+        &self,
+        sample: &Sample,
+        best: &BestFit,
+        searched: usize,
+        rng: &mut Stream,
+    ) -> [Estimate; 2] {
         const PRIOR_DRAWS: usize = 1024;
         let (mut points, weights): (Points, &[f64]) = if sample.weights.is_empty() {
             let prior = StudentMixture::uniform(sample.points.dim());
@@ -167,7 +173,7 @@ impl<'a> Refiner<'a> {
         };
         let weighting = Weighting {
             weights,
-            solutions: &separate(&points, weights, rng),
+            solutions: &separate(&points, weights, searched, rng),
             kept: &thin(weights, self.settings.draws_to_keep(), rng),
         };
         let mut best_fit = best.1.clone();

@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use run_control::Stream;
 
 use super::Refined;
-use crate::cloud::{Moments, Points, effective_size, fit_mixture, small, thin};
+use crate::cloud::{Moments, Points, fit_mixture, small, thin};
 use crate::error::Error;
 use crate::sampling::Spread;
 
@@ -15,12 +15,25 @@ const TOUCHING: f64 = 0.05;
 /// Two solutions lie at least this many times the sum of their standard deviations apart, in some
 /// direction. The halves of a uniform ridge reach 1.7.
 const APART: f64 = 2.3;
+/// A marginal with more [`Spread::least_fullness`] than this is not two clusters.
+const FULL: f64 = 1.5;
+/// A region with less of the posterior than this is a tail, and no solution of its own.
+const LEAST_WEIGHT: f64 = 0.005;
 
 /// For each solution, heaviest first, the weights with those of the other solutions set to zero.
-/// Empty when there is only one.
-pub(super) fn separate(points: &Points, weights: &[f64], rng: &mut Stream) -> Vec<Vec<f64>> {
+/// Empty when there is only one. `searched` is how many the search for optima met, if it ran.
+pub(super) fn separate(
+    points: &Points,
+    weights: &[f64],
+    searched: usize,
+    rng: &mut Stream,
+) -> Vec<Vec<f64>> {
+    let spread = Spread::new(points, weights, points.dim());
+    if searched == 1 && spread.least_fullness > FULL {
+        return Vec::new();
+    }
     // Leaning towards the tails keeps enough draws of a light, distant solution.
-    let leaning = Spread::new(points, weights, points.dim()).leaning(weights);
+    let leaning = spread.leaning(weights);
     let (kept, kept_weights) = thin(&leaning, FITTED_DRAWS, rng);
     let cloud = points.select(&kept);
     let with_logits = cloud.with_logits();
@@ -37,12 +50,16 @@ pub(super) fn separate(points: &Points, weights: &[f64], rng: &mut Stream) -> Ve
     if groups.len() < 2 {
         return Vec::new();
     }
-    let mut parts = divide(
-        &mixture.responsibilities(&points.with_logits()),
-        &groups,
-        weights,
-    );
-    parts.retain(|part| effective_size(part) > 0.0);
+    let shares = mixture.responsibilities(&points.with_logits());
+    let parts = divide(&shares, &groups, weights);
+    let mut heavy = parts
+        .iter()
+        .map(|part| part.iter().sum::<f64>() >= LEAST_WEIGHT);
+    groups.retain(|_| heavy.next() == Some(true));
+    if groups.len() < 2 {
+        return Vec::new();
+    }
+    let mut parts = divide(&shares, &groups, weights);
     parts.sort_by(|a, b| b.iter().sum::<f64>().total_cmp(&a.iter().sum()));
     parts
 }

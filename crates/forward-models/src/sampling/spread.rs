@@ -13,6 +13,9 @@ pub(crate) struct Spread {
     /// The number of Gaussian draws that would give the least certain variance as precisely.
     /// A long, light tail lowers this and leaves the usual effective sample size high.
     pub ess: f64,
+    /// The least kurtosis minus squared skewness of any marginal. It is 1 for two points of any
+    /// weights, 1.8 for a uniform law and 3 for a Gaussian.
+    pub least_fullness: f64,
 }
 
 impl Spread {
@@ -20,6 +23,7 @@ impl Spread {
     pub fn new(points: &Points, weights: &[f64], dim: usize) -> Self {
         let (mut fourth_powers, mut terms) = (vec![0.0; weights.len()], vec![0.0; weights.len()]);
         let (mut marginals, mut ess) = (Vec::with_capacity(dim), f64::INFINITY);
+        let (mut moved, mut least_fullness) = (vec![0.0; weights.len()], f64::INFINITY);
         for values in (0..dim).map(|axis| points.axis(axis)) {
             let mean = vecmath::dot(values, weights);
             (terms.iter_mut().zip(values)).for_each(|(term, x)| *term = (x - mean).powi(2));
@@ -29,6 +33,14 @@ impl Spread {
                 *sum += square * square;
                 *term = weight * (square - 1.0);
             }
+            let pairs = moved.iter_mut().zip(values);
+            pairs.for_each(|(moved, x)| *moved = x - mean);
+            let skewness = vecmath::dot(&terms, &moved) * precision.sqrt();
+            moved
+                .iter_mut()
+                .for_each(|moved| *moved *= *moved * precision);
+            least_fullness =
+                least_fullness.min(vecmath::dot(&terms, &moved) + 1.0 - skewness * skewness);
             ess = ess.min(2.0 / vecmath::dot(&terms, &terms));
             marginals.push((mean, precision));
         }
@@ -36,6 +48,7 @@ impl Spread {
             marginals,
             fourth_powers,
             ess,
+            least_fullness,
         }
     }
 
