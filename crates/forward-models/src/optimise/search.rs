@@ -18,6 +18,7 @@ const CHEAP_STARTS: usize = 48;
 const CHEAP_EVALUATIONS: usize = 1000;
 /// Where descents stick, it goes on until this many are spent.
 const RUGGED_EVALUATIONS: usize = 15_000;
+const HOPS: usize = 4;
 const MAX_STARTS: usize = 768;
 /// With this many starts for each solution found, another as easy to reach is unlikely to remain.
 const STARTS_PER_SOLUTION: usize = 12;
@@ -91,6 +92,10 @@ pub(crate) fn find_optima(
         starts.extend(screen(target, wave, 16, rng)?);
         starts.truncate(affordable);
         descend_from(target, std::mem::take(&mut starts))?;
+        if target.optima.best_cost() < before - 1.0 {
+            let starts = hops(target)?;
+            descend_from(target, starts)?;
+        }
         target.optima.starts += wave;
         wanted = target.optima.starts_wanted();
         let improved = before.is_finite() && target.optima.best_cost() < before - 1.0;
@@ -145,6 +150,37 @@ fn screen(
         (costs[best].is_finite()).then(|| points.col(best).iter().copied().collect())
     };
     Ok((0..starts).rev().filter_map(best_of).collect())
+}
+
+/// Starts across the hills around the best fit: the best few of the fits with one parameter held
+/// near a far face. A rival often differs in one weak parameter, and has a small basin.
+fn hops(target: &mut Target) -> Result<Vec<Vec<f64>>, Error> {
+    let best = target.optima.points[0].clone();
+    let pins = (0..best.x.len()).flat_map(|axis| [(axis, 0.08), (axis, 0.92)]);
+    let mut pins: Vec<(usize, f64)> = pins
+        .filter(|&(axis, to)| (best.x[axis] - to).abs() > 0.15)
+        .collect();
+    pins.truncate(target.affordable_jacobians() / PLANNED_STEPS);
+    let moved = |&(axis, to): &(usize, f64)| {
+        let mut x = best.x.clone();
+        x[axis] = to;
+        x
+    };
+    let starts = pins.iter().map(moved).collect();
+    let mut descents = Descent::begin(target, starts, |index| Some(pins[index].0), 1e-5)?;
+    let limits = Limits {
+        steps: 5,
+        tolerance: 1.0,
+        best_cost: best.cost,
+    };
+    let mut running: Vec<_> = descents.iter_mut().flatten().collect();
+    descend(target, &mut running, limits, |_, _| false)?;
+    running.sort_by(|a, b| a.at.cost.total_cmp(&b.at.cost));
+    Ok(running
+        .iter()
+        .take(HOPS)
+        .map(|end| end.at.x.clone())
+        .collect())
 }
 
 /// Merges the ends of descents into the optima.
