@@ -101,6 +101,7 @@ impl Console {
             return;
         };
         if *shown != stage || self.bar.length() != Some(total as u64) {
+            self.bar.set_message(stage);
             let style = ProgressStyle::with_template(if total == 0 { SPINNER } else { BAR });
             self.bar.set_style(
                 style
@@ -109,7 +110,6 @@ impl Console {
             );
             self.bar.set_length(total as u64);
             self.bar.reset();
-            self.bar.set_message(stage);
             self.bar.enable_steady_tick(Duration::from_millis(120));
             *shown = stage;
         }

@@ -6,7 +6,22 @@ import numpy as np
 from spectral.io import envi
 
 HERE = Path(__file__).parent
-DTYPES = "u1 <u2 >u4 <u8 i1 >i2 <i4 >i8 <f2 >f2 <f4 >f4 <f8 >f8".split()
+DTYPES = [
+    "u1",
+    "<u2",
+    ">u4",
+    "<u8",
+    "i1",
+    ">i2",
+    "<i4",
+    ">i8",
+    "<f2",
+    ">f2",
+    "<f4",
+    ">f4",
+    "<f8",
+    ">f8",
+]
 
 table = np.arange(12).reshape(4, 3)
 np.save(HERE / "fortran.npy", np.asfortranarray(table, dtype="f4"))
