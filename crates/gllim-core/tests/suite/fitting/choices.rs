@@ -1,8 +1,10 @@
 //! The automatic choices, and the search.
 
+use forward_models::{Hapke, HapkeSettings, SimulationNoise, SimulationSettings, simulate};
 use gllim_core::{Criterion, Noise};
 
 use super::*;
+use crate::reference_data::numbers;
 
 /// A linear map of two parameters, with `factors` hidden factors and white noise. The first
 /// `constant` bands do not vary.
@@ -124,5 +126,59 @@ fn both_criteria_find_the_true_sizes() {
         settings
             .search(x, y, &[], &[0], Criterion::Bic, &Silent)
             .is_err()
+    );
+}
+
+#[test]
+fn the_default_factors_calibrate_hapke_at_laboratory_geometries() {
+    let Ok(folder) = std::env::var("GLLIM_DATA_DIR") else {
+        return println!("GLLIM_DATA_DIR is unset: skipped");
+    };
+    let text = std::fs::read_to_string(format!("{folder}/JSC1_BRDF.json")).unwrap();
+    let file: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let mut entries = file.as_object().unwrap().values();
+    let angles = numbers(entries.find_map(|entry| entry.get("geometries")).unwrap());
+    let geometries = angles
+        .as_chunks::<3>()
+        .0
+        .iter()
+        .map(|&angles| angles.into());
+    let older = HapkeSettings {
+        h_function: "1981".parse().unwrap(),
+        ..HapkeSettings::default()
+    };
+    let hapke = Hapke::new(geometries.collect(), older).unwrap();
+    let [data, fresh] =
+        [(32_768, "sobol", 0), (2000, "random", 1)].map(|(samples, design, seed)| {
+            let settings = SimulationSettings {
+                design: design.parse().unwrap(),
+                noise: SimulationNoise::Absolute(1e-3),
+                seed,
+            };
+            let pairs = simulate(&hapke, samples, &settings, &Silent).unwrap();
+            Data {
+                x: pairs.x().to_owned(),
+                y: pairs.y().to_owned(),
+            }
+        });
+    let model = data
+        .fit(&FitSettings {
+            n_components: Some(50),
+            ..FitSettings::default()
+        })
+        .model;
+    let (error, coverage) = accuracy(&model, &fresh);
+    let posterior = model
+        .invert(fresh.y.as_ref(), Noise::None, &Silent)
+        .unwrap();
+    let log_density = posterior
+        .log_density(fresh.x.as_ref(), &Silent)
+        .unwrap()
+        .iter()
+        .sum::<f64>()
+        / 2000.0;
+    assert!(
+        error <= 0.16 && coverage >= 0.84 && log_density >= 7.0,
+        "{error} {coverage} {log_density}"
     );
 }

@@ -118,9 +118,11 @@ fn every_checkpoint_resumes_to_the_same_fit() {
     }
 }
 
+/// With 20,000 samples for each component, as a million give 50, the memory has time to settle.
 #[test]
 fn one_online_pass_comes_close_to_the_batch_fit() {
-    let [data, fresh] = [(60_000, 6), (5000, 7)].map(|(n, seed)| Data::curves(n, 2, 8, 0.02, seed));
+    let [data, fresh] =
+        [(120_000, 6), (5000, 7)].map(|(n, seed)| Data::curves(n, 2, 8, 0.02, seed));
     let (x, y) = data.views();
     for (sigma, hidden) in [
         (CovarianceKind::Diag, 0),
@@ -134,7 +136,7 @@ fn one_online_pass_comes_close_to_the_batch_fit() {
         let mut online =
             OnlineFit::start(&settings, x.get(.., ..1000), y.get(.., ..1000), &Silent).unwrap();
         let start = online.model().clone();
-        for at in [1000, 1000, 1001, 1500, 20_000, 60_000].windows(2) {
+        for at in [1000, 1000, 1001, 1500, 20_000, 120_000].windows(2) {
             online
                 .partial_fit(x.get(.., at[0]..at[1]), y.get(.., at[0]..at[1]), &Silent)
                 .unwrap();
@@ -144,7 +146,7 @@ fn one_online_pass_comes_close_to_the_batch_fit() {
             |model: &Gllim| fresh.mean_log_likelihood(model) - fresh.mean_log_likelihood(&start);
         let (found, batch) = (gain(online.model()), gain(&data.resume(&start, 30).model));
         assert!(
-            found > 0.95 * batch && online.n_samples() == 60_000,
+            found > 0.95 * batch && online.n_samples() == 120_000,
             "{found} of {batch}"
         );
     }
