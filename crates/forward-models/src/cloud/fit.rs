@@ -16,26 +16,27 @@ const GAUSSIAN_CUT_LOSS: f64 = 0.1;
 const CELL_STRETCH: f64 = 1.15;
 const WHOLE_STRETCH: f64 = 1.4;
 const WHOLE_SHARE: f64 = 0.2;
+const MAX_CLUSTERS: usize = 64;
 /// EM leaves out the points of which a component has a smaller share.
 const LEAST_SHARE: f64 = 1e-3;
 
-/// At most `max_components` components for points with logits. None, if the cloud is degenerate.
-pub(crate) fn fit_mixture(
-    points: &Points,
-    weights: &[f64],
-    max_components: usize,
-) -> StudentMixture {
-    grow(points, weights, max_components).0
+#[derive(Clone, Copy)]
+pub(crate) struct FitSize {
+    /// The most components, unless the clusters need more.
+    pub most: usize,
+    /// How many separate clusters are known to be there.
+    pub clusters: usize,
+}
+
+/// Components for points with logits. None, if the cloud is degenerate.
+pub(crate) fn fit_mixture(points: &Points, weights: &[f64], size: FitSize) -> StudentMixture {
+    grow(points, weights, size).0
 }
 
 /// [`fit_mixture`] as a proposal. A share goes to one long component over the whole cloud, which
 /// reaches the corners that no cell has seen yet.
-pub(crate) fn fit_proposal(
-    points: &Points,
-    weights: &[f64],
-    max_components: usize,
-) -> StudentMixture {
-    let (cells, whole) = grow(points, weights, max_components);
+pub(crate) fn fit_proposal(points: &Points, weights: &[f64], size: FitSize) -> StudentMixture {
+    let (cells, whole) = grow(points, weights, size);
     let mut mixture = StudentMixture::uniform(points.dim() / 2);
     let parts: Vec<_> = cells
         .components
@@ -53,17 +54,21 @@ pub(crate) fn fit_proposal(
 }
 
 /// The mixture, and the single component that it grew from.
-fn grow(
-    points: &Points,
-    weights: &[f64],
-    max_components: usize,
-) -> (StudentMixture, Option<Student>) {
+fn grow(points: &Points, weights: &[f64], size: FitSize) -> (StudentMixture, Option<Student>) {
     let mut cells = Vec::from_iter(Cell::new(points.clone(), weights.to_vec()));
     let whole = cells.first().map(|root| root.component.1.clone());
-    while cells.len() < max_components {
-        let gain = |index: &usize| cells[*index].cut.map_or(0.0, |cut| cut.gain);
-        let best = (0..cells.len()).max_by(|a, b| gain(a).total_cmp(&gain(b)));
-        let Some(best) = best.filter(|best| gain(best) > 0.0) else {
+    let clusters = size.clusters.min(MAX_CLUSTERS);
+    while cells.len() < size.most.max(2 * clusters) {
+        let cuts =
+            (cells.iter().enumerate()).filter_map(|(index, cell)| Some((index, cell.cut?.gain)));
+        let gainful = cuts
+            .clone()
+            .filter(|cut| cut.1 > 0.0)
+            .max_by(|a, b| a.1.total_cmp(&b.1));
+        // No single cut gains on a long row of clusters, so their number must force the first few.
+        let weight = |cut: &(usize, f64)| cells[cut.0].component.0;
+        let heaviest = cuts.max_by(|a, b| weight(a).total_cmp(&weight(b)));
+        let Some((best, _)) = gainful.or(heaviest.filter(|_| cells.len() < clusters)) else {
             break;
         };
         match cells[best].halves() {

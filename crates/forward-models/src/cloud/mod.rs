@@ -9,7 +9,7 @@ mod student;
 mod tile;
 mod weights;
 
-pub(crate) use fit::{fit_mixture, fit_proposal};
+pub(crate) use fit::{FitSize, fit_mixture, fit_proposal};
 pub(crate) use mixture::StudentMixture;
 pub(crate) use points::{Moments, Points, positions};
 pub(crate) use student::Student;

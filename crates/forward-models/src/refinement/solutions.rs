@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use run_control::Stream;
 
 use super::Refined;
-use crate::cloud::{Moments, Points, fit_mixture, small, thin};
+use crate::cloud::{FitSize, Moments, Points, fit_mixture, small, thin};
 use crate::error::Error;
 use crate::sampling::Spread;
 
@@ -34,10 +34,18 @@ pub(super) fn separate(
     }
     // Leaning towards the tails keeps enough draws of a light, distant solution.
     let leaning = spread.leaning(weights);
-    let (kept, kept_weights) = thin(&leaning, FITTED_DRAWS, rng);
+    let (kept, kept_weights) = thin(
+        &leaning,
+        FITTED_DRAWS * searched.div_ceil(12).clamp(1, 6),
+        rng,
+    );
     let cloud = points.select(&kept);
     let with_logits = cloud.with_logits();
-    let mixture = fit_mixture(&with_logits, &kept_weights, MAX_COMPONENTS);
+    let size = FitSize {
+        most: MAX_COMPONENTS,
+        clusters: searched,
+    };
+    let mixture = fit_mixture(&with_logits, &kept_weights, size);
     if mixture.components.len() < 2 {
         return Vec::new();
     }

@@ -10,7 +10,7 @@ use super::scaffold::Scaffold;
 use super::spread::Spread;
 use super::tempering::temper;
 use super::{Sample, Sampler, Target};
-use crate::cloud::{StudentMixture, effective_size, fit_proposal, thin};
+use crate::cloud::{FitSize, StudentMixture, effective_size, fit_proposal, thin};
 use crate::error::Error;
 use crate::optimise::find_optima;
 
@@ -88,9 +88,10 @@ fn sample_in_rounds(
             sample.points = sample.points.leading_axes(dim);
             return Ok(sample);
         }
-        let components = (8 + 6 * round)
-            .max(2 * target.optima.n_solutions())
-            .min(MAX_COMPONENTS);
+        let components = FitSize {
+            most: (8 + 6 * round).min(MAX_COMPONENTS),
+            clusters: target.optima.n_solutions(),
+        };
         let fitted = refit(&sample, &spread, components, rng);
         let mixture = scaffold.around(&fitted, &spread, sample.log_evidence);
         let growth = (1.3 / progress).clamp(1.2, 1.5);
@@ -112,7 +113,12 @@ fn tempering_reserve(target: &Target) -> usize {
 }
 
 /// A mixture for the posterior, leaning towards its tails.
-fn refit(sample: &Sample, spread: &Spread, components: usize, rng: &mut Stream) -> StudentMixture {
+fn refit(
+    sample: &Sample,
+    spread: &Spread,
+    components: FitSize,
+    rng: &mut Stream,
+) -> StudentMixture {
     let leaning = spread.leaning(&sample.weights);
     let mut soft = leaning.clone();
     soften(&mut soft);

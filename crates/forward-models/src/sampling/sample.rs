@@ -28,14 +28,14 @@ impl Sample {
     /// From every draw (L, n) of a proposal, and the log of target over proposal at each.
     ///
     /// It has not converged if k̂ > 0.7, or if the effective sample size is under both 100 and
-    /// half the draws. A NaN counts as no weight.
+    /// half the draws, or under 10. A NaN counts as no weight.
     pub fn from_log_weights(draws: MatRef<f64>, log_weights: &[f64]) -> Result<Self, Error> {
         require_count("log weights", draws.ncols(), log_weights.len())?;
         let count = log_weights.len();
         require(count > 0, "the number of draws", "at least 1", count)?;
         let mut sample = Self::weigh(Points::from_columns(draws), log_weights, count);
         sample.converged = sample.pareto_k.is_none_or(|k| k <= MAX_PARETO_K)
-            && sample.ess >= (count as f64 / 2.0).min(100.0);
+            && sample.ess >= (count as f64 / 2.0).clamp(10.0, 100.0);
         Ok(sample)
     }
 

@@ -8,7 +8,7 @@ use rand::RngExt;
 use run_control::Stream;
 
 use super::{Sample, Target};
-use crate::cloud::{Points, StudentMixture, effective_size, fit_mixture, resample};
+use crate::cloud::{FitSize, Points, StudentMixture, effective_size, fit_mixture, resample};
 use crate::error::Error;
 use crate::random::fill_uniform;
 
@@ -106,7 +106,11 @@ fn mix(
     for _ in 0..2 {
         let [team, guide] = teams;
         let equal = vec![1.0; guide.points.len()];
-        let fitted = fit_mixture(&guide.points.with_logits(), &equal, MAX_COMPONENTS);
+        let size = FitSize {
+            most: MAX_COMPONENTS,
+            clusters: target.optima.n_solutions().min(MAX_COMPONENTS),
+        };
+        let fitted = fit_mixture(&guide.points.with_logits(), &equal, size);
         let mut mixture = StudentMixture::uniform(guide.points.dim());
         mixture.add(0.99, &fitted.components);
         let mut redrawn = 0.0;

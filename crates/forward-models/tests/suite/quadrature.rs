@@ -141,6 +141,11 @@ fn seven_equal_solutions() {
 }
 
 #[test]
+fn a_long_row_of_solutions() {
+    assert_solutions(&check::<1, 1>(|x| [(40.0 * x[0]).sin()], [0.3], 0.02), 13);
+}
+
+#[test]
 fn a_light_distant_solution() {
     let results = check::<1, 2>(
         |x| [(x[0] - 0.5).powi(2), 0.005 * x[0]],

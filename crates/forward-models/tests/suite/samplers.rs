@@ -70,6 +70,12 @@ fn a_proposal_equal_to_the_target_is_accepted_with_64_draws() {
 }
 
 #[test]
+fn a_single_draw_is_unreliable() {
+    let result = from_proposal(plain(1, None), &gaussian(&[0.4, 0.6], 0.01));
+    assert_eq!(result.status, Status::Unreliable);
+}
+
+#[test]
 fn one_overwhelming_weight_is_unreliable_and_finite() {
     struct Lopsided;
     impl Sampler for Lopsided {
