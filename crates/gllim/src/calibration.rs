@@ -106,8 +106,9 @@ impl Calibration {
         let mut numbers = index::sample(&mut rng, fit.report.n_samples, count).into_vec();
         numbers.sort_unstable();
         let rows = data.rows(&numbers, &quiet)?;
-        let mut order: Vec<usize> = (0..rows.len()).collect();
-        order.shuffle(&mut rng);
+        let mut sets = rows.replicates();
+        sets.shuffle(&mut rng);
+        let mut order = sets.concat();
 
         let refit = FitSettings {
             n_components: Some(size.components),

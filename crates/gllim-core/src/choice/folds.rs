@@ -6,7 +6,6 @@ use rand::seq::SliceRandom;
 use run_control::{Observer, Quiet, stream};
 
 use super::Plan;
-use crate::data::check_paired;
 use crate::{Error, FitSettings, InMemory, Noise, Posterior, Rows, Summary};
 
 const FOLDS: usize = 5;
@@ -17,14 +16,18 @@ const ENOUGH_HELD_OUT: usize = 500;
 pub(super) struct Folds(Vec<[Rows; 2]>);
 
 impl Folds {
-    pub fn new(x: MatRef<'_, f64>, y: MatRef<'_, f64>, seed: u64) -> Result<Self, Error> {
-        check_paired(x, y)?;
-        let samples = x.ncols();
+    pub fn new(rows: &Rows, seed: u64) -> Result<Self, Error> {
+        let (x, y, samples) = (rows.x(), rows.y(), rows.len());
         if samples < 2 {
             return Err(Error::Empty("samples to hold out"));
         }
-        let mut folds: Vec<usize> = (0..samples).map(|sample| sample % FOLDS).collect();
-        folds.shuffle(&mut stream(seed, 1));
+        let sets = rows.replicates();
+        let mut of_sets: Vec<usize> = (0..sets.len()).map(|set| set % FOLDS).collect();
+        of_sets.shuffle(&mut stream(seed, 1));
+        let mut folds = vec![0; samples];
+        for (set, fold) in sets.iter().zip(of_sets) {
+            set.iter().for_each(|&sample| folds[sample] = fold);
+        }
         let part = |fold: usize, held_out: bool| {
             let numbers: Vec<usize> = (0..samples)
                 .filter(|&n| (folds[n] == fold) == held_out)
@@ -33,9 +36,9 @@ impl Folds {
             rows.pick(x, y, 0, &numbers).map(|()| rows)
         };
         let tried = (FOLDS * ENOUGH_HELD_OUT)
-            .div_ceil(samples)
+            .div_ceil(sets.len())
             .min(FOLDS)
-            .min(samples);
+            .min(sets.len());
         let pairs = (0..tried).map(|fold| Ok([part(fold, false)?, part(fold, true)?]));
         pairs.collect::<Result<_, _>>().map(Self)
     }

@@ -34,17 +34,17 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<Plan, Error> {
-        let components = match components
+        let plan = match components
             .or(self.n_components)
             .or(self.start.n_components())
         {
-            Some(components) => components,
+            Some(components) => Plan::plain(components, self.n_hidden),
             None => self.choose_components(summary, data, observer)?,
         };
-        if components == 1 && self.is_wide(summary) {
+        if plan.components == 1 && self.is_wide(summary) {
             return self.plan_wide(summary, data, observer);
         }
-        Ok(Plan::plain(components, self.n_hidden))
+        Ok(plan)
     }
 
     /// These settings, cut down to one short run.

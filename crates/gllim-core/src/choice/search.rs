@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folds::Folds;
 use super::{Plan, mean};
-use crate::{Error, Fit, FitSettings, Summary};
+use crate::{Error, Fit, FitSettings, Rows, Summary};
 
 /// How [`FitSettings::search`] judges a candidate. It parses from `bic` and `held_out`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         Summary::of(x, y, 0)?;
         let folds = match criterion {
             Criterion::Bic => None,
-            Criterion::HeldOut => Some(Folds::new(x, y, self.seed)?),
+            Criterion::HeldOut => Some(Folds::new(&Rows::copy_of(x, y)?, self.seed)?),
         };
         let stage = Stage::begin(observer, "searching", n_components.len() * n_hidden.len())?;
         let mut candidates = Vec::new();

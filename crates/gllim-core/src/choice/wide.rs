@@ -18,7 +18,7 @@ use crate::start::{most_factors, regress};
 use crate::{Error, FitSettings, Gllim, Noise, Rows, Summary, TrainingData};
 
 /// Data are wide when they have at most this many samples for each band.
-const SAMPLES_PER_BAND: usize = 2;
+pub(super) const SAMPLES_PER_BAND: usize = 2;
 /// With fewer bands, the noise in the slopes does not add up to much.
 const LEAST_BANDS: usize = 32;
 /// Another number of factors must lower the log of the held-out error variance by this.
@@ -51,7 +51,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
     ) -> Result<Plan, Error> {
         let (observed, negligible) = (summary.n_observed(), self.maximiser(summary)?.negligible);
         let rows = subsample(data, summary, 1, self.seed, observer)?;
-        let (folds, settings) = (Folds::new(rows.x(), rows.y(), self.seed)?, self.trial());
+        let (folds, settings) = (Folds::new(&rows, self.seed)?, self.trial());
         let truth = folds.held_out_x();
         let count = truth.len() / observed;
         let paired = |x: &[f64], y: &[f64]| {

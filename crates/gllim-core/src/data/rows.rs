@@ -1,5 +1,7 @@
 //! Samples copied out of the training data.
 
+use std::collections::HashMap;
+
 use faer::MatRef;
 
 use super::check_shapes;
@@ -73,6 +75,32 @@ impl Rows {
     pub(crate) fn sample(&self, number: usize) -> (&[f64], &[f64]) {
         let x = &self.x[number * self.observed..][..self.observed];
         (x, &self.y[number * self.bands..][..self.bands])
+    }
+
+    /// The samples' numbers in the sets that cross-validation must hold out whole: those with the
+    /// same x, for a model that has seen one of them predicts the others too well.
+    ///
+    /// When x has too few values to spare any, each sample is a set of its own.
+    pub fn replicates(&self) -> Vec<Vec<usize>> {
+        let sets = self.sets_of_equal_x();
+        match sets.len() >= 2 * (self.observed + 2) {
+            true => sets,
+            false => (0..self.len).map(|number| vec![number]).collect(),
+        }
+    }
+
+    pub(crate) fn sets_of_equal_x(&self) -> Vec<Vec<usize>> {
+        let bits: Vec<u64> = self.x.iter().map(|value| (value + 0.0).to_bits()).collect();
+        let (mut places, mut sets) = (HashMap::with_capacity(self.len), Vec::<Vec<usize>>::new());
+        for number in 0..self.len {
+            let key = &bits[number * self.observed..][..self.observed];
+            let place = *places.entry(key).or_insert(sets.len());
+            match sets.get_mut(place) {
+                Some(set) => set.push(number),
+                None => sets.push(vec![number]),
+            }
+        }
+        sets
     }
 
     /// x (L, n).

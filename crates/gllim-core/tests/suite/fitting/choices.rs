@@ -93,6 +93,36 @@ fn few_samples_of_many_bands_are_not_overfitted() {
 }
 
 #[test]
+fn repeated_samples_do_not_inflate_the_components() {
+    let [once, fresh] = [(80, 7), (1000, 8)].map(|(n, seed)| Data::curves(n, 2, 9, 0.05, seed));
+    let repeat = |values: &Mat<f64>| Mat::from_fn(values.nrows(), 1600, |i, n| values[(i, n % 80)]);
+    let repeated = Data {
+        x: repeat(&once.x),
+        y: repeat(&once.y),
+    };
+    let [plain, (error, coverage)] =
+        [once, repeated].map(|data| accuracy(&data.fit(&FitSettings::default()).model, &fresh));
+    assert!(
+        error < 1.25 * plain.0 && coverage > plain.1 - 0.1,
+        "{error} {coverage} {plain:?}"
+    );
+}
+
+#[test]
+fn a_sum_of_unrelated_bands_is_predicted_as_least_squares_would() {
+    let [data, fresh] = [(300, 9), (1000, 10)].map(|(samples, seed)| {
+        let mut rng = stream(seed, 0);
+        let mut normal = |_, _| rng.sample::<f64, _>(StandardNormal);
+        let y = Mat::from_fn(30, samples, &mut normal);
+        let sum = |n| y.col_as_slice(n).iter().sum::<f64>();
+        let x = Mat::from_fn(1, samples, |_, n| sum(n) + 0.2 * normal(0, 0));
+        Data { x, y }
+    });
+    let (error, coverage) = accuracy(&data.fit(&FitSettings::default()).model, &fresh);
+    assert!(error < 0.23 && coverage > 0.8, "{error} {coverage}");
+}
+
+#[test]
 fn both_criteria_find_the_true_sizes() {
     let data = factor_model(600, 12, 0, 2, 0.3, 6);
     let ((x, y), settings) = (data.views(), FitSettings::default());
