@@ -38,7 +38,7 @@ impl Spread {
             let skewness = vecmath::dot(&terms, &moved) * precision.sqrt();
             moved
                 .iter_mut()
-                .for_each(|moved| *moved *= *moved * precision);
+                .for_each(|moved| *moved = moved.powi(2) * precision);
             least_fullness =
                 least_fullness.min(vecmath::dot(&terms, &moved) + 1.0 - skewness * skewness);
             ess = ess.min(2.0 / vecmath::dot(&terms, &terms));
