@@ -39,7 +39,9 @@ def against_numpy(data: Dataset, count: int, k: int, hidden: int, gamma: str, si
 def against_xllim(data: Dataset, count: int) -> Sides:
     (x, y), p = data.make(count), data.fit(count, 50).parameters
     x_columns, y_columns = peer_xllim.columns(x), peer_xllim.columns(y)
-    one_step = gllim.GLLiM.from_parameters(**p).resume(x, y, max_iter=1, tol=0).parameters
+    one_step = (
+        gllim.GLLiM.from_parameters(**p, n_hidden=0).resume(x, y, max_iter=1, tol=0).parameters
+    )
 
     def peer() -> Array:
         model = peer_xllim.gllim_model(p)
@@ -59,7 +61,10 @@ def against_scikit_learn(data: Dataset, count: int) -> Sides:
     cross = p["A"] @ p["Gamma"]
     covs = np.block([[p["Gamma"], cross.mT], [cross, p["Sigma"] + cross @ p["A"].mT]])
     means = np.c_[p["C"], (p["A"] @ p["C"][:, :, None])[:, :, 0] + p["B"]]
-    joint, likelihood = np.c_[x, y], gllim.GLLiM.from_parameters(**p).log_likelihood(x, y).mean()
+    joint, likelihood = (
+        np.c_[x, y],
+        gllim.GLLiM.from_parameters(**p, n_hidden=0).log_likelihood(x, y).mean(),
+    )
     mixture = GaussianMixture(len(means), reg_covar=0)
     mixture.weights_, mixture.means_ = p["Pi"], means
     mixture.precisions_cholesky_ = np.linalg.inv(np.linalg.cholesky(covs)).mT

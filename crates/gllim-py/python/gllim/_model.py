@@ -388,7 +388,10 @@ class GLLiM:
 
 
 def load(path: Path) -> GLLiM:
-    """Read a model file."""
+    """Read a model file.
+
+    Unlike a pickle it holds no fit settings: set `floor` again before resuming, if one was given.
+    """
     return GLLiM._of(_native.Model.load(os.fspath(path)))
 
 
