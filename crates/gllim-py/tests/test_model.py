@@ -139,6 +139,8 @@ def test_bad_rows_get_a_status_and_a_warning(fitted, pairs):
     assert list(posterior.status) == ["ok", "no_data", "outside"]
     assert [warning.filename for warning in caught] == [__file__] * 2
     assert "1 ok, 1 outside, 1 no_data" in repr(posterior)
+    for values in (posterior.mean, posterior.sd, posterior.quantile(0.5), posterior.merge(2).mean):
+        assert_array_equal(np.isnan(values).any(axis=1), [False, True, False])
 
 
 def test_no_observations_give_an_empty_result(fitted):

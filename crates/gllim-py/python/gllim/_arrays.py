@@ -120,11 +120,26 @@ def column_names(value: Any) -> list[str] | None:
 
 
 def in_order(value: Any, names: list[str]) -> Any:
-    """The named columns of a data frame that has them all; anything else as it is."""
-    if type(value) is np.ndarray:
+    """The named columns of a data frame, or entries of a series, that has them all.
+
+    Anything else is taken by position, unless that would give a column another one's place.
+    """
+    found = [] if type(value) is np.ndarray else _labels(value)
+    if not found or found == names:
         return value
-    found = column_names(value)
-    return value[names] if found and found != names and set(names) <= set(found) else value
+    known = set(names)
+    if known <= set(found):
+        return value[names]
+    numbered = all(name[1:] == str(i) for i, name in enumerate(names, 1))
+    if not numbered and any(a != b and a in known for a, b in zip(found, names, strict=False)):
+        missing = next(name for name in names if name not in found)
+        raise ValueError(f"there is no column {missing!r}, and the others are not in their places")
+    return value
+
+
+def _labels(value: Any) -> list[Any]:
+    is_series = getattr(value, "ndim", None) == 1 and hasattr(value, "iloc")
+    return list(value.index if is_series else getattr(value, "columns", ()))
 
 
 def as_measured(
@@ -135,9 +150,9 @@ def as_measured(
     rows = as_rows(picked, name, width)
     if hasattr(noise, "keys") and set(names) <= set(noise.keys()):
         noise = noise[names]
-    elif picked is not value and np.shape(noise)[-1:] == value.shape[1:]:
-        columns = list(value.columns)
-        noise = as_floats(noise, "noise")[..., [columns.index(name) for name in picked.columns]]
+    elif picked is not value and np.shape(noise)[-1:] == value.shape[-1:]:
+        places = {label: place for place, label in enumerate(_labels(value))}
+        noise = as_floats(noise, "noise")[..., [places[name] for name in names]]
     return rows, as_noise(noise, rows.shape)
 
 

@@ -32,15 +32,21 @@ class Posterior(Result):
         """K."""
         return self._posterior.n_components
 
+    def _blanked(self, values: Floats) -> Floats:
+        """The prior is no estimate, so it is not shown as one."""
+        if not self._posterior.all_ok():
+            values[self.status == "no_data"] = np.nan
+        return values
+
     @cached_property
     def mean(self) -> Floats:
         """The means (n, L)."""
-        return self._posterior.mean()
+        return self._blanked(self._posterior.mean())
 
     @cached_property
     def cov(self) -> Floats:
         """The covariances (n, L, L)."""
-        return self._posterior.cov()
+        return self._blanked(self._posterior.cov())
 
     @cached_property
     def log_evidence(self) -> Floats:
@@ -51,7 +57,8 @@ class Posterior(Result):
     def status(self) -> NDArray[np.str_]:
         """For each observation "ok", "outside" or "no_data".
 
-        "outside" is unlike any training sample. "no_data" has no band, and holds the prior.
+        "outside" is unlike any training sample. "no_data" has no band: its moments and quantiles
+        are NaN, and its components and draws are the prior's.
         """
         return self._posterior.status()
 
@@ -74,7 +81,7 @@ class Posterior(Result):
         return _for_each_row(self._posterior.covs(), len(self))
 
     def _quantiles(self, levels: list[float]) -> Floats:
-        return self._posterior.quantiles(levels)
+        return self._blanked(self._posterior.quantiles(levels))
 
     def log_prob(self, x: ArrayLike) -> Floats:
         """The log density (n) at one point for each observation (n, L), or one for all (L,)."""

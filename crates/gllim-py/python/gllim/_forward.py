@@ -42,6 +42,9 @@ class ForwardModel:
         """The values (n, D) at points (n, L) of the cube; one point (L,) gives (D,)."""
         points = as_floats(x, "x")
         y = _native.evaluate(self._model, as_rows(points, "x", self.n_parameters))
+        # An estimate may lie a little outside.
+        if points.size and (points.min() < -0.5 or points.max() > 1.5):
+            warn("x is far outside the unit cube: pass physical parameters through to_unit first")
         return y[0] if points.shape == (self.n_parameters,) else y
 
     def to_physical(self, x: ArrayLike) -> Floats:

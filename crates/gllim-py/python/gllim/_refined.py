@@ -63,8 +63,9 @@ def refine_settings(
         return {k: None if v is None else as_count(v, k) for k, v in values.items()}
 
     automatic = isinstance(model_error, str)
+    given = 0.0 if model_error is None else model_error
     return {
-        "model_error": None if automatic else as_number(model_error or 0.0, "model_error"),
+        "model_error": None if automatic else as_number(given, "model_error"),
         "target_ess": as_number(target_ess, "target_ess"),
         "seed": as_count(seed, "seed"),
         "sampler": sampler if isinstance(sampler, str) else counts(**vars(sampler)),

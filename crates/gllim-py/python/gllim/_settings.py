@@ -43,6 +43,8 @@ def fit_settings(
     """None leaves a setting at the library's default."""
     if not isinstance(start, str | dict):
         raise TypeError(f"start must be 'kmeans' or 'gmm', not {type(start).__name__}")
+    if floor_type not in ("absolute", "relative", "added"):
+        raise ValueError(f"floor_type must be absolute, relative or added, but is {floor_type!r}")
     return {
         "n_components": _size(n_components, "n_components"),
         "gamma": str(gamma),

@@ -88,6 +88,9 @@ def invert(
     y = _by_rows(y, "y", len(g.band_names))
     if model is not None:
         check_forward_model(model)
+        sizes = (model.n_parameters, model.n_bands), (len(g.names), len(g.band_names))
+        if sizes[0] != sizes[1]:
+            raise ValueError("the forward model has (L, D) = {}, but g has {}".format(*sizes))
     elif refining:
         raise TypeError(f"{', '.join(refining)} can be given only with a forward model")
     if np.ndim(noise) == 2 and np.shape(noise)[0] == len(y):
@@ -104,7 +107,10 @@ def invert(
 
 def _invert_chunk(job: tuple[Any, ...], y: ArrayLike, noise: Any, first_row: int) -> Result:
     g, model, settings = job
-    posterior = g._invert(y, noise)
+    try:
+        posterior = g._invert(y, noise)
+    except ValueError as error:
+        raise ValueError(f"in the chunk that starts at row {first_row}: {error}") from None
     if model is None:
         return posterior
     return model._refine(posterior._posterior, y, noise, settings, first_row)
