@@ -113,10 +113,6 @@ impl Grid {
         )
     }
 
-    fn point(&self, index: u128) -> Option<Vec<f64>> {
-        self.0.point(index)
-    }
-
     fn point_at(&self, steps: Vec<usize>) -> Option<Vec<f64>> {
         self.0.point_at(&steps)
     }

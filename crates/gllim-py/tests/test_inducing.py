@@ -185,6 +185,7 @@ def test_a_grid_is_lazy():
     assert vast.grid.size == 10**30
     assert f"{10**30:,} points" in repr(vast)
     np.testing.assert_array_equal(vast.grid[-1], np.ones(30))
+    np.testing.assert_array_equal(inducing.UniGrid(2).start(np.eye(200)).grid[-1], np.ones(200))
     for listing in (lambda: vast.points, lambda: vast.grid.kernel_matrix(K)):
         with pytest.raises(ValueError, match="1e30 points is too large"):
             listing()

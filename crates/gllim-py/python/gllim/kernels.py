@@ -42,7 +42,10 @@ class Kernel:
         raise TypeError("make a kernel from SqExponential, a Matern or RationalQuadratic")
 
     def __call__(self, a: ArrayLike, b: ArrayLike | None = None) -> Floats:
-        """The matrix (n, m) of k(a[i], b[j]) for points (n, d) and (m, d). `b` defaults to `a`."""
+        """The matrix (n, m) of k(a[i], b[j]) for points (n, d) and (m, d). `b` defaults to `a`.
+
+        A vector `a` is n points in one dimension.
+        """
         rows = as_rows(a, "a")
         others = rows if b is None or b is a else as_rows(b, "b", rows.shape[1])
         return self._kernel.matrix(rows, others)

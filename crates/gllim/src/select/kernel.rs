@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use faer::MatRef;
-use kernels::{AnyKernel, Kernel, KernelError, RationalQuadratic, median_distance};
+use kernels::{AnyKernel, Kernel, RationalQuadratic};
 
 use super::error::{Error, find};
+use super::lengthscale::guess_lengthscale;
 
 /// A built-in stationary kernel. Each is documented under the same name in [`kernels`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,8 +57,7 @@ impl fmt::Display for KernelFamily {
     }
 }
 
-/// A stationary kernel whose lengthscale may be left to the data. Its default is the kernel of a
-/// selector that needs one and is given none.
+/// A stationary kernel whose lengthscale may be left to the data.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KernelSettings {
     /// The kernel's profile.
@@ -88,10 +88,7 @@ impl KernelSettings {
             (KernelFamily::Matern52, None) => AnyKernel::Matern52,
         };
         let scaled = match self.lengthscale[..] {
-            [] => match median_distance(points) {
-                Err(KernelError::NoDistances) => base.with_lengthscale(1.0)?,
-                median => base.with_lengthscale(median?)?,
-            },
+            [] => base.with_lengthscale(guess_lengthscale(points)?)?,
             [shared] => base.with_lengthscale(shared)?,
             _ => base.with_lengthscales(self.lengthscale.clone())?,
         };

@@ -23,6 +23,7 @@
 mod algorithm;
 mod error;
 mod kernel;
+mod lengthscale;
 mod selector;
 mod settings;
 mod state;

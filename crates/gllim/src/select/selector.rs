@@ -6,10 +6,11 @@ use inducing_offline::{
     Selection, Selector, StdDpp,
 };
 use inducing_online::{Oips, OnlineSelector, OnlineState, SeqDpp, StreamKMeans, UniGrid, Webscale};
-use kernels::{AnyKernel, Kernel};
+use kernels::{AnyKernel, Kernel, SqExponential};
 use run_control::Observer;
 
-use super::{Algorithm, AnyState, Error, KernelSettings, Settings};
+use super::lengthscale::{guess_lengthscale, shortened};
+use super::{Algorithm, AnyState, Error, Settings};
 
 /// Any algorithm, with settings that have been checked.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,26 +44,30 @@ impl AnySelector {
         &self.settings
     }
 
-    /// `given`, or the [default](KernelSettings) for these points if the algorithm needs a kernel.
+    /// `given`, or else the [default kernel](Self::default_kernel) for these points.
     pub fn kernel_for(
         &self,
         given: Option<AnyKernel>,
         points: MatRef<'_, f64>,
     ) -> Result<Option<AnyKernel>, Error> {
         match given {
-            None if self.algorithm.needs_kernel() => {
-                KernelSettings::default().build(points).map(Some)
-            }
+            None => self.default_kernel(&Problem::new(points)),
             given => Ok(given),
         }
     }
 
     /// The kernel that [`select`](Self::select) makes, if it needs one and `problem` has none.
+    ///
+    /// It is `SqExponential` at the median distance, halved as often as it takes to tell m points apart.
     pub fn default_kernel(&self, problem: &Problem<'_>) -> Result<Option<AnyKernel>, Error> {
-        match problem.kernel {
-            None => self.kernel_for(None, problem.points),
-            Some(_) => Ok(None),
+        if problem.kernel.is_some() || !self.algorithm.needs_kernel() {
+            return Ok(None);
         }
+        let mut lengthscale = guess_lengthscale(problem.points)?;
+        if let Some(m) = self.settings.m {
+            lengthscale = shortened(lengthscale, m, problem);
+        }
+        Ok(Some(SqExponential.with_lengthscale(lengthscale)?.into()))
     }
 
     /// A one-off set. An online algorithm takes the points as one batch.

@@ -66,6 +66,35 @@ fn defaults_are_the_selectors_own() {
 }
 
 #[test]
+fn the_default_kernel_tells_m_points_apart() {
+    let points = points();
+    for algorithm in [
+        Algorithm::KDpp,
+        Algorithm::GreedyVarSelection,
+        Algorithm::RpCholesky,
+    ] {
+        let selector = AnySelector::new(
+            algorithm,
+            Settings {
+                m: Some(100),
+                ..Settings::default()
+            },
+        )
+        .unwrap();
+        for dimension in [1, 2] {
+            let selection = selector
+                .select(&Problem::new(points.subrows(0, dimension)))
+                .unwrap();
+            assert_eq!(
+                selection.points.ncols(),
+                100,
+                "{algorithm} in dimension {dimension}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_kernel_is_built_from_its_name() {
     let mut settings = KernelSettings {
         family: "Matern_32".parse().unwrap(),

@@ -58,12 +58,15 @@ class UniformGrid:
 
     def __getitem__(self, index: int | tuple[int, ...]) -> Floats:
         if not isinstance(index, tuple):
-            point = self._grid.point(_within(index, self.size))
-        elif len(index) == len(self.shape):
-            point = self._grid.point_at(list(map(_within, index, self.shape)))
-        else:
+            # Python's integers number a grid of any size.
+            number, steps = _within(index, self.size), []
+            for size in reversed(self.shape):
+                number, step = divmod(number, size)
+                steps.append(step)
+            index = tuple(reversed(steps))
+        if len(index) != len(self.shape):
             raise IndexError(f"the grid has {len(self.shape)} dimensions, not {len(index)}")
-        return np.array(point)
+        return np.array(self._grid.point_at(list(map(_within, index, self.shape))))
 
     def __len__(self) -> int:
         return self.size

@@ -68,7 +68,8 @@ class Selector:
     ) -> Selection:
         """Choose inducing points for the points `x` (n, d).
 
-        A selector that needs a `kernel` and has none uses `SqExponential` at the median distance.
+        A selector that needs a `kernel` and has none uses `SqExponential` at the median distance,
+        or shorter if it takes that to tell `m` points apart.
         `Greedy` needs the targets `y` (n) and the variance of their noise. `KMeans` and
         `RandomSubset` take `weights` (n). One `seed` gives one result on any number of threads.
         """
