@@ -41,13 +41,14 @@ pub struct Observations {
     pub shared_sd: Option<Vec<f64>>,
     /// Where the standard deviations come from.
     pub noise_source: String,
+    has_sd_columns: bool,
     sd_file: Option<RowReader>,
     rows_read: usize,
 }
 
 impl Observations {
     /// Finds the bands called `names`: by their `geometries`, if both sides have them.
-    pub fn new(table: Table, names: &[String], geometries: Option<&[Angles]>) -> Outcome<Self> {
+    pub fn new(mut table: Table, names: &[String], geometries: Option<&[Angles]>) -> Outcome<Self> {
         let by_geometry = geometries
             .map(|geometries| table.match_geometries(geometries))
             .transpose()?;
@@ -60,25 +61,33 @@ impl Observations {
             "none given"
         }
         .to_owned();
+        let sd_name = |&at: &usize| format!("{}_sd", table.columns[at].name);
+        let sd_columns = table.by_name(&Vec::from_iter(columns.iter().map(sd_name)));
+        for &at in sd_columns.iter().flatten() {
+            table.columns[at].role = Role::Ignored;
+        }
         let selection = table.selection(columns, true);
         Ok(Self {
             reader: table.read(selection)?,
             shared_sd: None,
             noise_source,
+            has_sd_columns: sd_columns.is_ok(),
             sd_file: None,
             rows_read: 0,
         })
     }
 
-    /// Takes `noise` in place of any that the file has.
-    pub fn set_noise(&mut self, noise: &NoiseOption, options: &ReadOptions) -> Outcome {
+    /// Takes `noise` in place of any that the file has, such as a `NAME_sd` column for each band.
+    pub fn set_noise(&mut self, noise: Option<&NoiseOption>, options: &ReadOptions) -> Outcome {
         let bands = self.reader.width();
         let path = match noise {
-            NoiseOption::Level(sd) => {
+            None if self.has_sd_columns => return self.use_sd_columns(options),
+            None => return Ok(()),
+            Some(NoiseOption::Level(sd)) => {
                 (self.shared_sd, self.noise_source) = (Some(vec![*sd; bands]), format!("sd {sd}"));
                 return Ok(());
             }
-            NoiseOption::File(path) => path,
+            Some(NoiseOption::File(path)) => path,
         };
         let open = || self.reader.open_companion(path, options);
         let (mut first_look, source) = (
@@ -90,6 +99,18 @@ impl Observations {
             _ => self.sd_file = Some(open()?),
         }
         self.noise_source = source;
+        Ok(())
+    }
+
+    fn use_sd_columns(&mut self, options: &ReadOptions) -> Outcome {
+        let path = &self.reader.table().path;
+        if !path.is_file() {
+            return Err(
+                "the _sd columns cannot be read from a pipe: give a file, or --noise".into(),
+            );
+        }
+        self.sd_file = Some(self.reader.open_companion(path, options)?);
+        self.noise_source = "the file's _sd columns".to_owned();
         Ok(())
     }
 

@@ -133,6 +133,18 @@ pub(crate) fn from_triples(values: &[f64]) -> Result<Vec<Angles>> {
             NAMES[at % 3][1]
         ))),
         None if values.is_empty() => Err(Error::mismatch("the file has no geometries")),
+        None if are_radians(values.as_chunks().0) => Err(Error::mismatch(
+            "the angles are so small that they must be radians: give them in degrees",
+        )),
         None => Ok(values.as_chunks().0.to_vec()),
     }
+}
+
+fn are_radians(geometries: &[Angles]) -> bool {
+    let is_small = |[i, e, psi]: &Angles| i.abs().max(e.abs()) < 1.6 && psi.abs() < 6.3;
+    geometries.iter().all(is_small)
+        && geometries
+            .as_flattened()
+            .iter()
+            .any(|angle| angle.fract() != 0.0)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::arrays::{ArrayReader, RawArray};
 use crate::error::{Error, Result, about, listed, quoted};
 use crate::geometry::Angles;
-use crate::table::{ReadOptions, Role, RowReader, Table, Wanted};
+use crate::table::{Header, ReadOptions, Role, RowReader, Table, Wanted};
 
 /// What two spellings of one name share: `B1` and `b1`, or `400` and `400.0`.
 pub(crate) fn name_key(name: &str) -> String {
@@ -196,29 +196,58 @@ impl Table {
         }
     }
 
-    /// The `width` values of one column as a table of one row. A column of text beside it names them.
-    fn column_as_row(self, column: Vec<usize>, width: usize) -> Result<Self> {
-        let (path, mut selection) = (self.path.clone(), self.selection(column, true));
-        selection
-            .labels
-            .retain(|&at| !self.columns[at].is_numeric());
-        let rows = self
-            .read(selection)?
-            .next_block(width + 1)?
-            .unwrap_or_default();
-        if rows.len != width {
+    /// The `width` values of one column as a table of one row.
+    ///
+    /// A column beside it names them, if it holds text or any of the bands' `names`.
+    fn column_as_row(self, column: Vec<usize>, names: &[String], width: usize) -> Result<Self> {
+        let (path, selection) = (self.path.clone(), self.selection(column, true));
+        let mut reader = self.read(selection)?;
+        let (labels, rows) = (
+            reader.labels(),
+            reader.next_block(width + 2)?.unwrap_or_default(),
+        );
+        // pandas writes `0` above a series that has no name.
+        let first = usize::from(rows.len == width + 1 && rows.values[0] == 0.0);
+        if rows.len != first + width {
             return Err(Error::mismatch(format!(
                 "a single column must have one value for each of the {width} bands"
             ))
             .in_file(&path));
         }
-        let names = (rows.labels.len() == width).then_some(rows.labels);
+        let cells = |at: usize| {
+            rows.labels
+                .iter()
+                .skip(first * labels.len() + at)
+                .step_by(labels.len())
+        };
+        let keys: HashSet<_> = names.iter().map(|name| name_key(name)).collect();
+        let naming = (0..labels.len())
+            .find(|&at| cells(at).any(|cell| keys.contains(&name_key(cell))))
+            .or_else(|| labels.iter().position(|label| !label.is_numeric()));
         Ok(Self::of_array(
             &path,
             Vec::new(),
-            names,
-            ArrayReader::new(RawArray::from_values(&rows.values, width)),
+            naming.map(|at| cells(at).cloned().collect()),
+            ArrayReader::new(RawArray::from_values(&rows.values[first..], width)),
         ))
+    }
+
+    /// `names` with the prefix or suffix that the table gives them all, as in `red_err`.
+    fn decorated(&self, names: &[String]) -> Option<Vec<String>> {
+        let first = names.first()?.to_lowercase();
+        let keys: HashSet<_> = self
+            .columns
+            .iter()
+            .map(|column| name_key(&column.name))
+            .collect();
+        self.columns.iter().find_map(|column| {
+            let own = column.name.to_lowercase();
+            let (before, after) = own.split_once(&first)?;
+            let all = names.iter().map(|name| format!("{before}{name}{after}"));
+            let has_words = before.chars().chain(after.chars()).any(char::is_alphabetic);
+            (has_words && all.clone().all(|name| keys.contains(&name_key(&name))))
+                .then(|| all.collect())
+        })
     }
 
     /// Columns called `b2, b1, b3` are taken in the order of their numbers.
@@ -295,7 +324,7 @@ impl Table {
 impl RowReader {
     /// Opens a file of standard deviations, with its columns in step with this reader's.
     ///
-    /// They are matched by name, with or without `_sd`, and otherwise by their order in the two
+    /// They are matched by name, with or without a mark such as `_sd`, and otherwise by their order in the two
     /// files. A single column with a value for each band is read as one row.
     pub fn open_companion(&self, path: &Path, options: &ReadOptions) -> Result<Self> {
         let (names, width) = (self.value_names().unwrap_or_default(), self.width());
@@ -306,6 +335,11 @@ impl RowReader {
         };
         let options = ReadOptions {
             decimal: options.decimal,
+            header: if path == self.table.path {
+                options.header
+            } else {
+                Header::Detect
+            },
             ..ReadOptions::default()
         };
         let mut table = Table::open(path, &wanted, &options)?;
@@ -328,18 +362,21 @@ impl RowReader {
                 column.role = Role::Label { numeric: true };
             }
         }
+        // Beside more than two bands, two columns are a band's name and its value.
+        let pair = table.by_position(2).ok().filter(|_| width > 2);
         if width > 1
-            && let Ok(column) = table.by_position(1)
+            && let Some(column) = table.by_position(1).ok().or(pair.map(|pair| vec![pair[1]]))
         {
-            table = table.column_as_row(column, width)?;
+            table = table.column_as_row(column, &names, width)?;
         }
+        let decorated = table.decorated(&names).unwrap_or_default();
         let with_suffix: Vec<_> = names.iter().map(|name| format!("{name}_sd")).collect();
         let has_any = |names: &&Vec<String>| {
             table
                 .look_up(names)
                 .map_or(true, |found| found.iter().any(Option::is_some))
         };
-        let columns = match [&with_suffix, &names].into_iter().find(has_any) {
+        let columns = match [&with_suffix, &decorated, &names].into_iter().find(has_any) {
             Some(names) => table.by_name(names)?,
             None => {
                 let (theirs, mut ours) = (table.by_position(width)?, self.selection.values.clone());

@@ -89,9 +89,7 @@ impl Invert {
         training.fit = self.fitting.settings(training.fit, context.seed)?;
         let loaded = self.trained.as_deref().map(load_model).transpose()?;
         let (model, mut observations) = self.open(loaded, context)?;
-        if let Some(noise) = &self.noise {
-            observations.set_noise(noise, &self.reading.options())?;
-        }
+        observations.set_noise(self.noise.as_ref(), &self.reading.options())?;
         let usual = RefineSettings {
             seed: context.seed,
             ..RefineSettings::default()

@@ -11,10 +11,12 @@ mod train;
 use std::path::Path;
 
 use clap::Subcommand;
+use gllim_io::RowReader;
 use gllim_io::would_overwrite;
 
 use crate::Outcome;
 use crate::console::Console;
+use crate::text::abridged;
 
 /// What every subcommand is given.
 pub struct Context<'a> {
@@ -69,4 +71,17 @@ fn check_paths(outputs: &[Option<&Path>], inputs: &[Option<&Path>]) -> Outcome {
 /// The rows in a block of a streamed table that has `width` values in a row.
 pub fn block_rows(width: usize) -> usize {
     ((1 << 19) / width.max(1)).clamp(64, 1 << 14)
+}
+
+/// Names the label columns, lest one that was meant as numbers is left out unseen.
+fn say_left_out(readers: &[RowReader], console: &Console) {
+    let labels = readers.iter().flat_map(RowReader::labels);
+    let mut names = Vec::from_iter(labels.map(|label| label.name));
+    names.dedup();
+    if !names.is_empty() {
+        console.say(format_args!(
+            "Labels, not used as numbers: {}",
+            abridged(&names)
+        ));
+    }
 }

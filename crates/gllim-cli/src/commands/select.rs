@@ -13,7 +13,7 @@ use gllim_io::{
     AtomicFile, Column, Field, NamedState, Role, Rows, Side, TableLayout, TableWriter, Wanted,
 };
 
-use super::{Context, check_paths};
+use super::{Context, check_paths, say_left_out};
 use crate::Outcome;
 use crate::options::{AlgorithmParser, KernelOptions, Reading, SelectorOptions};
 use crate::text::{abridged, aligned, count, destination, numbered, short};
@@ -262,6 +262,7 @@ impl Select {
         let dimension = coordinates.len();
         let selection = table.selection([coordinates, others].concat(), false);
         let mut reader = table.read(selection)?;
+        say_left_out(std::slice::from_ref(&reader), context.console);
         let rows = reader.read_all()?;
         if rows.len == 0 || dimension == 0 {
             return Err(format!(

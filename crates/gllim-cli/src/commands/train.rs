@@ -8,10 +8,11 @@ use gllim::forward_models::{BuiltIn, ForwardModel};
 use gllim::gllim_core::{Fit, InMemory, Streamed, TrainingData};
 use gllim::{Calibration, FitSettings, Trained, Training, to_unit};
 use gllim_io::{
-    AtomicFile, CheckpointFile, PairsOnDisk, RowReader, Side, Table, Wanted, save_model,
+    AtomicFile, CheckpointFile, Column, PairsOnDisk, Role, RowReader, Rows, Side, Table, Wanted,
+    save_model,
 };
 
-use super::{Context, check_paths};
+use super::{Context, check_paths, say_left_out};
 use crate::Outcome;
 use crate::console::Console;
 use crate::options::{Fitting, Forward, Reading};
@@ -109,6 +110,7 @@ impl Train {
             abridged(&parameters),
             abridged(&bands)
         ));
+        say_left_out(readers.all(), console);
 
         let fit =
             |data: &mut dyn TrainingData| self.fit(data, &settings, forward.as_ref(), console);
@@ -120,6 +122,7 @@ impl Train {
             }
             Readers::Apart(mut readers) => {
                 let (x, y) = (read(&mut readers[0])?, read(&mut readers[1])?);
+                check_same_order(&readers, [&x, &y])?;
                 fit(&mut InMemory::new(x.matrix(), y.matrix())?)?
             }
             Readers::Together(mut reader, count) => {
@@ -195,11 +198,11 @@ impl Train {
             }
         };
         let select = |table: Table, values| {
-            table.read(gllim_io::Selection {
-                values,
-                labels: Vec::new(),
-                allows_missing: false,
-            })
+            let mut selection = table.selection(values, false);
+            selection
+                .labels
+                .retain(|&at| table.columns[at].role != Role::Value);
+            table.read(selection)
         };
         let readers = match y_file {
             Some(path) => {
@@ -274,6 +277,13 @@ impl Train {
 }
 
 impl Readers {
+    fn all(&self) -> &[RowReader] {
+        match self {
+            Self::Together(reader, _) => std::slice::from_ref(reader),
+            Self::Apart(readers) => &readers[..],
+        }
+    }
+
     /// The names of the parameters and of the measurements.
     fn names(&self) -> [Vec<String>; 2] {
         match self {
@@ -290,6 +300,41 @@ impl Readers {
     }
 }
 
+/// Refuses two files that have the same labels in different orders.
+fn check_same_order(readers: &[RowReader; 2], rows: [&Rows; 2]) -> Outcome {
+    let labels = readers.each_ref().map(RowReader::labels);
+    let cells = |side: usize, at: usize| {
+        Vec::from_iter(
+            rows[side]
+                .labels
+                .iter()
+                .skip(at)
+                .step_by(labels[side].len()),
+        )
+    };
+    for (at, label) in labels[0].iter().enumerate() {
+        let is_same = |other: &Column| other.name.eq_ignore_ascii_case(&label.name);
+        let Some(other) = labels[1].iter().position(is_same) else {
+            continue;
+        };
+        let mut both = [cells(0, at), cells(1, other)];
+        if both[0] != both[1] {
+            both.iter_mut().for_each(|cells| cells.sort_unstable());
+            if both[0] == both[1] {
+                let [x, y] = readers
+                    .each_ref()
+                    .map(|reader| reader.table().path.display());
+                return Err(format!(
+                    "{x} and {y} have their rows in different orders: sort both by {:?}",
+                    label.name
+                )
+                .into());
+            }
+        }
+    }
+    Ok(())
+}
+
 fn are_large(readers: &[RowReader; 2]) -> bool {
     let values = readers
         .iter()
@@ -299,7 +344,7 @@ fn are_large(readers: &[RowReader; 2]) -> bool {
         .is_some_and(|values| values > MOST_VALUES_IN_MEMORY)
 }
 
-fn read(reader: &mut RowReader) -> Outcome<gllim_io::Rows> {
+fn read(reader: &mut RowReader) -> Outcome<Rows> {
     let rows = reader.read_all()?;
     match rows.values.is_empty() {
         true => Err(format!(

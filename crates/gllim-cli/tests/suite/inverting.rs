@@ -244,3 +244,23 @@ fn no_observations_give_an_empty_result() {
     );
     assert!(folder.read("page.html").contains("0 observations"));
 }
+
+#[test]
+fn sd_columns_beside_the_bands_are_the_noise() {
+    let folder = Folder::with_model();
+    folder.write("sd.csv", "u,v,w\n0.1,0.2,0.3\n0.3,0.01,0.1\n");
+    folder.write(
+        "both.csv",
+        "site,u,u_sd,v,v_sd,w,w_sd\nmoor,0.75,0.1,0.25,0.2,0.25,0.3\nlake,1,0.3,-0.5,0.01,0.0625,0.1\n",
+    );
+    let invert = |input| {
+        folder
+            .run(&format!("invert {input} --trained model.gllim"))
+            .0
+    };
+    assert_eq!(invert("both.csv"), invert("obs.csv --noise sd.csv"));
+    assert_eq!(
+        invert("both.csv --noise 0.5"),
+        invert("obs.csv --noise 0.5")
+    );
+}

@@ -120,3 +120,19 @@ fn a_killed_fit_goes_on_from_its_checkpoint_to_the_same_model() {
     );
     assert!(!folder.path("fit").exists());
 }
+
+#[test]
+fn two_files_must_have_their_rows_in_one_order() {
+    let folder = Folder::new();
+    let rows = Vec::from_iter((0..30).map(|id| format!("{id},{}\n", f64::from(id).sin())));
+    folder.write("x.csv", format!("id,a\n{}", rows.concat()));
+    folder.write("y.csv", format!("id,u\n{}", rows.concat()));
+    let train = "train x.csv y.csv -k 1 --hidden 0 -o model.gllim";
+    let summary = folder.run(train).1;
+    assert!(
+        summary.contains("Measurements: u\nLabels, not used as numbers: id\n"),
+        "{summary}"
+    );
+    folder.write("y.csv", format!("id,u\n{}{}", rows[1..].concat(), rows[0]));
+    folder.assert_fails(train, "different orders");
+}

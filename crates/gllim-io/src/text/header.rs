@@ -47,6 +47,11 @@ impl<'a> Line<'a> {
             .collect()
     }
 
+    fn longest(&self, columns: &[usize]) -> usize {
+        let cells = columns.iter().filter_map(|&at| self.cells.get(at));
+        cells.map(|cell| cell.len()).max().unwrap_or(0)
+    }
+
     fn numbers(&self, columns: &[usize]) -> Option<Vec<f64>> {
         let number =
             |&at: &usize| parse_number(&self.cells.get(at)?.replace(',', "."), Decimal::Point);
@@ -228,7 +233,11 @@ impl Search<'_> {
         let corner_is_empty = line.content(0) == Content::Empty
             && !below.is_empty()
             && below.iter().all(|line| line.content(0) != Content::Empty);
-        if names_numbers || 2 * self.expected_names(line) > self.expected.len().max(2) {
+        let is_pandas_series = corner_is_empty && line.cells == ["", "0"];
+        if names_numbers
+            || is_pandas_series
+            || 2 * self.expected_names(line) > self.expected.len().max(2)
+        {
             return Ok(true);
         }
         let mut columns = self.numeric.clone();
@@ -249,12 +258,8 @@ impl Search<'_> {
         if corner_is_empty || has_label_name || counts_columns && has_fractions {
             return Ok(true);
         }
-        let is_far = |(column, name): (usize, &f64)| {
-            let values = rows.iter().map(|row| row[column]);
-            let (low, high) = (
-                values.clone().fold(f64::MAX, f64::min),
-                values.fold(f64::MIN, f64::max),
-            );
+        let is_far = |(column, &name): (usize, &f64)| {
+            let (low, high) = range(&rows, column);
             (name - high).max(low - name) > 10.0 * (high - low).max(0.5 * high.abs())
         };
         let all_far = !rows.is_empty() && names.iter().enumerate().all(is_far);
@@ -262,8 +267,19 @@ impl Search<'_> {
             return Ok(true);
         }
         let only_sorted_row =
-            names.len() >= 8 && !rows.is_empty() && !rows.iter().any(|row| is_monotonic(row));
-        if all_far || only_sorted_row {
+            names.len() >= 5 && !rows.is_empty() && !rows.iter().any(|row| is_monotonic(row));
+        // Wavelengths in micrometres are of the same size as reflectances.
+        let stands_apart = |(column, &name): (usize, &f64)| {
+            let (low, high) = range(&rows, column);
+            rows.len() >= 3 && (name - high).max(low - name) > 1.5 * (high - low)
+        };
+        let longest = line.longest(&columns);
+        let is_rounder =
+            !rows.is_empty() && below.iter().all(|row| row.longest(&columns) >= longest + 2);
+        let could_be_wavelengths = names.len() >= 3
+            && names.iter().all(|&name| name > 0.0)
+            && (is_rounder || names.iter().enumerate().any(stands_apart));
+        if all_far || only_sorted_row || could_be_wavelengths {
             return Err(Error::ambiguous(format!(
                 "these numbers could be column names or data: give --header {} or --header none",
                 line.number
@@ -273,6 +289,12 @@ impl Search<'_> {
         }
         Ok(false)
     }
+}
+
+fn range(rows: &[Vec<f64>], column: usize) -> (f64, f64) {
+    rows.iter().fold((f64::MAX, f64::MIN), |(low, high), row| {
+        (low.min(row[column]), high.max(row[column]))
+    })
 }
 
 fn is_monotonic(values: &[f64]) -> bool {

@@ -119,8 +119,78 @@ fn faults_are_named_with_their_place() {
     for (text, place, cause) in cases {
         assert_refused(observe(text, &["b1", "b2"]), &[place, cause]);
     }
-    let latin = Scratch::new("obs.csv", b"b1,b2\n1,2\n\xb5m,3\n");
-    assert_refused(open(&latin.path), &["line 3", "UTF-8"]);
+    let binary = Scratch::new("obs.csv", b"b1,b2\n1,2\n\xb5\0m,3\n");
+    assert_refused(open(&binary.path), &["line 3", "UTF-8"]);
+}
+
+#[test]
+fn spreadsheets_own_encodings_are_read() {
+    let western = Scratch::new("obs.csv", b"site;\xb5m\n\x8cuvre \xe9t\xe9 \x80\x9f;0,5\n");
+    let table = open(&western.path).unwrap();
+    assert!(table.columns[1].name == "µm" && table.notes[0].contains("Windows-1252"));
+    assert_eq!(read(table).unwrap().labels, ["Œuvre été €Ÿ"]);
+
+    let text = format!("\u{feff}site\tb1\r\n{}", "é𝛼𝛼\t0.5\r\n".repeat(3001));
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
+        let file = Scratch::new("obs.txt", bytes);
+        let rows = read(open(&file.path).unwrap()).unwrap();
+        assert_eq!(
+            (rows.values, rows.labels),
+            (vec![0.5; 3001], names(&["é𝛼𝛼"; 3001]))
+        );
+    }
+}
+
+#[test]
+fn wavelengths_in_micrometres_are_not_taken_for_data() {
+    let rounder = "0.45,0.55,0.65\n0.2113,0.3271,0.7012\n";
+    let apart = "site,0.45,0.85,1.65\na,0.21,0.32,0.35\nb,0.31,0.42,0.45\nc,0.11,0.22,0.25\n";
+    for text in [rounder, apart] {
+        assert_refused(
+            observe(text, &["y1", "y2", "y3"]),
+            &["line 1", "--header 1"],
+        );
+    }
+}
+
+#[test]
+fn whole_numbers_that_identify_rows_are_labels() {
+    let file = Scratch::new("points.csv", "Sample ID,u,grid,Id\n7,1,2,0.5\n9,3,4,0.25\n");
+    let rows = read(open(&file.path).unwrap()).unwrap();
+    assert_eq!(rows.labels, ["7", "9"]);
+    assert_eq!(rows.values, [1.0, 2.0, 0.5, 3.0, 4.0, 0.25]);
+}
+
+#[test]
+fn standard_deviations_find_their_bands() {
+    let file = Scratch::new("obs.csv", "450,550,650\n0.3,0.1,0.2\n");
+    let table = open(&file.path).unwrap();
+    let selection = table.selection(table.value_columns(), true);
+    let reader = table.read(selection).unwrap();
+    for text in [
+        "wavelength,sd\n650,0.3\n450,0.1\n550,0.2\n",
+        "band,sd\n650,0.3\n450,0.1\n550,0.2\n",
+        ",0\n650,0.3\n450,0.1\n550,0.2\n",
+        ",0\n0,0.1\n1,0.2\n2,0.3\n",
+        "0\n0.1\n0.2\n0.3\n",
+        "650_err,450_err,550_err\n0.3,0.1,0.2\n",
+        "Sigma 650,Sigma 450,Sigma 550\n0.3,0.1,0.2\n",
+    ] {
+        let sd = Scratch::new("sd.csv", text);
+        let found = reader.open_companion(&sd.path, &ReadOptions::default());
+        assert_eq!(
+            found.unwrap().read_all().unwrap().values,
+            [0.1, 0.2, 0.3],
+            "{text:?}"
+        );
+    }
+}
+
+#[test]
+fn angles_in_radians_are_refused() {
+    let file = Scratch::new("g.csv", "sza,vza,phi\n0,0.52,0\n1.05,0.52,3.14\n");
+    assert_refused(gllim_io::read_geometries(&file.path), &["g.csv", "radians"]);
 }
 
 #[test]
