@@ -65,6 +65,12 @@ pub fn benches(criterion: &mut Criterion) {
         bencher.iter(|| posterior.sample(100, 0, 0, &Silent).unwrap())
     });
     group.bench_function("forward", |bencher| {
-        bencher.iter(|| model.forward(x.as_ref(), Noise::None, &Silent).unwrap())
+        bencher.iter(|| {
+            model
+                .forward(x.as_ref(), Noise::None)
+                .unwrap()
+                .mean(&Silent)
+                .unwrap()
+        })
     });
 }

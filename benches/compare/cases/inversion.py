@@ -32,8 +32,10 @@ def moments(noise: str, data: Dataset, count: int, k: int, hidden: int) -> Sides
         return posterior.mean, posterior.cov
 
     def check(ours: tuple[Array, Array], peer: tuple[Array, Array]) -> None:
-        assert_allclose(ours[0], peer[0][:, :size], atol=1e-6)
-        assert_allclose(ours[1], peer[1][:, :size, :size], atol=1e-6)
+        # With hidden factors, the baseline's own cancellation reaches 3e-5.
+        tolerance = 1e-4 if hidden else 1e-6
+        assert_allclose(ours[0], peer[0][:, :size], atol=tolerance)
+        assert_allclose(ours[1], peer[1][:, :size, :size], atol=tolerance)
 
     return Sides(ours, lambda: baseline(p, y, peer_sd), check)
 

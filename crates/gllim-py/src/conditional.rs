@@ -150,7 +150,6 @@ impl Posterior {
 #[pyclass(frozen, module = "gllim._native")]
 pub struct Prediction {
     pub prediction: core::Prediction,
-    pub components: usize,
     /// Whether the points have the same noise, and so the same component covariances.
     pub shared_noise: bool,
 }
@@ -158,8 +157,8 @@ pub struct Prediction {
 impl Prediction {
     /// N, K and D.
     fn sizes(&self) -> [usize; 3] {
-        let (bands, points) = self.prediction.mean().shape();
-        [points, self.components, bands]
+        let model = self.prediction.model();
+        [self.prediction.len(), model.n_components(), model.n_bands()]
     }
 
     fn each_law<'py>(
@@ -180,9 +179,8 @@ impl Prediction {
 impl Prediction {
     #[new]
     fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
-        let (prediction, components, shared_noise) = stored::parse("prediction", bytes)?;
+        let (prediction, shared_noise) = stored::parse("prediction", bytes)?;
         Ok(Self {
-            components,
             prediction,
             shared_noise,
         })
@@ -191,14 +189,16 @@ impl Prediction {
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
         let Self {
             prediction,
-            components,
             shared_noise,
         } = this.get();
-        stored::reduce(this, "prediction", &(prediction, components, shared_noise))
+        stored::reduce(this, "prediction", &(prediction, shared_noise))
     }
 
     fn mean<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {
-        rows_of(py, self.prediction.mean())
+        let [points, components, bands] = self.sizes();
+        let cost = points * components * bands;
+        let values = run::sized(py, cost, |caller| Ok(self.prediction.mean(caller)?))?;
+        array(py, values, &[points, bands])
     }
 
     fn sd<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {

@@ -257,11 +257,10 @@ impl Model {
 
     fn forward(&self, py: Python<'_>, x: Rows<'_>, noise: Sds<'_>) -> Outcome<Prediction> {
         let (x, noise) = (columns(&x)?, noise.noise()?);
-        run::sized(py, self.cost(x.ncols()), |caller| {
+        run::sized(py, self.cost(x.ncols()), |_| {
             let predictor = self.predictor.get_or_init(|| self.gllim().predictor());
             Ok(Prediction {
-                prediction: predictor.forward(x, noise, caller)?,
-                components: self.gllim().n_components(),
+                prediction: predictor.forward(x, noise)?,
                 shared_noise: noise.per_observation().is_none(),
             })
         })

@@ -167,16 +167,13 @@ impl Trained {
         if let Some(forward) = &self.forward {
             return Ok(evaluate(forward, to_unit(forward, x, first_row)?.as_ref())?);
         }
-        let prediction = self
-            .model
-            .forward(x, Noise::None, observer)
-            .map_err(|mut error| {
-                if let ConditionalError::NotFinite { row, .. } = &mut error {
-                    *row += first_row;
-                }
-                error
-            })?;
-        Ok(vecmath::packed_columns(prediction.mean()).into_owned())
+        let prediction = self.model.forward(x, Noise::None).map_err(|mut error| {
+            if let ConditionalError::NotFinite { row, .. } = &mut error {
+                *row += first_row;
+            }
+            error
+        })?;
+        Ok(prediction.mean(observer)?)
     }
 }
 

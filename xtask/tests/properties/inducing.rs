@@ -88,7 +88,9 @@ proptest! {
         let centres = case.selector(Algorithm::RpCholesky).select(&problem).unwrap().points;
         let settings = FitSettings { start: Start::Centres(centres), ..FitSettings::default() };
         let model = settings.fit(x, y.as_ref(), &Silent).unwrap().model;
-        let predicted = model.forward(x, gllim::Noise::None, &Silent).unwrap();
-        prop_assert!((predicted.mean() - &y).norm_l2() < 0.25 * y.norm_l2());
+        let predicted = model.forward(x, gllim::Noise::None).unwrap();
+        let means = predicted.mean(&Silent).unwrap();
+        let means = gllim::faer::MatRef::from_column_major_slice(&means, 2, x.ncols());
+        prop_assert!((means - &y).norm_l2() < 0.25 * y.norm_l2());
     }
 }

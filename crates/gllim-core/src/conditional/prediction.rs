@@ -14,12 +14,13 @@ use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_r
 use super::noise::{Noise, expect_same_shape, variance};
 use super::predictor::{Predictor, Routes};
 use super::records::triangle;
+use crate::Gllim;
 
 /// The points that are routed together, and the blocks of them that share one task's memory.
 const BLOCK_LEN: usize = 96;
 const TASK_BLOCKS: usize = 8;
 
-/// p(y | x) for each of N points. The mean is computed at once, and all else on request.
+/// p(y | x) for each of N points. Each result is computed on request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
 pub struct Prediction {
@@ -27,7 +28,6 @@ pub struct Prediction {
     x: Vec<f64>,
     /// The noise's variances: none, those that all points share, or every point's.
     noise: Vec<f64>,
-    means: Vec<f64>,
 }
 
 #[derive(Deserialize)]
@@ -35,7 +35,6 @@ struct Unchecked {
     predictor: Predictor,
     x: Vec<f64>,
     noise: Vec<f64>,
-    means: Vec<f64>,
 }
 
 impl TryFrom<Unchecked> for Prediction {
@@ -46,12 +45,10 @@ impl TryFrom<Unchecked> for Prediction {
             predictor,
             x,
             noise,
-            means,
         }: Unchecked,
     ) -> Result<Self> {
         let size = predictor.model().dimensions();
-        let rows = means.len() / size.bands;
-        expect_len("values in the means", rows * size.bands, means.len())?;
+        let rows = x.len() / size.observed;
         expect_len("values in x", rows * size.observed, x.len())?;
         if ![0, size.observed].contains(&noise.len()) {
             expect_len("noise values", x.len(), noise.len())?;
@@ -63,7 +60,6 @@ impl TryFrom<Unchecked> for Prediction {
             predictor,
             x,
             noise,
-            means,
         })
     }
 }
@@ -71,14 +67,8 @@ impl TryFrom<Unchecked> for Prediction {
 type FillBlock<'a> = dyn Fn(Range<usize>, &mut Routes, &mut [f64]) + Sync + 'a;
 
 impl Prediction {
-    pub(super) fn new(
-        predictor: Predictor,
-        x: MatRef<'_, f64>,
-        noise: Noise<'_>,
-        observer: &dyn Observer,
-    ) -> Result<Self> {
-        let size = predictor.model().dimensions();
-        let (observed, width) = (size.observed, 1 + size.observed);
+    pub(super) fn new(predictor: Predictor, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Self> {
+        let observed = predictor.model().n_observed();
         expect_len("values in each x", observed, x.nrows())?;
         expect_finite("x", x)?;
         expect_same_shape(x, noise.per_observation())?;
@@ -94,14 +84,19 @@ impl Prediction {
                 .unwrap_or_default(),
         };
         let x = vecmath::packed_columns(x).into_owned();
-        let mut this = Self {
+        Ok(Self {
             predictor,
             x,
             noise,
-            means: Vec::new(),
-        };
+        })
+    }
+
+    /// The means of y, as a row-major (N, D) array.
+    pub fn mean(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        let size = self.predictor.model().dimensions();
+        let width = 1 + size.observed;
         // The mean is one product, of all the maps with their weighted inputs.
-        this.means = this.fill(size.bands, false, observer, &|rows, routes, out| {
+        self.fill(size.bands, false, observer, &|rows, routes, out| {
             let n_panels = rows.len().div_ceil(LANES);
             let inputs = routes.inputs.take(size.components * width * n_panels);
             with_simd!(|simd| for (k, inputs) in
@@ -122,12 +117,11 @@ impl Prediction {
             dense::multiply(
                 out,
                 Accum::Replace,
-                this.predictor.maps(),
+                self.predictor.maps(),
                 inputs.subcols(0, rows.len()),
                 1.0,
             );
-        })?;
-        Ok(this)
+        })
     }
 
     /// N.
@@ -140,15 +134,16 @@ impl Prediction {
         self.x.is_empty()
     }
 
-    /// The means of y (D × N).
-    pub fn mean(&self) -> MatRef<'_, f64> {
-        MatRef::from_column_major_slice(&self.means, self.predictor.model().n_bands(), self.len())
+    /// The model.
+    pub fn model(&self) -> &Gllim {
+        self.predictor.model()
     }
 
     /// The standard deviations of y, as a row-major (N, D) array.
     pub fn sd(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let (model, noisy) = (self.predictor.model(), !self.noise.is_empty());
         let (bands, observed) = (model.n_bands(), model.n_observed());
+        let means = self.mean(observer)?;
         let spreads: Vec<Spread> = (0..model.n_components())
             .map(|k| Spread::new(&self.predictor, k, noisy))
             .collect();
@@ -162,7 +157,7 @@ impl Prediction {
             for (panel, out) in out.chunks_mut(LANES * bands).enumerate() {
                 let points: Vec<u32> = (0..(out.len() / bands) as u32).collect();
                 gather(
-                    &self.means[(rows.start + panel * LANES) * bands..],
+                    &means[(rows.start + panel * LANES) * bands..],
                     bands,
                     &points,
                     mean,

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use covariance::Covariance;
 use faer::{Mat, MatRef};
 use gmm::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, Whitening, gather};
-use run_control::Observer;
 use serde::{Deserialize, Serialize};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
@@ -67,13 +66,8 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// The law of y for each column of `x` (L_t × N), which was measured with `noise`.
     ///
     /// For repeated calls, keep a [`predictor`](Self::predictor).
-    pub fn forward(
-        &self,
-        x: MatRef<'_, f64>,
-        noise: Noise<'_>,
-        observer: &dyn Observer,
-    ) -> Result<Prediction> {
-        self.predictor().forward(x, noise, observer)
+    pub fn forward(&self, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Prediction> {
+        self.predictor().forward(x, noise)
     }
 }
 
@@ -113,13 +107,8 @@ impl Predictor {
     }
 
     /// The law of y for each column of `x` (L_t × N), which was measured with `noise`.
-    pub fn forward(
-        &self,
-        x: MatRef<'_, f64>,
-        noise: Noise<'_>,
-        observer: &dyn Observer,
-    ) -> Result<Prediction> {
-        Prediction::new(self.clone(), x, noise, observer)
+    pub fn forward(&self, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Prediction> {
+        Prediction::new(self.clone(), x, noise)
     }
 
     pub(super) fn maps(&self) -> MatRef<'_, f64> {

@@ -132,7 +132,7 @@ def tracks(points: Floats) -> NDArray[np.intp]:
 class Prediction(Stored):
     """p(y | x) for each of n points: a Gaussian mixture over the D bands.
 
-    `GLLiM.forward` makes it. The mean is computed at once, and everything else on request.
+    `GLLiM.forward` makes it. Each member is computed when it is first read.
     """
 
     def __init__(self, prediction: _native.Prediction) -> None:

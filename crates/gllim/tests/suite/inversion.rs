@@ -33,7 +33,7 @@ fn observations(count: usize) -> Mat<f64> {
         seed: 5,
         ..SimulationSettings::default()
     };
-    simulate(TRAINED.forward().unwrap(), count, &settings, &Silent)
+    simulate(TRAINED.forward().unwrap(), count, &settings)
         .unwrap()
         .y()
         .to_owned()

@@ -79,9 +79,8 @@ fn predictions_match() {
             ),
             (Noise::PerObservation(columns(&sds, observed)), &sds),
         ] {
-            let prediction = model
-                .forward(columns(&x, observed), noise, &Silent)
-                .unwrap();
+            let prediction = model.forward(columns(&x, observed), noise).unwrap();
+            let found_means = prediction.mean(&Silent).unwrap();
             let found_sds = prediction.sd(&Silent).unwrap();
             for row in (0..rows).rev().step_by(131) {
                 let at = row * observed..(row + 1) * observed;
@@ -93,7 +92,7 @@ fn predictions_match() {
                     &sds[at],
                 );
                 let (mean, covariance) = moments(&expected);
-                assert_close(&flat(prediction.mean().subcols(row, 1)), &mean, 1e-9);
+                assert_close(&found_means[row * mean.len()..][..mean.len()], &mean, 1e-9);
                 assert_close(
                     &moments(&prediction.components(row).unwrap()).1,
                     &covariance,

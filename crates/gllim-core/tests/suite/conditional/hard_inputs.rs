@@ -86,9 +86,7 @@ fn no_observations_give_empty_results() {
     assert!(posterior.merge(2, 0.0, &Silent).unwrap().is_empty());
     assert!(posterior.sample(10, 0, 0, &Silent).unwrap().is_empty());
     assert!(posterior.mixture(0).is_err());
-    let prediction = model
-        .forward(columns(&[], 2), Noise::Uniform(1.0), &Silent)
-        .unwrap();
+    let prediction = model.forward(columns(&[], 2), Noise::Uniform(1.0)).unwrap();
     assert!(prediction.is_empty() && prediction.sd(&Silent).unwrap().is_empty());
 }
 
@@ -255,7 +253,8 @@ fn errors_name_their_cause() {
     );
     let forward = |x: [f64; 2]| {
         model
-            .forward(columns(&x, 2), Noise::None, &Silent)
+            .forward(columns(&x, 2), Noise::None)
+            .and_then(|prediction| prediction.mean(&Silent))
             .unwrap_err()
             .to_string()
     };

@@ -106,14 +106,12 @@ fn stored_results_return_and_are_validated() {
         stored["status"].as_array_mut().unwrap().pop();
         assert!(serde_json::from_value::<Posterior>(stored).is_err());
     }
-    let original = model
-        .forward(columns(&x, 2), Noise::Uniform(0.1), &Silent)
-        .unwrap();
+    let original = model.forward(columns(&x, 2), Noise::Uniform(0.1)).unwrap();
     let mut stored = serde_json::to_value(&original).unwrap();
     let loaded: Prediction = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!(
-        (flat(loaded.mean()), loaded.sd(&Silent)),
-        (flat(original.mean()), original.sd(&Silent))
+        (loaded.mean(&Silent), loaded.sd(&Silent)),
+        (original.mean(&Silent), original.sd(&Silent))
     );
     stored["noise"][0] = (-1.0).into();
     assert!(serde_json::from_value::<Prediction>(stored).is_err());

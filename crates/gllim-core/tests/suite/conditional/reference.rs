@@ -64,15 +64,13 @@ fn forward_prediction() {
         };
         let (x, sd) = (all("x"), all("sd"));
         let noise = Noise::PerObservation(columns(&sd, 2));
-        let together = model.forward(columns(&x, 2), noise, &Silent).unwrap();
-        assert_close(&flat(together.mean()), &all("mean"), 1e-8);
+        let together = model.forward(columns(&x, 2), noise).unwrap();
+        assert_close(&together.mean(&Silent).unwrap(), &all("mean"), 1e-8);
 
         for expected in points {
             let (x, sd) = (numbers(&expected["x"]), numbers(&expected["sd"]));
-            let prediction = model
-                .forward(columns(&x, 2), Noise::PerBand(&sd), &Silent)
-                .unwrap();
-            assert_matches(&flat(prediction.mean()), &expected["mean"]);
+            let prediction = model.forward(columns(&x, 2), Noise::PerBand(&sd)).unwrap();
+            assert_matches(&prediction.mean(&Silent).unwrap(), &expected["mean"]);
             assert_matches(
                 &prediction.component_weights(&Silent).unwrap(),
                 &expected["weights"],
