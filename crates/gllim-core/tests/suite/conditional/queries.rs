@@ -5,7 +5,7 @@ use gllim_core::run_control::{Cancelled, Silent};
 use gllim_core::{ConditionalError, Gllim, Noise, Posterior, Prediction};
 
 use super::oracle::{condition, random_model, simulate, untidy};
-use super::{assert_close, columns, flat};
+use super::{assert_close, columns};
 
 fn example(rows: usize) -> (Gllim, Vec<f64>, Vec<f64>) {
     let model = random_model([11, 2, 1, 4], [Full, Diag], 0.5);
