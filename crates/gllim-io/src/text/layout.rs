@@ -1,14 +1,12 @@
 //! Works out from its first rows how a text table is written.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::cells::{Content, could_be_thousands, is_number};
-use super::encoding::decode;
 use super::header::{Line, find_header, numeric_columns};
 use super::records::{Cells, Cursor, Record, SPACES, Window};
 use crate::error::{Error, Result, check_limit, quoted};
-use crate::format::BYTE_ORDER_MARK;
+use crate::format::{BYTE_ORDER_MARK, utf8};
 use crate::limits;
 use crate::table::{Column, Decimal, ReadOptions, Role};
 
@@ -53,9 +51,6 @@ pub fn detect(window: &mut Window, options: &ReadOptions, expected: &[String]) -
         ),
         None => format!("found no column names; {skipped} line(s) above the data were skipped"),
     });
-    let is_utf8 = |record: &Record| str::from_utf8(&window.buffer[record.bytes.clone()]).is_ok();
-    let encoding = (!records.iter().all(is_utf8))
-        .then(|| "the text is not UTF-8, so it was read as Windows-1252".to_owned());
     // Rows of bare separators just below the header may be observations.
     let last_skipped = first_data.checked_sub(1).map_or(0, |at| lines[at].number);
     let first_record = records.iter().find(|record| record.line > last_skipped);
@@ -70,7 +65,7 @@ pub fn detect(window: &mut Window, options: &ReadOptions, expected: &[String]) -
             offset: record.bytes.start,
             line: record.line,
         }),
-        notes: notes.into_iter().chain(encoding).collect(),
+        notes: notes.into_iter().collect(),
     })
 }
 
@@ -105,15 +100,10 @@ fn split<'a>(window: &'a Window, records: &[Record], separator: u8) -> Result<Ve
     let (mut lines, mut cells_seen) = (Vec::new(), 0);
     for record in records {
         let on_line = |error: Error| error.on_line(record.line);
-        let text = decode(&window.buffer[record.bytes.clone()]).map_err(on_line)?;
-        let most = limits::COLUMNS as usize + 1;
-        let cells: Vec<_> = match text {
-            Cow::Borrowed(text) => Cells::new(text, separator).take(most).collect(),
-            Cow::Owned(text) => Cells::new(&text, separator)
-                .take(most)
-                .map(|cell| cell.into_owned().into())
-                .collect(),
-        };
+        let text = utf8(&window.buffer[record.bytes.clone()]).map_err(on_line)?;
+        let cells: Vec<_> = Cells::new(text, separator)
+            .take(limits::COLUMNS as usize + 1)
+            .collect();
         check_limit(cells.len() as u64, limits::COLUMNS, "the number of columns")
             .map_err(on_line)?;
         if cells.iter().any(|cell| !cell.is_empty()) {

@@ -1,7 +1,6 @@
 //! Delimited text: CSV, TSV and columns set apart by spaces.
 
 mod cells;
-mod encoding;
 mod header;
 mod layout;
 mod reader;

@@ -8,11 +8,10 @@ use std::path::Path;
 use run_control::map_blocks;
 
 use super::cells::{Content, is_missing, parse_number, swap_marks};
-use super::encoding::{Input, decode, without_utf16};
 use super::layout::detect;
 use super::records::{Cells, Cursor, Record, SPACES, Window};
 use crate::error::{Error, Result, quoted};
-use crate::format::is_standard_stream;
+use crate::format::{is_standard_stream, utf8};
 use crate::table::{Column, Decimal, ReadOptions, Role, Rows, Selection, Source, Table};
 
 const READ_BYTES: usize = 1 << 20;
@@ -39,18 +38,13 @@ enum Target {
 }
 
 pub(crate) fn open(path: &Path, options: &ReadOptions, expected: &[String]) -> Result<Table> {
-    let (input, size): (Input, _) = if is_standard_stream(path) {
-        (Box::new(io::stdin()), None)
+    let (mut window, size) = if is_standard_stream(path) {
+        (Window::new(Box::new(io::stdin())), None)
     } else {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
-        (Box::new(file), (size > 0).then_some(size))
+        (Window::new(Box::new(file)), (size > 0).then_some(size))
     };
-    let (input, letter_bytes) = without_utf16(input)?;
-    let (mut window, size) = (
-        Window::new(input),
-        size.map(|size| size.div_ceil(letter_bytes)),
-    );
     let layout = detect(&mut window, options, expected)?;
     let reader = TextReader {
         window,
@@ -162,8 +156,8 @@ impl TextReader {
     }
 
     fn is_total(&self, record: &Record) -> bool {
-        let text = decode(&self.window.buffer[record.bytes.clone()]).unwrap_or_default();
-        let first = Cells::new(&text, self.separator).find(|cell| !cell.is_empty());
+        let text = utf8(&self.window.buffer[record.bytes.clone()]).unwrap_or_default();
+        let first = Cells::new(text, self.separator).find(|cell| !cell.is_empty());
         first.is_some_and(|label| {
             ["total", "totals", "grand total"].contains(&label.to_lowercase().as_str())
         })
@@ -172,8 +166,8 @@ impl TextReader {
     /// A row of full width is data even so: its label may be `# 1`.
     fn is_comment(&self, bytes: &[u8], width: usize) -> bool {
         bytes.starts_with(b"# ")
-            && decode(bytes).is_ok_and(|text| {
-                let contents: Vec<_> = Cells::new(&text, self.separator)
+            && utf8(bytes).is_ok_and(|text| {
+                let contents: Vec<_> = Cells::new(text, self.separator)
                     .map(|cell| Content::of(&cell))
                     .collect();
                 contents.len() != width || !contents.contains(&Content::Number)
@@ -212,8 +206,7 @@ impl Parser<'_> {
     }
 
     fn parse_row(&self, row: &[u8], values: &mut [f64], labels: &mut [String]) -> Result<()> {
-        let text = decode(row)?;
-        let mut cells = Cells::new(&text, self.separator);
+        let mut cells = Cells::new(utf8(row)?, self.separator);
         let with_points = match self.decimal {
             Decimal::Comma if self.separator != b',' => swap_marks(cells.rest()).into(),
             _ => Cow::from(cells.rest().as_bytes()),

@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memchr3};
 
-use super::encoding::Input;
 use crate::error::{Error, Result, check_limit};
 use crate::limits;
 
@@ -22,7 +21,7 @@ pub struct Record {
 
 /// A window that moves along the input.
 pub struct Window {
-    input: Input,
+    input: Box<dyn Read + Send + Sync>,
     pub buffer: Vec<u8>,
     pub at_end: bool,
     /// Bytes of the input that lie before the buffer.
@@ -37,7 +36,7 @@ pub struct Cursor {
 }
 
 impl Window {
-    pub fn new(input: Input) -> Self {
+    pub fn new(input: Box<dyn Read + Send + Sync>) -> Self {
         Self {
             input,
             buffer: Vec::new(),

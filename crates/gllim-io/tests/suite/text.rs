@@ -124,25 +124,6 @@ fn faults_are_named_with_their_place() {
 }
 
 #[test]
-fn spreadsheets_own_encodings_are_read() {
-    let western = Scratch::new("obs.csv", b"site;\xb5m\n\x8cuvre \xe9t\xe9 \x80\x9f;0,5\n");
-    let table = open(&western.path).unwrap();
-    assert!(table.columns[1].name == "µm" && table.notes[0].contains("Windows-1252"));
-    assert_eq!(read(table).unwrap().labels, ["Œuvre été €Ÿ"]);
-
-    let text = format!("\u{feff}site\tb1\r\n{}", "é𝛼𝛼\t0.5\r\n".repeat(3001));
-    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-        let bytes: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
-        let file = Scratch::new("obs.txt", bytes);
-        let rows = read(open(&file.path).unwrap()).unwrap();
-        assert_eq!(
-            (rows.values, rows.labels),
-            (vec![0.5; 3001], names(&["é𝛼𝛼"; 3001]))
-        );
-    }
-}
-
-#[test]
 fn wavelengths_in_micrometres_are_not_taken_for_data() {
     let rounder = "0.45,0.55,0.65\n0.2113,0.3271,0.7012\n";
     let apart = "site,0.45,0.85,1.65\na,0.21,0.32,0.35\nb,0.31,0.42,0.45\nc,0.11,0.22,0.25\n";
