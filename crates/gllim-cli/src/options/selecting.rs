@@ -108,7 +108,8 @@ pub struct KernelOptions {
     /// sq-exponential, matern12, matern32, matern52 or rational-quadratic [default: sq-exponential]
     #[arg(long, value_name = "NAME")]
     kernel: Option<KernelFamily>,
-    /// One, or one for each coordinate [default: the median distance between points]
+    /// One, or one for each coordinate [default: the median distance between points, halved until
+    /// m points can be told apart]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     lengthscale: Vec<f64>,
     /// The kernel's variance [default: 1]
