@@ -1,5 +1,6 @@
 //! `cargo xtask regress`: the criterion suite at two revisions, measured in turn.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -7,11 +8,15 @@ use crate::shell::{Outcome, cargo, command, output, run, target};
 
 /// A benchmark fails when its best time grows by more than this factor.
 const TOLERATED_RATIO: f64 = 1.15;
-/// Noise only ever adds time, so a suspect is cleared by one good round, and fails after this many.
+/// Noise only ever adds time, so the best of several rounds counts. A suspect gets this many.
 const MOST_ROUNDS: usize = 8;
+/// In a single round, noise in the old revision's time could hide a slowdown.
 const LEAST_ROUNDS: usize = 2;
 const CRITERION_SETTINGS: &str = "--bench --noplot --discard-baseline --output-format bencher \
-     --warm-up-time 0.05 --measurement-time 0.15 --sample-size 10 --nresamples 1001 --exact";
+     --warm-up-time 0.05 --measurement-time 0.15 --sample-size 10 --nresamples 1001";
+
+/// Nanoseconds, by benchmark.
+type Times = BTreeMap<String, f64>;
 
 pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     let revision = match revision {
@@ -20,29 +25,32 @@ pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     };
     let before = Suite::build(base, "before")?;
     let after = Suite::build(&revision, "after")?;
-    let known = before.names()?;
 
-    let mut slower = Vec::new();
+    // Each round measures both revisions, on the benchmarks that are not yet cleared.
+    let (mut old, mut new, mut slower) = (Times::new(), Times::new(), Vec::new());
+    for round in 1..=MOST_ROUNDS {
+        before.measure(&slower, &mut old)?;
+        after.measure(&slower, &mut new)?;
+        let grew = |name: &&String| {
+            old.get(*name)
+                .is_some_and(|old| new[*name] > old * TOLERATED_RATIO)
+        };
+        if round < LEAST_ROUNDS {
+            continue;
+        }
+        slower = new.keys().filter(grew).cloned().collect();
+        if slower.is_empty() {
+            break;
+        }
+    }
+
     println!(
         "{:<60} {:>12} {:>12} ratio",
         "benchmark", "before, ns", "after, ns"
     );
-    for name in after
-        .names()?
-        .into_iter()
-        .filter(|name| known.contains(name))
-    {
-        let (mut old, mut new) = (f64::INFINITY, f64::INFINITY);
-        for round in 1..=MOST_ROUNDS {
-            old = old.min(before.nanoseconds(&name)?);
-            new = new.min(after.nanoseconds(&name)?);
-            if round >= LEAST_ROUNDS && new <= old * TOLERATED_RATIO {
-                break;
-            }
-        }
-        println!("{name:<60} {old:>12} {new:>12} {:.2}", new / old);
-        if new > old * TOLERATED_RATIO {
-            slower.push(name);
+    for (name, new) in &new {
+        if let Some(old) = old.get(name) {
+            println!("{name:<60} {old:>12} {new:>12} {:.2}", new / old);
         }
     }
     if slower.is_empty() {
@@ -92,21 +100,28 @@ impl Suite {
         Ok(Self(program))
     }
 
-    fn names(&self) -> Outcome<Vec<String>> {
-        let listing = output(&mut command(&self.0, "--bench --list --format terse"))?;
-        let names = listing
-            .lines()
-            .filter_map(|line| line.strip_suffix(": benchmark"));
-        Ok(names.map(str::to_owned).collect())
-    }
-
-    fn nanoseconds(&self, name: &str) -> Outcome<f64> {
+    /// Lowers the `best` times of the named benchmarks, or of all if none is named.
+    fn measure(&self, names: &[String], best: &mut Times) -> Outcome {
         let mut program = command(&self.0, CRITERION_SETTINGS);
-        let finished = program.arg(name).env("RAYON_NUM_THREADS", "1").output()?;
-        let report = String::from_utf8_lossy(&finished.stdout);
-        let time = between(&report, "bench:", "ns/iter")
-            .ok_or_else(|| format!("{name}: {}", String::from_utf8_lossy(&finished.stderr)))?;
-        Ok(time.trim().replace(',', "").parse()?)
+        if !names.is_empty() {
+            program.arg(format!("^({})$", names.join("|")));
+        }
+        let finished = program.env("RAYON_NUM_THREADS", "1").output()?;
+        if !finished.status.success() {
+            return Err(String::from_utf8_lossy(&finished.stderr).into());
+        }
+        for line in String::from_utf8(finished.stdout)?.lines() {
+            let found = between(line, "test ", " ...").zip(between(line, "bench:", "ns/iter"));
+            if let Some((name, time)) = found {
+                let time: f64 = time.trim().replace(',', "").parse()?;
+                let best = best.entry(name.to_owned()).or_insert(time);
+                *best = best.min(time);
+            }
+        }
+        if best.is_empty() {
+            return Err("criterion reported no times".into());
+        }
+        Ok(())
     }
 }
 

@@ -254,4 +254,6 @@ def test_calibration_reports_the_errors_of_the_posterior(pairs):
     low, high = posterior.quantile([0.05, 0.95])
     assert_allclose(found.coverage[:, found.levels == 0.9].T[0], np.mean((low < x) & (x < high), 0))
     assert repr(found) in model.summary()
-    assert_allclose(model.cross_validate(*pairs).rmse, found.rmse, rtol=0.3)
+    # One component has one optimum, so its refits err as it does.
+    linear = gllim.GLLiM(1, n_hidden=0).fit(*pairs)
+    assert_allclose(linear.cross_validate(*pairs).rmse, linear.calibrate(x, y).rmse, rtol=0.15)

@@ -19,8 +19,9 @@ def close_figures():
 
 
 @pytest.fixture(scope="module", params=["posterior", "refined"])
-def result(request, fitted):
-    posterior = fitted.invert(Y, 0.02)
+def result(request, pairs):
+    # With few components, one may straddle the two solutions.
+    posterior = gllim.GLLiM(40, n_hidden=0).fit(*pairs).invert(Y, 0.02)
     if request.param == "posterior":
         return posterior
     return gllim.TestModel().refine(posterior, Y, 0.02).to_physical()

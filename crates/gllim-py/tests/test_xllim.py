@@ -135,7 +135,11 @@ def test_the_workflow_runs_with_only_the_import_changed(hidden):
     assert_allclose(results.predictions_variance[2], [0.09, 0.16], rtol=0.15)
     for diagnostic in (results.nb_effective_sample, results.effective_sample_size, results.qn):
         assert diagnostic.shape == (1, 2)
-    assert_allclose(g.directDensities(x_gen[:, :2]).fullGMM.mean, y_gen[:, :2], atol=0.2)
+    direct = g.directDensities(x_gen[:, :500]).fullGMM
+    errors, variances = direct.mean - y_gen[:, :500], np.einsum("iin->in", direct.variance)
+    one_plane = np.linalg.lstsq(np.c_[x_gen.T, np.ones(3000)], y_gen.T, rcond=None)[1].mean() / 3000
+    assert np.mean(errors**2) < one_plane / 2
+    assert_allclose(np.mean(errors**2 / variances), 1, rtol=0.25)
     assert g.directDensities(np.full(4 + hidden, 0.4)).fullGMM.covs.shape == (9, 9, 12)
     assert_array_equal(pickle.loads(pickle.dumps(g)).getParamA(), g.getParams().A)
 
