@@ -202,6 +202,18 @@ impl Model {
         Ok(self.trained.clone().with_forward(forward.0.clone())?.into())
     }
 
+    /// The type and value of the fit's floor, unless that was the default.
+    #[getter]
+    fn floor(&self) -> Option<(&'static str, f64)> {
+        use gllim::gllim_core::VarianceFloor;
+        match self.trained.report()?.floor {
+            floor if floor == VarianceFloor::default() => None,
+            VarianceFloor::Absolute(value) => Some(("absolute", value)),
+            VarianceFloor::Relative(value) => Some(("relative", value)),
+            VarianceFloor::Added(value) => Some(("added", value)),
+        }
+    }
+
     /// The fields of `gllim.FitReport`.
     fn report<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let Some(report) = self.trained.report() else {

@@ -257,3 +257,14 @@ def test_calibration_reports_the_errors_of_the_posterior(pairs):
     # One component has one optimum, so its refits err as it does.
     linear = gllim.GLLiM(1, n_hidden=0).fit(*pairs)
     assert_allclose(linear.cross_validate(*pairs).rmse, linear.calibrate(x, y).rmse, rtol=0.15)
+
+
+@pytest.mark.parametrize("floor_type", ["absolute", "relative", "added"])
+def test_a_loaded_model_resumes_under_the_floor_that_it_was_given(pairs, tmp_path, floor_type):
+    def fit(iterations):
+        settings = {"max_iter": iterations, "tol": 0, "floor": 0.01, "floor_type": floor_type}
+        return gllim.GLLiM(4, n_hidden=0, **settings).fit(*pairs)
+
+    fit(5).save(tmp_path / "model.gllim")
+    resumed = gllim.load(tmp_path / "model.gllim").resume(*pairs, max_iter=5, tol=0)
+    assert_allclose(resumed.history, fit(10).history, rtol=1e-10)

@@ -15,7 +15,7 @@ const MOST_COMPONENTS: usize = 128;
 const LEAST_GAIN: f64 = 0.02;
 /// Least squares is tried only if no more components than this did best, and up to so many bands.
 const NEARLY_LINEAR: usize = 8;
-const MOST_REGRESSED_BANDS: usize = 256;
+pub(super) const MOST_REGRESSED_BANDS: usize = 256;
 
 impl<G: Covariance, S: Covariance> FitSettings<G, S> {
     /// Doubles K while short fits to a subsample predict held-out x better.

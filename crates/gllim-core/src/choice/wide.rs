@@ -11,6 +11,7 @@ use run_control::{Observer, Silent, Stage};
 use vecmath::dense::{self, product};
 
 use super::Plan;
+use super::components::MOST_REGRESSED_BANDS;
 use super::folds::Folds;
 use crate::data::subsample;
 use crate::fit::moments::Regression;
@@ -19,6 +20,8 @@ use crate::{Error, FitSettings, Gllim, Noise, Rows, Summary, TrainingData};
 
 /// Data are wide when they have at most this many samples for each band.
 pub(super) const SAMPLES_PER_BAND: usize = 2;
+/// The same, where bands are too many for least squares to compete.
+const SAMPLES_PER_BAND_OF_MANY: usize = 6;
 /// With fewer bands, the noise in the slopes does not add up to much.
 const LEAST_BANDS: usize = 32;
 /// Another number of factors must lower the log of the held-out error variance by this.
@@ -36,10 +39,14 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
     /// Whether the data are wide, and the fit is free to choose its factors.
     pub(super) fn is_wide(&self, summary: &Summary) -> bool {
         let (observed, bands) = (summary.n_observed(), summary.n_bands());
+        let per_band = match bands > MOST_REGRESSED_BANDS {
+            true => SAMPLES_PER_BAND_OF_MANY,
+            false => SAMPLES_PER_BAND,
+        };
         self.n_hidden.is_none()
             && S::kind(&self.sigma).is_diagonal()
             && bands >= LEAST_BANDS + observed
-            && (5 * (observed + 3)..=SAMPLES_PER_BAND * bands).contains(&summary.n_samples())
+            && (2 * (observed + 3)..=per_band * bands).contains(&summary.n_samples())
     }
 
     /// Tries the usual choice of factors, none, and as many as the samples support.

@@ -159,7 +159,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
                         none => none.insert(Starter::new(self, sizes, summary, data, observer)?),
                     };
                     let start = starter.start(finished.len(), observer)?;
-                    Run::begin(start, summary.n_samples(), data, observer)?
+                    Run::begin(start, summary.n_samples(), self.em.floor, data, observer)?
                 }
             };
             if finished.len() + 1 >= n_starts {
@@ -241,7 +241,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         let summary = data.summary(observer)?;
         let maximiser = self.maximiser(settings.floor, &summary)?;
         let start = (self.clone(), Vec::new());
-        let mut run = Run::begin(start, summary.n_samples(), data, observer)?;
+        let mut run = Run::begin(start, summary.n_samples(), settings.floor, data, observer)?;
         run.iterate(&maximiser, settings, data, &mut |_| Ok(()), observer)?;
         run.fit.report.starts = vec![run.fit.report.log_likelihood()];
         Ok(run.fit)

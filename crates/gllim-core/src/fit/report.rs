@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::VarianceFloor;
+
 /// Why EM stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stop {
@@ -47,6 +49,8 @@ pub struct Repair {
 pub struct FitReport {
     /// N.
     pub n_samples: usize,
+    /// The floor that was used. Resume with it to go on as the fit would have.
+    pub floor: VarianceFloor,
     /// The mean log-likelihood before the first iteration.
     pub initial_log_likelihood: f64,
     /// The mean log-likelihood after each iteration. The last is that of the returned model.
@@ -77,7 +81,7 @@ impl FitReport {
             self.record(done + repair.iteration, repair.component, repair.kind);
         }
         self.history.extend(later.history);
-        (self.n_samples, self.stop) = (later.n_samples, later.stop);
+        (self.n_samples, self.floor, self.stop) = (later.n_samples, later.floor, later.stop);
     }
 
     pub(crate) fn n_dropped(&self) -> usize {

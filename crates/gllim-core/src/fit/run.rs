@@ -4,7 +4,9 @@ use covariance::Covariance;
 use run_control::{Observer, Stage};
 
 use super::maximise::{Maximiser, Repaired};
-use crate::{EmSettings, Error, Fit, FitReport, RepairKind, Stop, Sums, TrainingData};
+use crate::{
+    EmSettings, Error, Fit, FitReport, RepairKind, Stop, Sums, TrainingData, VarianceFloor,
+};
 
 /// Sees a fit after each iteration that does not end it.
 type AfterIteration<'a, G, S> = dyn FnMut(&Fit<G, S>) -> Result<(), Error> + 'a;
@@ -19,12 +21,14 @@ impl<G: Covariance, S: Covariance> Run<G, S> {
     pub fn begin(
         (model, repairs): Repaired<G, S>,
         n_samples: usize,
+        floor: VarianceFloor,
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
         let sums = data.sums(&model, observer)?;
         let mut report = FitReport {
             n_samples,
+            floor,
             initial_log_likelihood: mean_log_likelihood(&sums, n_samples)?,
             history: Vec::new(),
             stop: Stop::IterationLimit,

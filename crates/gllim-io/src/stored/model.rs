@@ -6,7 +6,9 @@
 use gllim::forward_models::{
     BuiltIn, Geometry, Hapke, HapkeSettings, Shkuratov, ShkuratovSettings, TestModel,
 };
-use gllim::gllim_core::{Dimensions, FitReport, Parameters, Repair, RepairKind, Stop};
+use gllim::gllim_core::{
+    Dimensions, FitReport, Parameters, Repair, RepairKind, Stop, VarianceFloor,
+};
 use gllim::{Calibration, Gllim, ParameterCalibration, Trained};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +58,8 @@ enum StoredForward {
 #[derive(Serialize, Deserialize)]
 struct StoredReport {
     n_samples: usize,
+    /// Its kind (0 relative, 1 absolute, 2 added) and its value.
+    floor: (u8, f64),
     initial_log_likelihood: f64,
     history: Vec<f64>,
     converged: bool,
@@ -220,6 +224,11 @@ impl StoredReport {
         };
         Self {
             n_samples: report.n_samples,
+            floor: match report.floor {
+                VarianceFloor::Relative(value) => (0, value),
+                VarianceFloor::Absolute(value) => (1, value),
+                VarianceFloor::Added(value) => (2, value),
+            },
             initial_log_likelihood: report.initial_log_likelihood,
             history: report.history.clone(),
             converged: report.stop == Stop::Converged,
@@ -238,6 +247,12 @@ impl StoredReport {
         };
         Ok(FitReport {
             n_samples: self.n_samples,
+            floor: match self.floor {
+                (0, value) => VarianceFloor::Relative(value),
+                (1, value) => VarianceFloor::Absolute(value),
+                (2, value) => VarianceFloor::Added(value),
+                _ => return Err("the floor is of no known kind".into()),
+            },
             initial_log_likelihood: self.initial_log_likelihood,
             history: self.history,
             stop: if self.converged {

@@ -4,7 +4,7 @@ use gllim::faer::Mat;
 use gllim::forward_models::{Geometry, Hapke, HapkeSettings};
 use gllim::gllim_core::{
     Checkpoint, CovarianceKind, Dimensions, EmSettings, FitReport, InMemory, Parameters, Repair,
-    RepairKind, Stop, Streamed,
+    RepairKind, Stop, Streamed, VarianceFloor,
 };
 use gllim::inducing_online::OnlineState;
 use gllim::run_control::Silent;
@@ -51,6 +51,7 @@ fn sample_model() -> Trained {
     };
     let report = FitReport {
         n_samples: 100,
+        floor: VarianceFloor::Absolute(1e-6),
         initial_log_likelihood: -3.0,
         history: vec![-2.0, -1.5],
         stop: Stop::Converged,

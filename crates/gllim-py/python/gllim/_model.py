@@ -100,7 +100,9 @@ class GLLiM:
     @classmethod
     def _of(cls, model: _native.Model) -> GLLiM:
         components, _, hidden, _ = model.sizes
-        return cls(components, *model.kinds, hidden)._hold(model)
+        floor_type, floor = model.floor or ("absolute", None)
+        new = cls(components, *model.kinds, hidden, floor=floor, floor_type=floor_type)
+        return new._hold(model)
 
     def _hold(self, model: _native.Model, online: _native.OnlineFit | None = None) -> GLLiM:
         self._fitted, self._online, self._names = model, online, model.names
@@ -388,10 +390,7 @@ class GLLiM:
 
 
 def load(path: Path) -> GLLiM:
-    """Read a model file.
-
-    Unlike a pickle it holds no fit settings: set `floor` again before resuming, if one was given.
-    """
+    """Read a model file."""
     return GLLiM._of(_native.Model.load(os.fspath(path)))
 
 

@@ -93,6 +93,16 @@ fn few_samples_of_many_bands_are_not_overfitted() {
 }
 
 #[test]
+fn wide_data_are_calibrated_from_very_few_samples_to_several_for_each_band() {
+    for count in [20, 1000] {
+        let [data, fresh] =
+            [(count, 4), (500, 5)].map(|(n, seed)| factor_model(n, 300, 20, 3, 3.0, seed));
+        let coverage = accuracy(&data.fit(&FitSettings::default()).model, &fresh).1;
+        assert!((0.8..0.98).contains(&coverage), "{count}: {coverage}");
+    }
+}
+
+#[test]
 fn repeated_samples_do_not_inflate_the_components() {
     let [once, fresh] = [(80, 7), (1000, 8)].map(|(n, seed)| Data::curves(n, 2, 9, 0.05, seed));
     let repeat = |values: &Mat<f64>| Mat::from_fn(values.nrows(), 1600, |i, n| values[(i, n % 80)]);
