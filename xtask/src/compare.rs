@@ -1,10 +1,10 @@
 //! `cargo xtask compare`.
 
 use crate::python::Environment;
-use crate::shell::{Outcome, cargo, run, target};
+use crate::shell::{Outcome, run, target};
 
 pub fn with_peers(words: &[&str]) -> Outcome {
-    run(&mut cargo("build --release -p gllim-py -p gllim-cli"))?;
+    crate::test::build()?;
     let environment = Environment::cached("venv-peers", "benches/compare/requirements.txt")?;
     let mut python = environment.python_with_gllim("-m benches.compare")?;
     run(python

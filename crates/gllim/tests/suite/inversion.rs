@@ -33,7 +33,7 @@ fn observations(count: usize) -> Mat<f64> {
         seed: 5,
         ..SimulationSettings::default()
     };
-    simulate(TRAINED.forward().unwrap(), count, &settings)
+    simulate(TRAINED.forward().unwrap(), count, &settings, &Silent)
         .unwrap()
         .y()
         .to_owned()
