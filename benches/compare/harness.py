@@ -9,7 +9,7 @@ from typing import Any
 SECONDS_PER_SIDE = 1.0
 MOST_TURNS = 200
 # A first turn may pay for touching fresh memory, so all but the slowest get a second.
-SECONDS_FOR_A_SECOND_TURN = 3.0
+SECONDS_FOR_A_SECOND_TURN = 6.0
 
 
 @dataclass(frozen=True)

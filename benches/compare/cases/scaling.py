@@ -33,7 +33,7 @@ def on_cluster(workers: int, start: gllim.GLLiM, x: Array, y: Array) -> Callable
         n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
         set_as_default=False,
     )
     # A case's process ends without running `atexit`.
