@@ -19,7 +19,7 @@ import gllim.dask
 from ..data import HAPKE, Array
 from ..harness import Case, Sides
 
-TITLE = "Beyond memory and one process"
+TITLE = "Five iterations on 2,000,000 rows of Hapke"
 ROWS, CHUNK_ROWS, ITERATIONS = 2_000_000, 125_000, 5
 
 
@@ -55,8 +55,8 @@ def on_cluster(workers: int, start: gllim.GLLiM, x: Array, y: Array) -> Callable
     return job
 
 
-def two_workers() -> Sides:
-    start, (x, y) = HAPKE.fit(20_000, 50), HAPKE.make(ROWS)
+def two_workers(hidden: int) -> Sides:
+    start, (x, y) = HAPKE.fit(20_000, 50, hidden), HAPKE.make(ROWS)
     return Sides(on_cluster(2, start, x, y), on_cluster(1, start, x, y), assert_array_equal)
 
 
@@ -74,6 +74,9 @@ def from_disk() -> Sides:
 
 
 CASES = [
-    Case("Five iterations on two workers: Hapke, N = 2,000,000", "one worker", 1.5, two_workers),
-    Case("The same from cached NPY files", "in memory", 0.5, from_disk),
+    Case(
+        "Two workers: 8 hidden factors, as by default", "one worker", 1.5, partial(two_workers, 8)
+    ),
+    Case("Two workers: no hidden factors", "one worker", 1.5, partial(two_workers, 0)),
+    Case("From cached NPY files: no hidden factors", "in memory", 0.5, from_disk),
 ]
