@@ -8,15 +8,16 @@ use crate::shell::{Outcome, cargo, command, output, run, target};
 
 /// A benchmark fails when its best time grows by more than this factor.
 const TOLERATED_RATIO: f64 = 1.15;
-/// Noise only ever adds time, so the best of several rounds counts. A suspect gets this many.
-const MOST_ROUNDS: usize = 8;
-/// In a single round, noise in the old revision's time could hide a slowdown.
-const LEAST_ROUNDS: usize = 2;
+/// Noise only ever adds time, so the best of many short rounds counts.
+const LEAST_ROUNDS: usize = 4;
+const MOST_ROUNDS: usize = 16;
+/// A best time is believed once another round comes within this factor of it.
+const AGREEMENT: f64 = 1.03;
 const CRITERION_SETTINGS: &str = "--bench --noplot --discard-baseline --output-format bencher \
-     --warm-up-time 0.05 --measurement-time 0.15 --sample-size 10 --nresamples 1001";
+     --warm-up-time 0.01 --measurement-time 0.04 --sample-size 10 --nresamples 1001";
 
-/// Nanoseconds, by benchmark.
-type Times = BTreeMap<String, f64>;
+/// Each round's nanoseconds, best first, by benchmark.
+type Times = BTreeMap<String, Vec<f64>>;
 
 pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     let revision = match revision {
@@ -26,37 +27,46 @@ pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     let before = Suite::build(base, "before")?;
     let after = Suite::build(&revision, "after")?;
 
-    // Each round measures both revisions, on the benchmarks that are not yet cleared.
-    let (mut old, mut new, mut slower) = (Times::new(), Times::new(), Vec::new());
+    let (mut old, mut new, mut undecided) = (Times::new(), Times::new(), Vec::new());
     for round in 1..=MOST_ROUNDS {
-        before.measure(&slower, &mut old)?;
-        after.measure(&slower, &mut new)?;
-        let grew = |name: &&String| {
-            old.get(*name)
-                .is_some_and(|old| new[*name] > old * TOLERATED_RATIO)
-        };
-        if round < LEAST_ROUNDS {
-            continue;
-        }
-        slower = new.keys().filter(grew).cloned().collect();
-        if slower.is_empty() {
-            break;
+        before.measure(&undecided, &mut old)?;
+        after.measure(&undecided, &mut new)?;
+        if round >= LEAST_ROUNDS {
+            // Noise in the old revision's time would hide a slowdown.
+            let doubtful = in_both(&old, &new).filter(|(_, old, new)| {
+                new[0] > old[0] * TOLERATED_RATIO || old[1] > old[0] * AGREEMENT
+            });
+            undecided = doubtful.map(|(name, ..)| name.to_owned()).collect();
+            if undecided.is_empty() {
+                break;
+            }
         }
     }
 
+    let mut slower = Vec::new();
     println!(
         "{:<60} {:>12} {:>12} ratio",
         "benchmark", "before, ns", "after, ns"
     );
-    for (name, new) in &new {
-        if let Some(old) = old.get(name) {
-            println!("{name:<60} {old:>12} {new:>12} {:.2}", new / old);
+    for (name, old, new) in in_both(&old, &new) {
+        let (old, new) = (old[0], new[0]);
+        println!("{name:<60} {old:>12} {new:>12} {:.2}", new / old);
+        if new > old * TOLERATED_RATIO {
+            slower.push(name);
         }
     }
     if slower.is_empty() {
         return Ok(());
     }
     Err(format!("slower than {base}: {}", slower.join(", ")).into())
+}
+
+fn in_both<'a>(
+    old: &'a Times,
+    new: &'a Times,
+) -> impl Iterator<Item = (&'a str, &'a [f64], &'a [f64])> {
+    new.iter()
+        .filter_map(|(name, new)| Some((&name[..], &old.get(name)?[..], &new[..])))
 }
 
 /// A git tree of the checkout as it stands, uncommitted files included.
@@ -100,8 +110,8 @@ impl Suite {
         Ok(Self(program))
     }
 
-    /// Lowers the `best` times of the named benchmarks, or of all if none is named.
-    fn measure(&self, names: &[String], best: &mut Times) -> Outcome {
+    /// Adds a round to the `times` of the named benchmarks, or of all if none is named.
+    fn measure(&self, names: &[String], times: &mut Times) -> Outcome {
         let mut program = command(&self.0, CRITERION_SETTINGS);
         if !names.is_empty() {
             program.arg(format!("^({})$", names.join("|")));
@@ -114,11 +124,12 @@ impl Suite {
             let found = between(line, "test ", " ...").zip(between(line, "bench:", "ns/iter"));
             if let Some((name, time)) = found {
                 let time: f64 = time.trim().replace(',', "").parse()?;
-                let best = best.entry(name.to_owned()).or_insert(time);
-                *best = best.min(time);
+                let rounds = times.entry(name.to_owned()).or_default();
+                rounds.push(time);
+                rounds.sort_by(f64::total_cmp);
             }
         }
-        if best.is_empty() {
+        if times.is_empty() {
             return Err("criterion reported no times".into());
         }
         Ok(())
