@@ -2,22 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Stdio};
 
 use crate::shell::{Outcome, cargo, command, output, run, target};
 
-/// A benchmark fails when its best time grows by more than this factor.
+/// A benchmark fails when the median of its ratios, new time over old, is above this.
 const TOLERATED_RATIO: f64 = 1.15;
-/// Noise only ever adds time, so the best of many short rounds counts.
-const LEAST_ROUNDS: usize = 4;
-const MOST_ROUNDS: usize = 16;
-/// A best time is believed once another round comes within this factor of it.
-const AGREEMENT: f64 = 1.03;
+/// After the least rounds, only benchmarks whose median is above this go on.
+const SUSPECT_RATIO: f64 = 1.07;
+const LEAST_ROUNDS: usize = 3;
+const MOST_ROUNDS: usize = 11;
 const CRITERION_SETTINGS: &str = "--bench --noplot --discard-baseline --output-format bencher \
-     --warm-up-time 0.01 --measurement-time 0.04 --sample-size 10 --nresamples 1001";
-
-/// Each round's nanoseconds, best first, by benchmark.
-type Times = BTreeMap<String, Vec<f64>>;
+     --warm-up-time 0.02 --measurement-time 0.04 --sample-size 10 --nresamples 1001";
 
 pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     let revision = match revision {
@@ -27,46 +25,42 @@ pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     let before = Suite::build(base, "before")?;
     let after = Suite::build(&revision, "after")?;
 
-    let (mut old, mut new, mut undecided) = (Times::new(), Times::new(), Vec::new());
+    let (mut names, known) = (after.names()?, before.names()?);
+    names.retain(|name| known.contains(name));
+
+    let mut ratios = BTreeMap::<String, Vec<f64>>::new();
     for round in 1..=MOST_ROUNDS {
-        before.measure(&undecided, &mut old)?;
-        after.measure(&undecided, &mut new)?;
-        if round >= LEAST_ROUNDS {
-            // Noise in the old revision's time would hide a slowdown.
-            let doubtful = in_both(&old, &new).filter(|(_, old, new)| {
-                new[0] > old[0] * TOLERATED_RATIO || old[1] > old[0] * AGREEMENT
-            });
-            undecided = doubtful.map(|(name, ..)| name.to_owned()).collect();
-            if undecided.is_empty() {
-                break;
+        if names.is_empty() {
+            break;
+        }
+        // A shared machine changes speed within a second, so only back-to-back times compare.
+        let (mut old, mut new) = (before.start(&names)?, after.start(&names)?);
+        for _ in &names {
+            let ((name, old), (same_name, new)) = (old.next_time()?, new.next_time()?);
+            if name != same_name {
+                return Err(format!("{name} and {same_name} have changed places").into());
             }
+            ratios.entry(name).or_default().push(new / old);
+        }
+        if round >= LEAST_ROUNDS {
+            names.retain(|name| median(&ratios[name]) > SUSPECT_RATIO);
         }
     }
 
-    let mut slower = Vec::new();
-    println!(
-        "{:<60} {:>12} {:>12} ratio",
-        "benchmark", "before, ns", "after, ns"
-    );
-    for (name, old, new) in in_both(&old, &new) {
-        let (old, new) = (old[0], new[0]);
-        println!("{name:<60} {old:>12} {new:>12} {:.2}", new / old);
-        if new > old * TOLERATED_RATIO {
-            slower.push(name);
-        }
+    for (name, ratios) in &ratios {
+        println!("{name:<60} {:.2}", median(ratios));
     }
-    if slower.is_empty() {
+    names.retain(|name| median(&ratios[name]) > TOLERATED_RATIO);
+    if names.is_empty() {
         return Ok(());
     }
-    Err(format!("slower than {base}: {}", slower.join(", ")).into())
+    Err(format!("slower than {base}: {}", names.join(", ")).into())
 }
 
-fn in_both<'a>(
-    old: &'a Times,
-    new: &'a Times,
-) -> impl Iterator<Item = (&'a str, &'a [f64], &'a [f64])> {
-    new.iter()
-        .filter_map(|(name, new)| Some((&name[..], &old.get(name)?[..], &new[..])))
+fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
 }
 
 /// A git tree of the checkout as it stands, uncommitted files included.
@@ -110,29 +104,61 @@ impl Suite {
         Ok(Self(program))
     }
 
-    /// Adds a round to the `times` of the named benchmarks, or of all if none is named.
-    fn measure(&self, names: &[String], times: &mut Times) -> Outcome {
-        let mut program = command(&self.0, CRITERION_SETTINGS);
-        if !names.is_empty() {
-            program.arg(format!("^({})$", names.join("|")));
-        }
-        let finished = program.env("RAYON_NUM_THREADS", "1").output()?;
-        if !finished.status.success() {
-            return Err(String::from_utf8_lossy(&finished.stderr).into());
-        }
-        for line in String::from_utf8(finished.stdout)?.lines() {
-            let found = between(line, "test ", " ...").zip(between(line, "bench:", "ns/iter"));
+    fn names(&self) -> Outcome<Vec<String>> {
+        let listing = output(&mut command(&self.0, "--bench --list --format terse"))?;
+        let names = listing
+            .lines()
+            .filter_map(|line| line.strip_suffix(": benchmark"));
+        Ok(names.map(str::to_owned).collect())
+    }
+
+    fn start(&self, names: &[String]) -> Outcome<Round> {
+        let mut child = command(&self.0, CRITERION_SETTINGS)
+            .arg(format!("^({})$", names.join("|")))
+            .env("RAYON_NUM_THREADS", "1")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let results = BufReader::new(child.stdout.take().ok_or("no output")?);
+        let round = Round { child, results };
+        round.signal("-STOP")?;
+        Ok(round)
+    }
+}
+
+/// A benchmark program that is paused except while it is asked for its next time.
+struct Round {
+    child: Child,
+    results: BufReader<ChildStdout>,
+}
+
+impl Round {
+    fn next_time(&mut self) -> Outcome<(String, f64)> {
+        self.signal("-CONT")?;
+        for line in (&mut self.results).lines() {
+            let line = line?;
+            let name = line
+                .strip_prefix("test ")
+                .and_then(|rest| rest.split(" ...").next());
+            let found = name.zip(between(&line, "bench:", "ns/iter"));
             if let Some((name, time)) = found {
-                let time: f64 = time.trim().replace(',', "").parse()?;
-                let rounds = times.entry(name.to_owned()).or_default();
-                rounds.push(time);
-                rounds.sort_by(f64::total_cmp);
+                self.signal("-STOP")?;
+                return Ok((name.to_owned(), time.trim().replace(',', "").parse()?));
             }
         }
-        if times.is_empty() {
-            return Err("criterion reported no times".into());
-        }
-        Ok(())
+        Err("a benchmark failed: run `cargo bench` to see why".into())
+    }
+
+    fn signal(&self, signal: &str) -> Outcome {
+        output(command("kill", signal).arg(self.child.id().to_string())).map(drop)
+    }
+}
+
+impl Drop for Round {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 
