@@ -33,11 +33,9 @@ mod error;
 mod model;
 mod models;
 mod optimise;
-mod random;
 mod refinement;
 mod sampling;
 mod simulation;
-mod tangent;
 
 pub use error::{Error, ModelError};
 pub use model::{ForwardModel, evaluate};

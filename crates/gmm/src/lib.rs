@@ -29,6 +29,7 @@ mod merge;
 mod mixture;
 pub mod panels;
 mod relabel;
+pub mod variates;
 
 pub use components::Components;
 pub use density::Density;

@@ -5,6 +5,8 @@ use std::ops::{Add, AddAssign, BitAnd, BitOr, Div, Mul, MulAssign, Neg, Not, Sub
 use crate::elementary::{scale_by_bits, split_by_bits};
 use crate::{LANES, LANES_F32, Mask, Simd, Vector};
 
+type Square = [[f64; LANES]; LANES];
+
 /// An instruction set whose vectors take `R` registers for doubles, and `Q` for singles.
 #[derive(Clone, Copy, Debug)]
 pub struct Backend<S, const R: usize, const Q: usize>(pub(crate) S);
@@ -50,6 +52,17 @@ pub trait Native: pulp::Simd {
     fn split(self, x: Self::f64s) -> (Self::f64s, Self::f64s) {
         split_by_bits(self, x)
     }
+
+    #[inline(always)]
+    fn transpose(self, rows: Square) -> Square {
+        let mut columns = rows;
+        for (j, column) in columns.iter_mut().enumerate() {
+            for (value, row) in column.iter_mut().zip(&rows) {
+                *value = row[j];
+            }
+        }
+        columns
+    }
 }
 
 #[inline(always)]
@@ -73,8 +86,12 @@ impl Native for pulp::aarch64::Neon {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
+    use std::arch::x86_64::{__m256d, __m512d};
+
     use pulp::cast;
     use pulp::x86::{V3, V4};
+
+    use super::Square;
 
     impl super::Native for V3 {
         const NATIVE_REGISTERS: usize = 16;
@@ -87,6 +104,27 @@ mod x86 {
         #[inline(always)]
         fn bits_f32(self, mask: Self::m32s) -> u32 {
             self.avx._mm256_movemask_ps(cast(mask)) as u32
+        }
+
+        /// Quarter by quarter.
+        #[inline(always)]
+        fn transpose(self, rows: Square) -> Square {
+            let (avx, rows): (_, [[__m256d; 2]; 8]) = (self.avx, bytemuck::cast(rows));
+            let mut columns = rows;
+            for down in 0..2 {
+                for across in 0..2 {
+                    let (rows, out) = (&rows[4 * down..], &mut columns[4 * across..]);
+                    let [a, b] = [rows[0][across], rows[1][across]];
+                    let [c, d] = [rows[2][across], rows[3][across]];
+                    let even = [avx._mm256_unpacklo_pd(a, b), avx._mm256_unpacklo_pd(c, d)];
+                    let odd = [avx._mm256_unpackhi_pd(a, b), avx._mm256_unpackhi_pd(c, d)];
+                    out[0][down] = avx._mm256_permute2f128_pd::<0x20>(even[0], even[1]);
+                    out[1][down] = avx._mm256_permute2f128_pd::<0x20>(odd[0], odd[1]);
+                    out[2][down] = avx._mm256_permute2f128_pd::<0x31>(even[0], even[1]);
+                    out[3][down] = avx._mm256_permute2f128_pd::<0x31>(odd[0], odd[1]);
+                }
+            }
+            bytemuck::cast(columns)
         }
     }
 
@@ -112,6 +150,26 @@ mod x86 {
         fn split(self, x: Self::f64s) -> (Self::f64s, Self::f64s) {
             let mantissa = self.avx512f._mm512_getmant_pd::<0, 0>(cast(x));
             (cast(mantissa), cast(self.avx512f._mm512_getexp_pd(cast(x))))
+        }
+
+        /// Interleaves neighbouring rows, and then twice sorts pairs of lanes into even and odd.
+        #[inline(always)]
+        fn transpose(self, rows: Square) -> Square {
+            let (avx, rows): (_, [__m512d; 8]) = (self.avx512f, bytemuck::cast(rows));
+            let (mut pairs, mut fours, mut columns) = (rows, rows, rows);
+            for i in [0, 2, 4, 6] {
+                pairs[i] = avx._mm512_unpacklo_pd(rows[i], rows[i + 1]);
+                pairs[i + 1] = avx._mm512_unpackhi_pd(rows[i], rows[i + 1]);
+            }
+            for i in [0, 1, 4, 5] {
+                fours[i] = avx._mm512_shuffle_f64x2::<0x88>(pairs[i], pairs[i + 2]);
+                fours[i + 2] = avx._mm512_shuffle_f64x2::<0xdd>(pairs[i], pairs[i + 2]);
+            }
+            for i in 0..4 {
+                columns[i] = avx._mm512_shuffle_f64x2::<0x88>(fours[i], fours[i + 4]);
+                columns[i + 4] = avx._mm512_shuffle_f64x2::<0xdd>(fours[i], fours[i + 4]);
+            }
+            bytemuck::cast(columns)
         }
     }
 }
@@ -338,5 +396,10 @@ impl<S: Native, const R: usize, const Q: usize> Simd for Backend<S, R, Q> {
             Doubles(self.0, each!(R, |i| parts[i].0)),
             Doubles(self.0, each!(R, |i| parts[i].1)),
         )
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: Square) -> Square {
+        self.0.transpose(rows)
     }
 }

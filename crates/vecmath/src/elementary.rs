@@ -1,4 +1,4 @@
-//! The exponential and the logarithm of a vector, within 2 ulp.
+//! The exponential and the logarithm of a vector, within 2 ulp, and its tangent.
 
 use std::f64::consts::{LOG2_E, SQRT_2};
 
@@ -69,6 +69,21 @@ pub fn ln<S: Simd>(simd: S, x: S::F64) -> S::F64 {
         .splat(f64::NEG_INFINITY)
         .keep(x.eq(simd.zero()), simd.splat(f64::NAN));
     value.keep(simd.zero().lt(x), limit)
+}
+
+/// `(p, q)` with tan x = p / q for |x| ≤ π/2, from Lambert's continued fraction.
+#[inline(always)]
+pub fn tangent_fraction<S: Simd>(simd: S, x: S::F64) -> (S::F64, S::F64) {
+    const DEPTH: usize = 10;
+    let square = x * x;
+    let (mut top, mut bottom) = (simd.splat(1.0), simd.splat((2 * DEPTH + 1) as f64));
+    for level in (0..DEPTH).rev() {
+        (top, bottom) = (
+            bottom,
+            square.neg_mul_add(top, bottom * (2 * level + 1) as f64),
+        );
+    }
+    (x * top, bottom)
 }
 
 #[inline(always)]

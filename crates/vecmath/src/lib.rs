@@ -43,10 +43,10 @@ mod vector;
 
 pub use aligned::Aligned;
 pub use columns::{first_non_finite_entry, packed_columns};
-pub use elementary::{exp, ln};
+pub use elementary::{exp, ln, tangent_fraction};
 pub use faer;
 pub use isa::Isa;
-pub use pages::{try_zero_matrix, try_zero_vec};
+pub use pages::{Piece, Unwritten, try_zero_matrix, try_zero_vec};
 pub use slices::{
     add_scaled, dot, exp_in_place, first_non_finite, ln_in_place, log_sum_exp, softmax_in_place,
     squared_distance,

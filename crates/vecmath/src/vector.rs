@@ -36,6 +36,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn scale(self, x: Self::F64, n: Self::F64) -> Self::F64;
     /// `(m, e)` with `x = m · 2^e` and `m` in [1, 2), for finite `x > 0`.
     fn split(self, x: Self::F64) -> (Self::F64, Self::F64);
+    /// The columns of a square of values, from its rows.
+    fn transpose(self, rows: [[f64; LANES]; LANES]) -> [[f64; LANES]; LANES];
 
     /// Zero in every lane.
     #[inline(always)]

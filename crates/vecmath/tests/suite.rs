@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use vecmath::{Aligned, Isa, LANES, Mask, Simd, Vector, dense, with_simd};
+use vecmath::{Aligned, Isa, LANES, Mask, Simd, Unwritten, Vector, dense, with_simd};
 
 fn uniform(count: usize, low: f64, high: f64) -> Vec<f64> {
     let mut rng = ChaCha8Rng::seed_from_u64(count as u64);
@@ -179,4 +179,49 @@ fn large_outputs_are_zero_or_refused() {
     );
     assert_eq!(vecmath::try_zero_vec(1 << 58), None);
     assert_eq!(vecmath::try_zero_matrix(1 << 29, 1 << 29), None);
+}
+
+#[test]
+fn pieces_make_up_the_whole() {
+    let mut room = Unwritten::try_new(5).unwrap();
+    let mut pieces: Vec<_> = room.pieces(3).collect();
+    pieces[1].write_copy(&[4.0, 5.0]);
+    pieces[0].write_zeros()[1] = 2.0;
+    assert_eq!(room.into_vec(), [0.0, 2.0, 0.0, 4.0, 5.0]);
+    assert!(Unwritten::try_new(1 << 58).is_none());
+}
+
+#[test]
+#[should_panic(expected = "a piece is unwritten")]
+fn writing_one_piece_twice_does_not_stand_in_for_another() {
+    let mut room = Unwritten::try_new(4).unwrap();
+    for _ in 0..2 {
+        let mut first = room.pieces(2).next().unwrap();
+        first.write_zeros();
+        first.write_zeros();
+    }
+    room.into_vec();
+}
+
+#[test]
+fn every_instruction_set_transposes() {
+    let entry = |i: usize, j: usize| (LANES * i + j) as f64;
+    let rows = std::array::from_fn(|i| std::array::from_fn(|j| entry(i, j)));
+    let columns: [[f64; LANES]; LANES] =
+        std::array::from_fn(|j| std::array::from_fn(|i| entry(i, j)));
+    for isa in Isa::available() {
+        assert_eq!(with_simd!(isa, |simd| simd.transpose(rows)), columns);
+    }
+}
+
+#[test]
+fn the_tangent_is_that_of_the_library() {
+    for step in -157..=157 {
+        let x = f64::from(step) / 100.0;
+        let (p, q) = with_simd!(|simd| {
+            let (p, q) = vecmath::tangent_fraction(simd, simd.splat(x));
+            (p.to_array()[0], q.to_array()[0])
+        });
+        assert!((p.atan2(q) - x).abs() < 1e-15, "{x}");
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use gmm::variates::{fill_normal, fill_uniform};
 use rand_distr::{Binomial, Distribution};
 use run_control::Stream;
 use statrs::function::gamma::ln_gamma;
@@ -11,7 +12,6 @@ use super::points::Points;
 use super::student::{Student, freedom};
 use super::tile::{TILE, VECTORS, load_tile, store_tile};
 use super::weights::log_add;
-use crate::random::{fill_normal, fill_uniform};
 
 /// Student components, and the uniform density for whatever share they leave.
 #[derive(Clone, Debug)]

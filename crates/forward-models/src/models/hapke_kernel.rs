@@ -6,12 +6,11 @@
 use std::collections::HashMap;
 use std::f64::consts::PI;
 
-use vecmath::{Simd, Vector, exp, ln};
+use vecmath::{Simd, Vector, exp, ln, tangent_fraction};
 
 use super::geometry::Geometry;
 use super::hapke::{HFunction, HapkeSettings};
 use super::lanes::{LaneKernel, MAX_PARAMETERS};
-use crate::tangent::tangent_fraction;
 
 /// E₁, t E₂ and η.
 const TERMS_PER_ZENITH: usize = 3;

@@ -1,13 +1,13 @@
 //! Importance sampling from the proposal as it is.
 
 use faer::MatRef;
+use gmm::variates::fill_uniform;
 use gmm::{Density, Mixture};
 use run_control::Stream;
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_DRAWS, Sample, Sampler, Target};
 use crate::error::{Error, allocate, require};
-use crate::random::fill_uniform;
 
 /// A fixed number of draws from the proposal. It suits only a proposal that is already close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

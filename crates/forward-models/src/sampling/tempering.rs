@@ -4,13 +4,13 @@
 //! They stand in two teams, and each team moves by proposals made from the other alone, so that
 //! every move is a valid Metropolis–Hastings step.
 
+use gmm::variates::fill_uniform;
 use rand::RngExt;
 use run_control::Stream;
 
 use super::{Sample, Target};
 use crate::cloud::{FitSize, Points, StudentMixture, effective_size, fit_mixture, resample};
 use crate::error::Error;
-use crate::random::fill_uniform;
 
 const POPULATIONS_PER_TEAM: usize = 8;
 const POPULATIONS: usize = 2 * POPULATIONS_PER_TEAM;

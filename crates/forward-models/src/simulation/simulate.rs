@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use faer::{MatMut, MatRef};
+use gmm::variates::fill_normal;
 use run_control::{Observer, Stage, Stream, child_seed, for_each_chunk, stream};
 use serde::{Deserialize, Serialize};
 
 use super::Design;
 use crate::error::{Error, allocate, require_count, require_non_negative};
 use crate::model::{BLOCK_POINTS, ForwardModel, dimensions};
-use crate::random::fill_normal;
 
 /// The standard deviation of the Gaussian noise added to simulated values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

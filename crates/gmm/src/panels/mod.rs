@@ -74,64 +74,13 @@ fn transpose<S: Simd>(simd: S, sources: [&[f64]; LANES], panel: &mut [Lanes]) {
         }
         return;
     }
-    // Hidden from the compiler, which would otherwise undo the shuffles into single loads.
-    let bits = std::hint::black_box(&LANE_BITS);
-    let masks = [
-        simd.vector(bits[0]).eq(simd.zero()),
-        simd.vector(bits[1]).eq(simd.zero()),
-        simd.vector(bits[2]).eq(simd.zero()),
-    ];
     // The last square overlaps the one before it.
     for start in (0..len).step_by(LANES).map(|start| start.min(len - LANES)) {
-        let mut square = [simd.zero(); LANES];
+        let mut square = [[0.0; LANES]; LANES];
         for (row, source) in square.iter_mut().zip(sources) {
-            *row = simd.load(&source[start..]);
+            *row = simd.load(&source[start..]).to_array();
         }
-        exchange::<S, 1>(simd, &mut square, masks[0]);
-        exchange::<S, 2>(simd, &mut square, masks[1]);
-        exchange::<S, 4>(simd, &mut square, masks[2]);
-        for (out, column) in panel[start..][..LANES].iter_mut().zip(square) {
-            *out = column.to_array();
-        }
-    }
-}
-
-/// The three bits of each lane's number.
-const LANE_BITS: [Lanes; 3] = [
-    [0.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0, 1.0],
-    [0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 1.0],
-    [0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0],
-];
-
-/// Swaps one bit of the row's number with that of the lane's. `clear` marks the lanes without it.
-#[inline(always)]
-fn exchange<S: Simd, const BIT: usize>(
-    simd: S,
-    square: &mut [S::F64; LANES],
-    clear: <S::F64 as Vector<f64, LANES>>::Mask,
-) {
-    #[inline(always)]
-    fn flipped<S: Simd, const BIT: usize>(simd: S, vector: S::F64) -> S::F64 {
-        let v = vector.to_array();
-        simd.vector([
-            v[BIT],
-            v[1 ^ BIT],
-            v[2 ^ BIT],
-            v[3 ^ BIT],
-            v[4 ^ BIT],
-            v[5 ^ BIT],
-            v[6 ^ BIT],
-            v[7 ^ BIT],
-        ])
-    }
-    let before = *square;
-    for (row, out) in square.iter_mut().enumerate() {
-        let (own, other) = (before[row], flipped::<S, BIT>(simd, before[row ^ BIT]));
-        *out = if row & BIT == 0 {
-            own.keep(clear, other)
-        } else {
-            other.keep(clear, own)
-        };
+        panel[start..][..LANES].copy_from_slice(&simd.transpose(square));
     }
 }
 

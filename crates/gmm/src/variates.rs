@@ -2,16 +2,13 @@
 
 use std::f64::consts::PI;
 
-use rand::RngExt;
-use run_control::Stream;
-use vecmath::{LANES, Simd, Vector, ln, with_simd};
-
-use crate::tangent::tangent_fraction;
+use rand::{Rng, RngExt};
+use vecmath::{LANES, Simd, Vector, ln, tangent_fraction, with_simd};
 
 const BATCH: usize = 32 * LANES;
 
 /// Uniform values strictly between 0 and 1, of 32 bits each.
-pub(crate) fn fill_uniform(rng: &mut Stream, out: &mut [f64]) {
+pub fn fill_uniform(rng: &mut dyn Rng, out: &mut [f64]) {
     const STEP: f64 = 1.0 / (1u64 << 32) as f64;
     let mut words = [0i32; BATCH];
     for out in out.chunks_mut(BATCH) {
@@ -23,7 +20,7 @@ pub(crate) fn fill_uniform(rng: &mut Stream, out: &mut [f64]) {
 }
 
 /// Standard normal values, by Box and Muller's method.
-pub(crate) fn fill_normal(rng: &mut Stream, out: &mut [f64]) {
+pub fn fill_normal(rng: &mut dyn Rng, out: &mut [f64]) {
     let mut batch = [0.0; BATCH];
     for out in out.chunks_mut(BATCH) {
         let batch = &mut batch[..out.len().next_multiple_of(2 * LANES)];
