@@ -1,21 +1,60 @@
 """What someone would write in NumPy and SciPy to choose inducing points."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.spatial import cKDTree
-from scipy.spatial.distance import cdist
+
+Lengthscale = float | np.ndarray
+# Overwrites an array of −r²/2 with the kernel's values, and returns it.
+Profile = Callable[[np.ndarray], np.ndarray]
 
 
-def gaussian_matrix(a: np.ndarray, b: np.ndarray, lengthscale: float) -> np.ndarray:
-    """The squared exponential kernel between rows."""
-    return np.asarray(np.exp(cdist(a, b, "sqeuclidean") / (-2 * lengthscale**2)))
+def gaussian(exponents: np.ndarray) -> np.ndarray:
+    """The squared exponential profile."""
+    return np.asarray(np.exp(exponents, out=exponents))
+
+
+def matern52(exponents: np.ndarray) -> np.ndarray:
+    """The Matérn 5/2 profile."""
+    exponents *= -10
+    s = np.sqrt(np.abs(exponents, out=exponents))
+    exponents *= 1 / 3
+    exponents += s
+    exponents += 1
+    exponents *= np.exp(np.negative(s, out=s), out=s)
+    return exponents
+
+
+def lifted(x: np.ndarray, lengthscale: Lengthscale, norm_at: int) -> np.ndarray:
+    """Columns whose products are −r²/2, when `norm_at` is −1 for one side and −2 for the other."""
+    columns = np.ones((x.shape[1] + 2, len(x)))
+    scaled = np.divide(x.T, np.reshape(lengthscale, (-1, 1)), out=columns[:-2])
+    columns[norm_at] = -0.5 * np.einsum("ij,ij->j", scaled, scaled)
+    return columns
+
+
+def kernel_matrix(
+    a: np.ndarray, b: np.ndarray, lengthscale: Lengthscale, profile: Profile = gaussian
+) -> np.ndarray:
+    """The kernel between rows: one matrix product, then the profile on pieces that stay in cache."""
+    matrix = lifted(a, lengthscale, -1).T @ lifted(b, lengthscale, -2)
+    values = matrix.reshape(-1)
+    for start in range(0, len(values), 1 << 15):
+        profile(values[start : start + (1 << 15)])
+    return np.asarray(matrix)
 
 
 def pivoted_cholesky(
-    x: np.ndarray, m: int, lengthscale: float, rng: np.random.Generator | None = None
+    x: np.ndarray,
+    m: int,
+    lengthscale: Lengthscale,
+    profile: Profile,
+    rng: np.random.Generator | None = None,
 ) -> list[int]:
     """Column by column. Pivots have the largest residual, or with `rng` are drawn by it."""
-    x = x / lengthscale
-    half_norms = 0.5 * (x * x).sum(1)
+    columns = lifted(x, lengthscale, -1)
+    swapped = [*range(x.shape[1]), -1, -2]
     residuals, factor = np.ones(len(x)), np.empty((m, len(x)))
     pivots = []
     for j in range(m):
@@ -24,10 +63,12 @@ def pivoted_cholesky(
         else:
             ends = residuals.cumsum()
             pivot = int(ends.searchsorted(rng.random() * ends[-1]))
-        column = np.exp(x @ x[pivot] - half_norms - half_norms[pivot])
+        if residuals[pivot] < 1e-12:
+            break
+        column = profile(columns[swapped, pivot] @ columns)
         column -= factor[:j, pivot] @ factor[:j]
-        factor[j] = column / np.sqrt(residuals[pivot])
-        residuals -= factor[j] ** 2
+        np.multiply(column, residuals[pivot] ** -0.5, out=factor[j])
+        residuals -= np.square(factor[j], out=column)
         pivots.append(pivot)
     return pivots
 
@@ -54,7 +95,7 @@ def greedy_elbo(
     for j in range(m):
         known, candidates = features[:j], rng.choice(len(x), s, replace=False)
         candidates = np.setdiff1d(candidates, chosen).astype(int)
-        new = gaussian_matrix(x[candidates], x, lengthscale) - known[:, candidates].T @ known
+        new = kernel_matrix(x[candidates], x, lengthscale) - known[:, candidates].T @ known
         new /= np.sqrt(new[np.arange(len(candidates)), candidates])[:, None]
         products, squares = new @ known.T, np.einsum("ij,ij->i", new, new)
         weights = np.linalg.solve(v * np.eye(j) + known @ known.T, products.T).T

@@ -142,7 +142,8 @@ fn project(
     let points = problem.points.subcols(block.start, block.len());
     let mut residuals = vec![0.0; block.len()];
     basis.kernel.diagonal(points, &mut residuals);
-    let (prepared, mut room, size) = (basis.kernel.prepare(points), basis.room(0), basis.len());
+    let (prepared, size) = (basis.kernel.prepare(points), basis.len());
+    let mut room = basis.room(0..size);
     let mut regression = problem.targets.map(|_| Regression {
         gram: Mat::zeros(size, size),
         products: Mat::zeros(size, 1),
@@ -150,7 +151,7 @@ fn project(
     });
     for (start, residuals) in (0..).step_by(TILE).zip(residuals.chunks_mut(TILE)) {
         let count = residuals.len();
-        let features = basis.features(&*prepared, start, count, 0, &mut room);
+        let features = basis.features(&*prepared, start, count, 0..size, &mut room);
         for feature in features.chunks(TILE) {
             for (residual, feature) in residuals.iter_mut().zip(feature) {
                 *residual -= feature * feature;

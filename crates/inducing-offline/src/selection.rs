@@ -47,3 +47,21 @@ impl Selection {
 pub(crate) fn gather(data: MatRef<f64>, indices: &[usize]) -> Mat<f64> {
     Mat::from_fn(data.nrows(), indices.len(), |i, j| data[(i, indices[j])])
 }
+
+/// These points of `all`, where both lie end to end.
+pub(crate) fn gather_packed(all: &[f64], dimension: usize, indices: &[usize]) -> Vec<f64> {
+    let mut values = vec![0.0; indices.len() * dimension];
+    if dimension < vecmath::LANES {
+        // For short points one long loop for each axis beats a call for each point.
+        for axis in 0..dimension {
+            for (place, &index) in indices.iter().enumerate() {
+                values[place * dimension + axis] = all[index * dimension + axis];
+            }
+        }
+    } else {
+        for (out, &index) in values.chunks_exact_mut(dimension).zip(indices) {
+            out.copy_from_slice(&all[index * dimension..][..dimension]);
+        }
+    }
+    values
+}

@@ -10,10 +10,12 @@ use crate::Lengthscale;
 
 /// Distances are made, mapped and written out in tiles of this many, which stay in cache.
 const TILE_VALUES: usize = 1024;
-const TILE_ROWS: usize = 256;
+/// A tile's rows are whole strips of this many, and have about this many coordinates or one strip's.
+const STRIP: usize = 4 * LANES;
+const TILE_COORDINATES: usize = 2048;
 
 #[repr(align(64))]
-struct Tile([f64; TILE_VALUES]);
+struct Tile<const VALUES: usize>([f64; VALUES]);
 
 /// Centred and scaled points in panels of [`LANES`], each holding one vector per dimension.
 pub(crate) struct Panels {
@@ -54,15 +56,21 @@ impl Panels {
         assert!(end <= self.count, "more rows than prepared points");
         assert_eq!(others.shape(), (dimension, out.ncols()));
         let others = self.scaled(others);
-        let mut tile = Tile([0.0; TILE_VALUES]);
-        for top in (first - first % LANES..end).step_by(TILE_ROWS) {
-            let height = vecmath::padded(TILE_ROWS.min(end - top));
+        // Clearing a whole tile would be much of the time of a small block.
+        const SMALL: usize = TILE_VALUES / 4;
+        let tile: &mut [f64] = match vecmath::padded(first % LANES + out.nrows()) * out.ncols() {
+            ..=SMALL => &mut Tile([0.0; SMALL]).0,
+            _ => &mut Tile([0.0; TILE_VALUES]).0,
+        };
+        let tile_rows = STRIP * (TILE_COORDINATES / STRIP / dimension).clamp(1, 8);
+        for top in (first - first % LANES..end).step_by(tile_rows) {
+            let height = vecmath::padded(tile_rows.min(end - top));
             let panels = &self.values[top * dimension..][..height * dimension];
             let wanted = first.max(top)..end.min(top + height);
             let width = TILE_VALUES / height / 4 * 4;
             for (group, others) in others.chunks(width * dimension).enumerate() {
                 let columns = others.len() / dimension;
-                let values = &mut tile.0[..height * columns];
+                let values = &mut tile[..height * columns];
                 with_simd!(|simd| fill_tile(simd, dimension, panels, others, values));
                 map(values);
                 let target = out.as_mut().submatrix_mut(

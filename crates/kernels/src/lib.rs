@@ -22,6 +22,7 @@ mod any;
 mod combined;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod decay;
 mod distances;
 mod error;
 mod kernel;

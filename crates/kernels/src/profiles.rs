@@ -1,29 +1,27 @@
 //! The built-in stationary kernels: each formula on one value, then on a vector.
 
 use serde::{Deserialize, Serialize};
-use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
+use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
+use crate::decay::decay;
 use crate::error::positive;
 use crate::{KernelError, Profile};
 
 /// Matérn kernels are zero long before this r², and an infinite one would make them NaN.
 const FAR: f64 = 1e10;
 
-/// Defines [`Profile::apply`] from an expression on vectors, for a decreasing profile.
-macro_rules! decreasing_lanes {
-    (|$simd:ident, $r2:ident| $body:expr) => {
+/// Defines [`Profile::apply`] for the decreasing profile p · exp(−`$rate` · x), from `[x, p]`.
+macro_rules! decaying {
+    ($rate:expr, |$simd:ident, $r2:ident| $parts:expr) => {
         fn apply(&self, variance: f64, values: &mut [f64]) {
-            let (whole, rest) = values.as_chunks_mut::<LANES>();
-            with_simd!(|$simd| {
-                for chunk in whole {
-                    let $r2 = $simd.vector(*chunk);
-                    *chunk = ($body * variance).to_array();
-                }
-                if !rest.is_empty() {
-                    let $r2 = $simd.load_partial(rest, 0.0);
-                    ($body * variance).store_partial(rest);
-                }
-            });
+            with_simd!(|$simd| decay(
+                $simd,
+                values,
+                variance,
+                $rate,
+                #[inline(always)]
+                |$r2| $parts
+            ));
         }
 
         fn is_decreasing(&self) -> bool {
@@ -41,7 +39,7 @@ impl Profile for SqExponential {
         (-0.5 * r2).exp()
     }
 
-    decreasing_lanes!(|simd, r2| exp(simd, r2 * -0.5));
+    decaying!(0.5, |simd, r2| [r2, simd.splat(1.0)]);
 
     fn is_gaussian(&self) -> bool {
         true
@@ -57,7 +55,7 @@ impl Profile for Matern12 {
         (-r2.sqrt()).exp()
     }
 
-    decreasing_lanes!(|simd, r2| exp(simd, -r2.sqrt()));
+    decaying!(1.0, |simd, r2| [r2.sqrt(), simd.splat(1.0)]);
 }
 
 /// (1 + s) exp(−s), where s is √3 times the distance.
@@ -70,9 +68,9 @@ impl Profile for Matern32 {
         (1.0 + s) * (-s).exp()
     }
 
-    decreasing_lanes!(|simd, r2| {
-        let s = (r2.min(simd.splat(FAR)) * 3.0).sqrt();
-        (s + 1.0) * exp(simd, -s)
+    decaying!(1.0, |simd, r2| {
+        let s = (r2 * 3.0).sqrt();
+        [s, s + 1.0]
     });
 }
 
@@ -86,9 +84,9 @@ impl Profile for Matern52 {
         (1.0 + s + s * s / 3.0) * (-s).exp()
     }
 
-    decreasing_lanes!(|simd, r2| {
-        let s = (r2.min(simd.splat(FAR)) * 5.0).sqrt();
-        (s * (1.0 / 3.0)).mul_add(s, s + 1.0) * exp(simd, -s)
+    decaying!(1.0, |simd, r2| {
+        let s = (r2 * 5.0).sqrt();
+        [s, r2.mul_add(simd.splat(5.0 / 3.0), s + 1.0)]
     });
 }
 
@@ -148,9 +146,14 @@ impl Profile for RationalQuadratic {
                 let sum = t + 1.0;
                 (ln(simd, sum) + (t - (sum - 1.0)) / sum).store_partial(chunk);
             }
-            for chunk in values.chunks_mut(LANES) {
-                (exp(simd, simd.load_partial(chunk, 0.0) * -alpha) * variance).store_partial(chunk);
-            }
+            decay(
+                simd,
+                values,
+                variance,
+                alpha,
+                #[inline(always)]
+                |log| [log, simd.splat(1.0)],
+            );
         });
     }
 

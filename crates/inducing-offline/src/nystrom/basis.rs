@@ -1,13 +1,20 @@
 //! The pivots, and the features that they give any point.
 
-use faer::{MatMut, MatRef};
+use std::ops::Range;
+
+use faer::{Accum, Mat, MatMut, MatRef};
 use kernels::{Kernel, Prepared};
-use vecmath::{Aligned, LANES, Simd, Vector, padded, with_simd};
+use run_control::{Cancelled, Observer, map_blocks};
+use vecmath::{Aligned, LANES, Simd, Vector, dense, packed_columns, padded, with_simd};
+
+use super::is_among;
 
 /// The most points whose features are computed at once.
 pub(crate) const TILE: usize = 64;
 /// The rows of L⁻¹ that are applied at once.
-const PANEL: usize = 6;
+pub(super) const PANEL: usize = 6;
+/// The columns of L⁻¹ in one thread's task.
+const STRIP: usize = 48;
 
 /// Pivots Z, with the rows of L⁻¹. Any of a point's features then follows without the earlier ones.
 pub(crate) struct Basis<'a> {
@@ -52,15 +59,11 @@ impl<'a> Basis<'a> {
         variance: f64,
         floor: f64,
     ) -> Option<&[f64]> {
-        if self
-            .points
-            .chunks(self.dimension)
-            .any(|pivot| pivot[0] == point[0] && pivot == point)
-        {
+        if is_among(point, &self.points) {
             return None;
         }
         let size = self.len();
-        let mut new = Aligned::zeros(padded((size + 1).next_multiple_of(PANEL)));
+        let mut new = zero_row(size);
         covariances.resize(new.len(), 0.0);
         let residual = variance - with_simd!(|simd| self.solve(simd, &covariances, &mut new));
         if residual.is_nan() || residual <= floor {
@@ -72,6 +75,57 @@ impl<'a> Basis<'a> {
         self.points.extend_from_slice(point);
         self.rows.push(new);
         Some(&self.rows[size][..=size])
+    }
+
+    /// Whether a point is a pivot.
+    pub fn contains(&self, point: &[f64]) -> bool {
+        is_among(point, &self.points)
+    }
+
+    /// Adds pivots, given the rows that they add to L: their `features`, and the lower
+    /// triangle of `corner`.
+    pub fn extend(
+        &mut self,
+        points: MatRef<f64>,
+        features: MatRef<f64>,
+        corner: MatRef<f64>,
+        observer: &dyn Observer,
+    ) -> Result<(), Cancelled> {
+        // The new rows of L⁻¹ are corner⁻¹ (−features L⁻¹, I). Each strip holds some columns, transposed.
+        let (old, added) = (self.len(), points.ncols());
+        let strips = map_blocks(old + added, STRIP, |columns| {
+            let mut strip = Mat::zeros(columns.len(), added);
+            if columns.start < old {
+                let (known, features) = (self.strip(&columns), features.get(.., columns.start..));
+                let (known, features) = (known.as_ref(), features.transpose());
+                dense::multiply(strip.as_mut(), Accum::Replace, known, features, -1.0);
+            }
+            for column in columns.start.max(old)..columns.end {
+                strip[(column - columns.start, column - old)] = 1.0;
+            }
+            dense::solve_lower(corner, strip.as_mut().transpose_mut());
+            observer.check().map(|()| strip)
+        })?;
+        let rows = map_blocks(added, 1, |new| {
+            let mut row = zero_row(old + new.start);
+            for (part, strip) in row[..=old + new.start].chunks_mut(STRIP).zip(&strips) {
+                part.copy_from_slice(&strip.col_as_slice(new.start)[..part.len()]);
+            }
+            Ok(row)
+        })?;
+        self.rows.extend(rows);
+        self.points.extend_from_slice(&packed_columns(points));
+        Ok(())
+    }
+
+    /// These columns of L⁻¹ from the diagonal down, transposed.
+    fn strip(&self, columns: &Range<usize>) -> Mat<f64> {
+        let mut strip = Mat::zeros(columns.len(), self.len() - columns.start);
+        for (j, row) in self.rows[columns.start..].iter().enumerate() {
+            let part = &row[columns.start..columns.end.min(row.len())];
+            strip.col_as_slice_mut(j)[..part.len()].copy_from_slice(part);
+        }
+        strip
     }
 
     /// Subtracts L⁻ᵀφ from `out` and returns ‖φ‖², where φ = L⁻¹ `covariances`, reading L⁻¹ once.
@@ -124,38 +178,39 @@ impl<'a> Basis<'a> {
         rows
     }
 
-    /// Room for the features from number `first` on.
-    pub fn room(&self, first: usize) -> Features {
-        let end = self.len().next_multiple_of(PANEL);
+    /// Room for the features with these numbers.
+    pub fn room(&self, numbers: Range<usize>) -> Features {
+        let end = numbers.end.next_multiple_of(PANEL);
         Features {
             covariances: Aligned::zeros(end * TILE),
-            values: Aligned::zeros((end - first / PANEL * PANEL) * TILE),
+            values: Aligned::zeros((end - numbers.start / PANEL * PANEL) * TILE),
         }
     }
 
-    /// The features from number `first` on, of `count` prepared points from `start` on. Each
-    /// feature takes [`TILE`] values, of which those past `count` mean nothing.
+    /// The features with these numbers, of `count` prepared points from `start` on. Each feature
+    /// takes [`TILE`] values, of which those past `count` mean nothing.
     pub fn features<'r>(
         &self,
         prepared: &dyn Prepared,
         start: usize,
         count: usize,
-        first: usize,
+        numbers: Range<usize>,
         room: &'r mut Features,
     ) -> &'r [f64] {
-        let size = self.len();
+        let Range { start: first, end } = numbers;
         let covariances =
-            MatMut::from_column_major_slice_mut(&mut room.covariances[..size * TILE], TILE, size);
-        prepared.block(start, self.points(), covariances.subrows_mut(0, count));
-        with_simd!(|simd| self.multiply(simd, count, first / PANEL * PANEL, room));
-        &room.values[first % PANEL * TILE..][..(size - first) * TILE]
+            MatMut::from_column_major_slice_mut(&mut room.covariances[..end * TILE], TILE, end);
+        let pivots = self.points().subcols(0, end);
+        prepared.block(start, pivots, covariances.subrows_mut(0, count));
+        with_simd!(|simd| self.multiply(simd, count, first / PANEL * PANEL..end, room));
+        &room.values[first % PANEL * TILE..][..(end - first) * TILE]
     }
 
     #[inline(always)]
-    fn multiply<S: Simd>(&self, simd: S, count: usize, first: usize, room: &mut Features) {
+    fn multiply<S: Simd>(&self, simd: S, count: usize, numbers: Range<usize>, room: &mut Features) {
         let covariances = room.covariances.as_chunks::<TILE>().0;
         let outs = room.values.as_chunks_mut::<TILE>().0.chunks_mut(PANEL);
-        for (top, out) in (first..self.len()).step_by(PANEL).zip(outs) {
+        for (top, out) in numbers.step_by(PANEL).zip(outs) {
             let covariances = &covariances[..top + PANEL];
             let rows = self.panel(top);
             if S::REGISTERS >= 32 {
@@ -165,6 +220,11 @@ impl<'a> Basis<'a> {
             }
         }
     }
+}
+
+/// Room for the row of L⁻¹ with this number.
+fn zero_row(number: usize) -> Aligned {
+    Aligned::zeros(padded((number + 1).next_multiple_of(PANEL)))
 }
 
 /// `out = rows · covariances`, for `V` vectors of points at a time.

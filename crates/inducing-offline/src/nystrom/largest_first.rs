@@ -5,30 +5,15 @@ use std::cmp::Reverse;
 use run_control::{Cancelled, Stage, map_blocks};
 use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 
-use super::{Leaders, Residuals};
+use super::Residuals;
+use super::leaders::Leaders;
+use super::rank::Rank;
 use crate::Error;
 
 /// The most leaders in a round.
 const LEADERS: usize = 256;
 /// The bounds that one thread scans.
 const SCAN_BLOCK: usize = 1 << 16;
-
-/// Orders points by their bound, and equal ones lowest index first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    /// Doubles that are not negative are ordered like their bits.
-    bound_bits: u64,
-    index: Reverse<usize>,
-}
-
-impl Rank {
-    fn new(bound: f64, index: usize) -> Self {
-        Self {
-            bound_bits: bound.to_bits(),
-            index: Reverse(index),
-        }
-    }
-}
 
 /// Adds pivots until there are `most`, or the largest residual is under `tolerance` times the
 /// largest variance.
@@ -38,8 +23,7 @@ pub(crate) fn pivot_on_largest(
     tolerance: f64,
 ) -> Result<(), Error> {
     let stage = Stage::begin(residuals.observer, "selecting", most)?;
-    let smallest_pivot = (tolerance * residuals.largest_variance).max(0f64.next_up());
-    let lowest = Rank::new(smallest_pivot, usize::MAX);
+    let lowest = Rank::lowest(tolerance * residuals.largest_variance);
     let mut depth = 0;
     while residuals.pivots.len() < most {
         let (indices, barrier) = find_leaders(residuals, lowest, &mut depth)?;
@@ -78,7 +62,7 @@ fn find_leaders(
         let mut barrier =
             rank_at(residuals.bounds(), *depth).map_or(lowest, |rank| rank.max(lowest));
         let top = at_or_above(residuals.bounds(), barrier)?;
-        residuals.refresh(&top)?;
+        residuals.refresh(&top, residuals.pivots.len())?;
         let ranks = top
             .iter()
             .map(|&index| Rank::new(residuals.bounds()[index], index));
@@ -88,7 +72,7 @@ fn find_leaders(
                 barrier = leading.select_nth_unstable(LEADERS - 1).1.0;
                 leading.truncate(LEADERS);
             }
-            return Ok((leading.iter().map(|rank| rank.0.index.0).collect(), barrier));
+            return Ok((leading.iter().map(|rank| rank.0.index()).collect(), barrier));
         }
         *depth += *depth / 2;
     }
@@ -108,7 +92,7 @@ fn at_or_above(bounds: &[f64], barrier: Rank) -> Result<Vec<usize>, Cancelled> {
     let found = map_blocks(bounds.len(), SCAN_BLOCK, |block| {
         let mut found = Vec::new();
         with_simd!(|simd| {
-            let limit = simd.splat(f64::from_bits(barrier.bound_bits));
+            let limit = simd.splat(barrier.bound());
             for (vector, chunk) in bounds[block.clone()].chunks(8 * LANES).enumerate() {
                 let mut near = 0;
                 for (v, bounds) in chunk.chunks(LANES).enumerate() {

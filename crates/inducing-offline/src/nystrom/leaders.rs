@@ -64,10 +64,14 @@ impl<'a> Leaders<'a> {
                 .block(0, residuals.basis.points().subcols(size, 1), column);
             with_simd!(|simd| self.combine_columns(simd, &row));
             for (&index, feature) in self.indices.iter().zip(&self.feature) {
-                residuals.record(index, residuals.bounds()[index] - feature * feature)?;
+                residuals.record(
+                    index,
+                    residuals.bounds()[index] - feature * feature,
+                    size + 1,
+                )?;
             }
         }
-        residuals.record(index, 0.0)
+        residuals.record(index, 0.0, size)
     }
 
     #[inline(always)]

@@ -1,19 +1,21 @@
 //! Upper bounds on every point's residual variance, made exact on demand.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use faer::MatRef;
 use kernels::Kernel;
-use run_control::{Observer, map_blocks};
+use run_control::{Cancelled, Observer, map_blocks};
 use vecmath::{LANES, Simd, Vector, packed_columns, with_simd};
 
-use super::{Basis, TILE};
+use super::{Basis, NEGLIGIBLE, TILE};
 use crate::Error;
+use crate::selection::gather_packed;
 
-/// A residual under this share of the point's variance is rounding error, and counts as zero.
-const NEGLIGIBLE: f64 = 1e-13;
-/// The most tiles in one thread's task.
-const TASK_TILES: usize = 8;
+/// The fewest points in one thread's task.
+pub(super) const TASK: usize = TILE / 2;
+/// The most points that are sorted by level together.
+const PIECE: usize = 4096;
 
 /// A pivoted Cholesky factorisation in progress.
 pub(crate) struct Residuals<'a> {
@@ -73,27 +75,20 @@ impl<'a> Residuals<'a> {
         &self.bounds
     }
 
+    pub(super) fn variance(&self, index: usize) -> f64 {
+        self.variances[index]
+    }
+
     /// The kernel with these points as one of its sides.
     pub(super) fn prepare(&self, indices: &[usize]) -> Box<dyn kernels::Prepared + 'a> {
-        let (all, dimension) = (&*self.values, self.dimension);
-        let mut values = vec![0.0; indices.len() * dimension];
-        if dimension < LANES {
-            // For short points one long loop for each axis beats a call for each point.
-            for axis in 0..dimension {
-                for (place, &index) in indices.iter().enumerate() {
-                    values[place * dimension + axis] = all[index * dimension + axis];
-                }
-            }
-        } else {
-            for (out, &index) in values.chunks_exact_mut(dimension).zip(indices) {
-                out.copy_from_slice(&all[index * dimension..][..dimension]);
-            }
-        }
-        self.basis.kernel.prepare(MatRef::from_column_major_slice(
-            &values,
-            self.dimension,
-            indices.len(),
-        ))
+        let values = self.coordinates(indices);
+        let points = MatRef::from_column_major_slice(&values, self.dimension, indices.len());
+        self.basis.kernel.prepare(points)
+    }
+
+    /// These points, end to end.
+    pub(super) fn coordinates(&self, indices: &[usize]) -> Vec<f64> {
+        gather_packed(&self.values, self.dimension, indices)
     }
 
     /// Makes a point a pivot, as [`Basis::push`] does.
@@ -107,9 +102,14 @@ impl<'a> Residuals<'a> {
         Some(row)
     }
 
-    /// Records a point's residual under all the pivots.
+    /// Records a point's residual under the first `level` pivots.
     #[inline]
-    pub(super) fn record(&mut self, index: usize, residual: f64) -> Result<(), Error> {
+    pub(super) fn record(
+        &mut self,
+        index: usize,
+        residual: f64,
+        level: usize,
+    ) -> Result<(), Error> {
         if !residual.is_finite() {
             return Err(Error::InvalidKernel { point: index });
         }
@@ -117,44 +117,63 @@ impl<'a> Residuals<'a> {
         let counts = residual > NEGLIGIBLE * self.largest_variance
             || residual > NEGLIGIBLE * self.variances[index];
         self.bounds[index] = if counts { residual } else { 0.0 };
-        self.levels[index] = self.pivots.len() as u32;
+        self.levels[index] = level as u32;
         Ok(())
     }
 
-    /// Makes the bounds of these distinct points exact.
-    pub fn refresh(&mut self, indices: &[usize]) -> Result<(), Error> {
-        // Points of one level lack the same features, and so share a tile well.
-        let mut by_level = vec![Vec::new(); self.pivots.len() + 1];
-        for &index in indices {
-            by_level[self.levels[index] as usize].push(index);
-        }
-        let stale = by_level[..self.pivots.len()].concat();
-        let task_len = TILE * (stale.len() / (16 * TILE)).clamp(1, TASK_TILES);
-        let fresh = map_blocks(stale.len(), task_len, |task| {
-            self.observer.check().map(|()| self.exact(&stale[task]))
-        })?;
-        for (indices, residuals) in stale.chunks(task_len).zip(fresh) {
-            for (&index, residual) in indices.iter().zip(residuals) {
-                self.record(index, residual)?;
+    /// Makes the bounds of these points take account of the first `level` pivots, at least.
+    pub fn refresh(&mut self, indices: &[usize], level: usize) -> Result<(), Error> {
+        // A few pieces at a time bounds the memory.
+        for indices in indices.chunks(64 * PIECE) {
+            let of_piece = |piece: Range<usize>| self.renewed(&indices[piece], level);
+            for (stale, residuals) in map_blocks(indices.len(), PIECE, of_piece)? {
+                for (index, residual) in stale.into_iter().zip(residuals) {
+                    self.record(index, residual, level)?;
+                }
             }
         }
         Ok(())
     }
 
-    /// The residuals of points that are in the order of their levels.
-    fn exact(&self, indices: &[usize]) -> Vec<f64> {
+    /// Those of these points that are under `level`, and their residuals there.
+    fn renewed(
+        &self,
+        indices: &[usize],
+        level: usize,
+    ) -> Result<(Vec<usize>, Vec<f64>), Cancelled> {
+        // Points of one level lack the same features, and so share a tile well.
+        let mut by_level = vec![Vec::new(); level];
+        for &index in indices.iter().filter(|&&index| self.bounds[index] > 0.0) {
+            if let Some(alike) = by_level.get_mut(self.levels[index] as usize) {
+                alike.push(index);
+            }
+        }
+        let stale = by_level.concat();
+        let task_len = match stale.len() / (16 * TILE) {
+            0 if stale.len() < 8 * TILE => TASK,
+            tiles => TILE * tiles.clamp(1, 8),
+        };
+        let fresh = map_blocks(stale.len(), task_len, |task| {
+            let residuals = self.residuals_at(&stale[task], level);
+            self.observer.check().map(|()| residuals)
+        })?;
+        Ok((stale, fresh.concat()))
+    }
+
+    /// The residuals under `level` pivots, of points that are in the order of their own levels.
+    fn residuals_at(&self, indices: &[usize], level: usize) -> Vec<f64> {
         let prepared = self.prepare(indices);
-        let mut room = self.basis.room(self.levels[indices[0]] as usize);
+        let mut room = self.basis.room(self.levels[indices[0]] as usize..level);
         let mut residuals = Vec::with_capacity(indices.len());
         for tile in indices.chunks(TILE) {
             let (mut bounds, mut levels) = ([0.0; TILE], [0.0; TILE]);
             for (lane, &index) in tile.iter().enumerate() {
                 (bounds[lane], levels[lane]) = (self.bounds[index], f64::from(self.levels[index]));
             }
-            let first = levels[0] as usize;
+            let numbers = levels[0] as usize..level;
             let features =
                 self.basis
-                    .features(&*prepared, residuals.len(), tile.len(), first, &mut room);
+                    .features(&*prepared, residuals.len(), tile.len(), numbers, &mut room);
             with_simd!(|simd| subtract_squares(simd, features, &levels, &mut bounds));
             residuals.extend_from_slice(&bounds[..tile.len()]);
         }

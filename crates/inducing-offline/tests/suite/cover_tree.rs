@@ -59,6 +59,14 @@ fn random_inputs_are_separated_and_covered() {
 }
 
 #[test]
+fn points_enough_for_many_slabs_are_separated_and_covered() {
+    let lattice = uniform(2, 6000, 1).map(|x| (x * 32.0).floor() / 32.0);
+    assert_guarantees(&lattice, 1.0 / 32.0, 0);
+    assert_guarantees(&uniform(1, 20_000, 2), 0.01, 0);
+    assert_guarantees(&uniform(3, 8000, 3).map(|x| x.powi(3)), 0.08, 0);
+}
+
+#[test]
 fn centring_moves_a_node_to_the_middle_of_its_points() {
     let points = line(&[0.0, 0.25, 0.5, 10.0]);
     let chosen = CoverTree::new(1.0)

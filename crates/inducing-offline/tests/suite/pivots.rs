@@ -11,8 +11,10 @@ use crate::{Brownian, gaussian, indices, uniform};
 fn each_greedy_pivot_has_the_largest_residual() {
     let per_dimension = Matern52.with_lengthscales(vec![0.1, 1.0, 3.0]).unwrap();
     let sorted = Mat::from_fn(1, 5000, |_, j| j as f64);
-    let cases: [(&dyn Kernel, Mat<f64>, usize); 8] = [
-        (&gaussian(0.5), uniform(8, 8000, 1), 150),
+    let cases: [(&dyn Kernel, Mat<f64>, usize); 9] = [
+        // Too many features to be stored.
+        (&gaussian(0.4), uniform(2, 10_000, 8), 500),
+        (&gaussian(0.5), uniform(8, 30_000, 1), 150),
         (&gaussian(0.3), uniform(2, 6000, 2), 300),
         (&gaussian(0.05), uniform(1, 3000, 3), 100),
         (&gaussian(2.0), sorted, 60),
@@ -35,13 +37,13 @@ fn each_greedy_pivot_has_the_largest_residual() {
 
 #[test]
 fn equal_residuals_go_to_the_lowest_index() {
-    let (points, kernel) = (uniform(3, 5000, 8), gaussian(1e-6));
-    let problem = Problem::new(points.as_ref()).kernel(&kernel);
-    assert!(
-        indices(&GreedyVarSelection::new(600).unwrap(), &problem)
-            .into_iter()
-            .eq(0..600)
-    );
+    // With stored features, and without.
+    for count in [5000, 8000] {
+        let (points, kernel) = (uniform(3, count, 8), gaussian(1e-6));
+        let problem = Problem::new(points.as_ref()).kernel(&kernel);
+        let pivots = indices(&GreedyVarSelection::new(600).unwrap(), &problem);
+        assert!(pivots.into_iter().eq(0..600));
+    }
 }
 
 #[test]

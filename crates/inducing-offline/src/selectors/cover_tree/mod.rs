@@ -1,13 +1,19 @@
 //! Nets of halving radius (Terenin et al. 2022).
 
-use std::ops::Range;
+mod net;
 
-use kmeans::RadiusIndex;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use faer::MatRef;
 use rand::RngExt;
 use run_control::{Cancelled, Observer, Stage, map_blocks, stream};
 use vecmath::{packed_columns, squared_distance};
 
+use self::net::{Cuts, Growing, Net, Node};
 use crate::error::positive;
+use crate::selection::gather_packed;
 use crate::{Error, Problem, Selection, Selector};
 
 /// Larger radii than 2¹⁶ ε would add time, and no longer shape the result.
@@ -20,6 +26,10 @@ const GROWTH: usize = 4;
 const CENTRING_GROUP: usize = 32;
 /// The points in one thread's task.
 const BLOCK: usize = 512;
+/// The points that one thread deals into slabs.
+const DEALT: usize = 1 << 14;
+/// There are at most this many slabs, each for at least about [`BLOCK`] points.
+const MOST_SLABS: usize = 32;
 
 /// Points more than ε apart, with every data point within ε of one. Their number follows from ε.
 ///
@@ -68,26 +78,19 @@ impl Selector for CoverTree {
         };
         let leaves = problem.run(|| tree.leaves())?;
         Ok(match self.lloyd {
-            true => Selection::from_points(leaves.nodes.points().to_owned()),
-            false => Selection::from_indices(problem.points, leaves.founders),
+            true => {
+                let nodes = leaves
+                    .slabs()
+                    .map(|slab| packed_columns(slab.nodes.points()));
+                let nodes = Vec::from_iter(nodes).concat();
+                let nodes = MatRef::from_column_major_slice(&nodes, dimension, leaves.len());
+                Selection::from_points(nodes.to_owned())
+            }
+            false => {
+                let founders = leaves.slabs().flat_map(|slab| &slab.founders);
+                Selection::from_indices(problem.points, founders.copied().collect())
+            }
         })
-    }
-}
-
-struct Level {
-    radius: f64,
-    nodes: RadiusIndex,
-    /// The data point that each node was made to cover.
-    founders: Vec<usize>,
-}
-
-impl Level {
-    fn new(dimension: usize, radius: f64) -> Self {
-        Self {
-            radius,
-            nodes: RadiusIndex::new(dimension, radius),
-            founders: Vec::new(),
-        }
     }
 }
 
@@ -106,101 +109,134 @@ impl Builder<'_> {
         &self.values[index * self.dimension..][..self.dimension]
     }
 
-    fn leaves(&self) -> Result<Level, Cancelled> {
+    fn leaves(&self) -> Result<Net, Cancelled> {
         let resolution = self.settings.resolution;
         let halvings = (self.extent() / resolution).log2().floor() as i32;
         let halvings = halvings.clamp(0, MOST_HALVINGS);
         let stage = Stage::begin(self.observer, "selecting", halvings as usize + 1)?;
-        let mut parents = Level::new(self.dimension, 0.0);
+        let slabs = (self.count / BLOCK).min(MOST_SLABS);
+        let cuts = Cuts::even(
+            &Vec::from_iter(self.sample(FIRST_ROUND.max(16 * slabs))),
+            slabs,
+        );
+        let empty = |height| Net::new(self.dimension, resolution * 2f64.powi(height), cuts.clone());
+        let mut parents = empty(halvings + 1);
         for height in (1..=halvings).rev() {
-            parents = self.level(resolution * 2f64.powi(height), &parents, false)?;
+            parents = self.level(empty(height), &parents, false)?;
             stage.advance(1)?;
             // Smaller cells would hold too few points to matter.
-            if parents.nodes.len() * 8 > self.count {
+            if parents.len() * 8 > self.count {
                 break;
             }
         }
-        let leaves = self.level(resolution, &parents, true)?;
+        let leaves = self.level(empty(0), &parents, true)?;
         stage.advance(1)?;
         Ok(leaves)
     }
 
+    /// About this many evenly spaced points.
+    fn sample(&self, size: usize) -> impl Iterator<Item = &[f64]> {
+        let indices = (0..self.count).step_by(self.count.div_ceil(size));
+        indices.map(|index| self.point(index))
+    }
+
     /// About the radius of the data.
     fn extent(&self) -> f64 {
-        let sample = (0..self.count).step_by(self.count.div_ceil(FIRST_ROUND));
-        let distances =
-            sample.map(|index| squared_distance(self.point(index), self.point(self.offset)));
-        distances.fold(0.0, f64::max).sqrt() / 2.0
+        let from_offset = |point| squared_distance(point, self.point(self.offset));
+        self.sample(FIRST_ROUND)
+            .map(from_offset)
+            .fold(0.0, f64::max)
+            .sqrt()
+            / 2.0
     }
 
     /// Covers ever denser samples, so that most points need only a search, which threads can share.
     ///
     /// Upper levels only shape the cells, and stop when a fresh sample is nearly covered already.
-    fn level(&self, radius: f64, parents: &Level, is_last: bool) -> Result<Level, Cancelled> {
-        let mut level = Level::new(self.dimension, radius);
+    fn level(&self, mut net: Net, parents: &Net, is_last: bool) -> Result<Net, Cancelled> {
         let mut stride = GROWTH.pow((self.count / FIRST_ROUND).max(1).ilog(GROWTH));
         while stride > 0 {
             let start = self.offset % stride;
             let size = (self.count - start).div_ceil(stride);
-            let is_fresh = |step: &usize| {
-                level.nodes.is_empty() || step % GROWTH != self.offset / stride % GROWTH
-            };
-            let uncovered_of = |steps: Range<usize>| {
-                let indices = steps.filter(is_fresh).map(|step| start + step * stride);
-                let uncovered = indices.filter(|&index| !level.nodes.covers(self.point(index)));
-                let with_cells = uncovered.map(|index| (self.cell(parents, index), index));
-                self.observer
-                    .check()
-                    .map(|()| with_cells.collect::<Vec<_>>())
-            };
-            let mut uncovered = map_blocks(size, BLOCK, uncovered_of)?.concat();
-            uncovered.sort_by_key(|(cell, _)| *cell);
-            for cell in uncovered.chunk_by(|a, b| a.0 == b.0) {
-                for group in cell.chunks(CENTRING_GROUP) {
-                    self.cover(&mut level, group.iter().map(|(_, index)| *index).collect());
-                    self.observer.check()?;
+            let seen = (net.len() > 0).then_some(self.offset / stride % GROWTH);
+            let dealt = map_blocks(size, DEALT, |steps| {
+                let mut members = vec![Vec::new(); net.slab_count()];
+                for step in steps.filter(|step| Some(step % GROWTH) != seen) {
+                    let index = start + step * stride;
+                    members[net.cuts.slab_of(self.point(index))].push(index);
                 }
-            }
-            if !is_last && uncovered.len() * 16 < size {
+                Ok(members)
+            })?;
+            let missed = AtomicUsize::new(0);
+            net.grow(|mut slab| {
+                let members = Vec::from_iter(dealt.iter().map(|part| &part[slab.number][..]));
+                let uncovered = self.uncovered(&slab, &members.concat(), parents)?;
+                missed.fetch_add(uncovered.len(), Relaxed);
+                for cell in uncovered.chunk_by(|a, b| a.0 == b.0) {
+                    for group in cell.chunks(CENTRING_GROUP) {
+                        self.cover(&mut slab, group.iter().map(|(_, index)| *index).collect());
+                        self.observer.check()?;
+                    }
+                }
+                Ok(())
+            })?;
+            if !is_last && missed.into_inner() * 16 < size {
                 break;
             }
             stride /= GROWTH;
         }
-        Ok(level)
+        Ok(net)
+    }
+
+    /// Those of a slab's `members` that no node covers, with their cells and in the order of those.
+    fn uncovered(
+        &self,
+        slab: &Growing,
+        members: &[usize],
+        parents: &Net,
+    ) -> Result<Vec<(Option<Node>, usize)>, Cancelled> {
+        let of_block = |block: Range<usize>| {
+            // Fetching the points first lets their cache misses overlap.
+            let points = gather_packed(self.values, self.dimension, &members[block.clone()]);
+            let points = points.chunks(self.dimension).zip(&members[block]);
+            let uncovered = points.filter(|(point, _)| !slab.covers(point));
+            let with_cells = uncovered.map(|(point, &index)| (self.cell(parents, point), index));
+            self.observer.check().map(|()| Vec::from_iter(with_cells))
+        };
+        let mut uncovered = map_blocks(members.len(), BLOCK, of_block)?.concat();
+        uncovered.sort_by_key(|(cell, _)| *cell);
+        Ok(uncovered)
     }
 
     /// The node of the level above that a point belongs to, if any covers it.
-    fn cell(&self, parents: &Level, index: usize) -> Option<usize> {
-        let point = self.point(index);
-        let covering = parents.nodes.within(point, parents.radius).into_iter();
+    fn cell(&self, parents: &Net, point: &[f64]) -> Option<Node> {
+        let covering = parents.covering(point);
         if !self.settings.voronoi {
             return covering.min();
         }
-        let distances =
-            covering.map(|node| (node, squared_distance(point, parents.nodes.point(node))));
+        let distances = covering.map(|node| (node, squared_distance(point, parents.point(node))));
         distances
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .map(|(node, _)| node)
     }
 
-    /// Adds nodes until these points are covered.
-    fn cover(&self, level: &mut Level, mut uncovered: Vec<usize>) {
-        let limit = level.radius * level.radius;
+    /// Adds nodes until these points of a slab are covered.
+    fn cover(&self, slab: &mut Growing, mut uncovered: Vec<usize>) {
+        let limit = slab.radius * slab.radius;
         let is_near =
             |node: &[f64], index: usize| squared_distance(node, self.point(index)) <= limit;
-        uncovered.retain(|&index| !level.nodes.covers(self.point(index)));
+        uncovered.retain(|&index| !slab.covers(self.point(index)));
         let mut mean = vec![0.0; self.dimension];
         while let Some((&founder, others)) = uncovered.split_first() {
             let mut node = self.point(founder);
             if self.settings.lloyd {
                 let near = others.iter().filter(|&&index| is_near(node, index));
                 let moved = centre(node, near.map(|&index| self.point(index)), &mut mean);
-                if moved && is_near(&mean, founder) && !level.nodes.covers(&mean) {
+                if moved && is_near(&mean, founder) && !slab.covers(&mean) {
                     node = &mean;
                 }
             }
-            level.nodes.insert(node);
-            level.founders.push(founder);
+            slab.insert(node, founder);
             uncovered.retain(|&index| !is_near(node, index));
         }
     }
