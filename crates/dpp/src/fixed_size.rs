@@ -19,6 +19,8 @@ use crate::walk::Walk;
 const PILOT_SETS: usize = 4;
 /// Draws between two looks at whether the scale is right.
 const ROUND: usize = 32;
+/// Sweeps run side by side, so blocks pay only once a sweep's matrix outgrows the cache.
+const MANY: usize = 512;
 /// Only rounding can keep a size from being drawn for this long.
 const MAX_ROUNDS: usize = 1000;
 const MAX_RESCALINGS: usize = 16;
@@ -56,7 +58,7 @@ fn draw_from_scale(
                 }
                 let attempt = round * ROUND + next.fetch_add(1, Relaxed);
                 let mut rng = stream(seed, attempt as u64);
-                let taken = sweep(ground, &triangle, ground.len(), &|_| true, &mut rng)?;
+                let taken = sweep(ground, &triangle, ground.len(), &|_| true, MANY, &mut rng)?;
                 won.fetch_or(taken.len() == size, Relaxed);
                 Ok::<_, DppError>(Some((attempt, taken)))
             })?;

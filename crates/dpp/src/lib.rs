@@ -17,6 +17,7 @@
 //! more, no N × N matrix is formed: the draw ends a Markov chain that is run until its law is
 //! provably within [`TOTAL_VARIATION`] of the right one, and [`Draw::exact`] says so.
 
+mod blocked;
 mod dense;
 mod envelope;
 mod error;

@@ -9,7 +9,7 @@ use crate::dense::Triangle;
 use crate::envelope::Envelope;
 use crate::factor::Factor;
 use crate::ground::Ground;
-use crate::sweep::{last_point, sweep};
+use crate::sweep::{MANY, last_point, sweep};
 use crate::walk::Walk;
 use crate::{DppError, Given, fixed_size};
 
@@ -165,7 +165,7 @@ fn swept_not_empty(ground: &Ground<'_>, seed: u64) -> Result<Vec<usize>, DppErro
     let triangle = Triangle::new(ground, Mat::zeros(ground.len(), 0).as_ref(), 1.0)?;
     let mut rng = stream(seed, 0);
     let last = last_point(&triangle, ground.len(), &mut rng).ok_or(NOTHING_TO_DRAW)?;
-    Ok(sweep(ground, &triangle, last, &|_| true, &mut rng)?)
+    sweep(ground, &triangle, last, &|_| true, MANY, &mut rng)
 }
 
 fn swept_given(ground: &Ground<'_>, given: &Factor, seed: u64) -> Result<Vec<usize>, DppError> {
@@ -173,13 +173,14 @@ fn swept_given(ground: &Ground<'_>, given: &Factor, seed: u64) -> Result<Vec<usi
     let residuals = ground.residuals(0..ground.len(), &features)?;
     let triangle = Triangle::new(ground, features.as_ref(), 1.0)?;
     let is_new = |i: usize| residuals[i] > 0.0;
-    Ok(sweep(
+    sweep(
         ground,
         &triangle,
         ground.len(),
         &is_new,
+        MANY,
         &mut stream(seed, 0),
-    )?)
+    )
 }
 
 /// For a kernel matrix whose trace is 1 or more, so that at most half of all draws are empty.
