@@ -123,7 +123,9 @@ impl Job {
             None => block_rows(bands),
         };
         let mut read = Some(0.0);
-        while let Some(rows) = self.observations.next_block(most)? {
+        let labelled =
+            self.report.is_some() || self.table.as_ref().is_some_and(TableWriter::keeps_labels);
+        while let Some(rows) = self.observations.next_block(most, labelled)? {
             let before = std::mem::replace(&mut read, self.observations.reader.fraction_read());
             let progress = console.part("inverting", before.zip(read));
             let sds = rows
@@ -135,8 +137,9 @@ impl Job {
 
             let mut results = Rows {
                 len: rows.len,
+                values: Vec::with_capacity(rows.len * self.layout.values.len()),
+                sd: None,
                 labels: rows.labels,
-                ..Rows::default()
             };
             for row in 0..rows.len {
                 let status = summaries.status(row);

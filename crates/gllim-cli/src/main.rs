@@ -63,6 +63,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments, console: &Console) -> Outcome {
     console.catch_signals()?;
+    keep_freed_blocks();
     let threads = arguments.threads.map_or(0, usize::from);
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
@@ -74,6 +75,12 @@ fn run(arguments: Arguments, console: &Console) -> Outcome {
             console,
         })
     })
+}
+
+/// Once glibc has seen a large buffer freed, it keeps smaller ones for reuse. Otherwise it returns
+/// them to the system, and each block of a streamed table pays for fresh pages.
+fn keep_freed_blocks() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
 }
 
 /// A reader that has had enough, as `head` does, is no failure.

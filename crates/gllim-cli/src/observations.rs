@@ -62,7 +62,14 @@ impl Observations {
         }
         .to_owned();
         let sd_name = |&at: &usize| format!("{}_sd", table.columns[at].name);
-        let sd_columns = table.by_name(&Vec::from_iter(columns.iter().map(sd_name)));
+        let has_room = table.named && table.columns.len() >= 2 * columns.len();
+        let sd_columns = has_room
+            .then(|| {
+                table
+                    .by_name(&Vec::from_iter(columns.iter().map(sd_name)))
+                    .ok()
+            })
+            .flatten();
         for &at in sd_columns.iter().flatten() {
             table.columns[at].role = Role::Ignored;
         }
@@ -71,7 +78,7 @@ impl Observations {
             reader: table.read(selection)?,
             shared_sd: None,
             noise_source,
-            has_sd_columns: sd_columns.is_ok(),
+            has_sd_columns: sd_columns.is_some(),
             sd_file: None,
             rows_read: 0,
         })
@@ -125,7 +132,9 @@ impl Observations {
     }
 
     /// The next block, with its own standard deviations unless they are shared.
-    pub fn next_block(&mut self, most: usize) -> Outcome<Option<Rows>> {
+    ///
+    /// A cube's labels are made only if the rows are to be `labelled`.
+    pub fn next_block(&mut self, most: usize, labelled: bool) -> Outcome<Option<Rows>> {
         let mut rows = self.reader.next_block(most)?.unwrap_or_default();
         if self.shared_sd.is_some() {
             rows.sd = None;
@@ -157,7 +166,7 @@ impl Observations {
             }
             rows.sd = Some(sds.values);
         }
-        if let Some(grid) = &self.reader.table().grid {
+        if let Some(grid) = self.reader.table().grid.as_ref().filter(|_| labelled) {
             let pixels = self.rows_read..self.rows_read + rows.len;
             rows.labels = pixels
                 .flat_map(|at| [at / grid.samples, at % grid.samples])

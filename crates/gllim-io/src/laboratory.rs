@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use crate::arrays::{ArrayReader, RawArray};
-use crate::error::{Error, Result, check_limit, listed, quoted};
+use crate::error::{Error, Result, listed, quoted};
 use crate::geometry::{Angles, from_triples};
 use crate::json::Node;
-use crate::limits;
 use crate::table::{Column, Role, Table};
 
 const PREFIX: &str = "reflectance";
@@ -108,7 +107,6 @@ pub(crate) fn open(path: &Path, chosen: Option<&str>) -> Result<Table> {
     let samples = samples(&root, chosen)?;
     let geometries = angles_of(samples[0].experiment)?;
     let width = geometries.len();
-    check_limit(width as u64, limits::COLUMNS, "the number of geometries")?;
     let (mut values, mut sds, mut sample_names, mut wavelengths) = (vec![], vec![], vec![], vec![]);
     for sample in &samples {
         if angles_of(sample.experiment)? != geometries {

@@ -34,6 +34,7 @@
 
 mod arrays;
 mod atomic;
+mod companion;
 mod envi;
 mod error;
 mod format;

@@ -1,12 +1,10 @@
 //! Finds a model's columns in a table.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
-use crate::arrays::{ArrayReader, RawArray};
 use crate::error::{Error, Result, about, listed, quoted};
 use crate::geometry::Angles;
-use crate::table::{Header, ReadOptions, Role, RowReader, Table, Wanted};
+use crate::table::{Role, Table};
 
 /// What two spellings of one name share: `B1` and `b1`, or `400` and `400.0`.
 pub(crate) fn name_key(name: &str) -> String {
@@ -62,13 +60,23 @@ impl Table {
             .collect()
     }
 
+    /// The columns of values, but for those with names such as `wavelength`.
+    fn measured_columns(&self) -> Vec<usize> {
+        let mut values = self.value_columns();
+        values.retain(|&at| !is_label_name(&self.columns[at].name));
+        values
+    }
+
     fn names_at(&self, columns: &[usize]) -> String {
         listed(columns.iter().map(|&at| self.columns[at].name.as_str()))
     }
 
     /// Each name's column, if it has one. Letter case matters only between columns that it alone
     /// tells apart.
-    fn look_up(&self, names: &[String]) -> Result<Vec<Option<usize>>> {
+    pub(crate) fn look_up(&self, names: &[String]) -> Result<Vec<Option<usize>>> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
         for (at, column) in self.columns.iter().enumerate() {
             by_key.entry(name_key(&column.name)).or_default().push(at);
@@ -132,8 +140,7 @@ impl Table {
 
     /// The `count` columns of values. Spare ones with names such as `wavelength` are left out.
     pub fn by_position(&self, count: usize) -> Result<Vec<usize>> {
-        let mut values = self.value_columns();
-        values.retain(|&at| !is_label_name(&self.columns[at].name));
+        let values = self.measured_columns();
         if values.len() == count {
             return Ok(values);
         }
@@ -150,10 +157,31 @@ impl Table {
         Err(Error::mismatch(message).in_file(&self.path))
     }
 
+    /// The columns of the bands and of their standard deviations, if each `NAME` has a `NAME_sd`.
+    pub fn bands_with_sd(&self) -> Option<[Vec<usize>; 2]> {
+        let values = self.measured_columns();
+        let key = |at: usize| self.columns[at].name.to_lowercase();
+        let places: HashMap<_, _> = values.iter().map(|&at| (key(at), at)).collect();
+        let with_sd = |&at: &usize| Some((at, *places.get(&(key(at) + "_sd"))?));
+        let (bands, sds): (Vec<_>, Vec<_>) = values.iter().filter_map(with_sd).unzip();
+        let paired: HashSet<_> = bands.iter().chain(&sds).collect();
+        let are_pairs = [2 * bands.len(), paired.len()] == [values.len(); 2];
+        (are_pairs && !bands.is_empty()).then_some([bands, sds])
+    }
+
+    /// As [`by_position`](Self::by_position), for bands that may have their noise beside them.
+    fn bands_by_position(&self, count: usize) -> Result<Vec<usize>> {
+        self.by_position(count)
+            .or_else(|error| match self.bands_with_sd() {
+                Some([bands, _]) if bands.len() == count => Ok(bands),
+                _ => Err(error),
+            })
+    }
+
     /// The columns for a model's `names`: by name where both have names, and otherwise in order.
     pub fn match_columns(&self, names: &[String]) -> Result<Vec<usize>> {
         if self.by_position || !self.named {
-            return self.by_position(names.len());
+            return self.bands_by_position(names.len());
         }
         if self.look_up(names)?.iter().all(Option::is_none) {
             let values = self.value_columns();
@@ -162,7 +190,7 @@ impl Table {
                 .all(|(place, &at)| self.columns[at].name.parse() == Ok::<usize, _>(place));
             if counts_columns || are_placeholders(names) {
                 return self
-                    .by_position(names.len())
+                    .bands_by_position(names.len())
                     .map(|found| self.in_numbered_order(found));
             }
             return Err(Error::mismatch(format!(
@@ -194,60 +222,6 @@ impl Table {
             .in_column(first)),
             None => Ok(found),
         }
-    }
-
-    /// The `width` values of one column as a table of one row.
-    ///
-    /// A column beside it names them, if it holds text or any of the bands' `names`.
-    fn column_as_row(self, column: Vec<usize>, names: &[String], width: usize) -> Result<Self> {
-        let (path, selection) = (self.path.clone(), self.selection(column, true));
-        let mut reader = self.read(selection)?;
-        let (labels, rows) = (
-            reader.labels(),
-            reader.next_block(width + 2)?.unwrap_or_default(),
-        );
-        // pandas writes `0` above a series that has no name.
-        let first = usize::from(rows.len == width + 1 && rows.values[0] == 0.0);
-        if rows.len != first + width {
-            return Err(Error::mismatch(format!(
-                "a single column must have one value for each of the {width} bands"
-            ))
-            .in_file(&path));
-        }
-        let cells = |at: usize| {
-            rows.labels
-                .iter()
-                .skip(first * labels.len() + at)
-                .step_by(labels.len())
-        };
-        let keys: HashSet<_> = names.iter().map(|name| name_key(name)).collect();
-        let naming = (0..labels.len())
-            .find(|&at| cells(at).any(|cell| keys.contains(&name_key(cell))))
-            .or_else(|| labels.iter().position(|label| !label.is_numeric()));
-        Ok(Self::of_array(
-            &path,
-            Vec::new(),
-            naming.map(|at| cells(at).cloned().collect()),
-            ArrayReader::new(RawArray::from_values(&rows.values[first..], width)),
-        ))
-    }
-
-    /// `names` with the prefix or suffix that the table gives them all, as in `red_err`.
-    fn decorated(&self, names: &[String]) -> Option<Vec<String>> {
-        let first = names.first()?.to_lowercase();
-        let keys: HashSet<_> = self
-            .columns
-            .iter()
-            .map(|column| name_key(&column.name))
-            .collect();
-        self.columns.iter().find_map(|column| {
-            let own = column.name.to_lowercase();
-            let (before, after) = own.split_once(&first)?;
-            let all = names.iter().map(|name| format!("{before}{name}{after}"));
-            let has_words = before.chars().chain(after.chars()).any(char::is_alphabetic);
-            (has_words && all.clone().all(|name| keys.contains(&name_key(&name))))
-                .then(|| all.collect())
-        })
     }
 
     /// Columns called `b2, b1, b3` are taken in the order of their numbers.
@@ -294,7 +268,7 @@ impl Table {
             Error::mismatch(format!("the geometries differ from the model's: {how}"))
                 .in_file(&self.path)
         };
-        let columns = self.by_position(own.len())?;
+        let columns = self.bands_by_position(own.len())?;
         if own.len() != geometries.len() {
             return Err(differ(format!(
                 "the file has {}, and the model {}",
@@ -318,77 +292,5 @@ impl Table {
                 .ok_or_else(|| differ(format!("the file has none at {wanted:?}")))
         };
         geometries.iter().map(take).collect::<Result<_>>().map(Some)
-    }
-}
-
-impl RowReader {
-    /// Opens a file of standard deviations, with its columns in step with this reader's.
-    ///
-    /// They are matched by name, with or without a mark such as `_sd`, and otherwise by their order in the two
-    /// files. A single column with a value for each band is read as one row.
-    pub fn open_companion(&self, path: &Path, options: &ReadOptions) -> Result<Self> {
-        let (names, width) = (self.value_names().unwrap_or_default(), self.width());
-        let wanted = Wanted {
-            names: &names,
-            width: Some(width),
-            ..Wanted::default()
-        };
-        let options = ReadOptions {
-            decimal: options.decimal,
-            header: if path == self.table.path {
-                options.header
-            } else {
-                Header::Detect
-            },
-            ..ReadOptions::default()
-        };
-        let mut table = Table::open(path, &wanted, &options)?;
-        let size = |table: &Table| table.grid.as_ref().map(|grid| [grid.lines, grid.samples]);
-        if let Some((own, other)) = size(&self.table).zip(size(&table))
-            && own != other
-        {
-            return Err(Error::mismatch(format!(
-                "the image has {other:?} lines and samples, and the observations' has {own:?}"
-            ))
-            .in_file(path));
-        }
-        let labels: HashSet<_> = self
-            .labels()
-            .iter()
-            .map(|label| name_key(&label.name))
-            .collect();
-        for column in &mut table.columns {
-            if column.role == Role::Value && labels.contains(&name_key(&column.name)) {
-                column.role = Role::Label { numeric: true };
-            }
-        }
-        // Beside more than two bands, two columns are a band's name and its value.
-        let pair = table.by_position(2).ok().filter(|_| width > 2);
-        if width > 1
-            && let Some(column) = table.by_position(1).ok().or(pair.map(|pair| vec![pair[1]]))
-        {
-            table = table.column_as_row(column, &names, width)?;
-        }
-        let decorated = table.decorated(&names).unwrap_or_default();
-        let with_suffix: Vec<_> = names.iter().map(|name| format!("{name}_sd")).collect();
-        let has_any = |names: &&Vec<String>| {
-            table
-                .look_up(names)
-                .map_or(true, |found| found.iter().any(Option::is_some))
-        };
-        let columns = match [&with_suffix, &decorated, &names].into_iter().find(has_any) {
-            Some(names) => table.by_name(names)?,
-            None => {
-                let (theirs, mut ours) = (table.by_position(width)?, self.selection.values.clone());
-                ours.sort_unstable();
-                self.selection
-                    .values
-                    .iter()
-                    .map(|at| theirs[ours.partition_point(|other| other < at)])
-                    .collect()
-            }
-        };
-        let selection = table.selection(columns, true);
-        table.read(selection)
     }
 }

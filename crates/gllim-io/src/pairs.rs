@@ -4,14 +4,12 @@ use std::path::Path;
 
 use gllim::faer::MatRef;
 use gllim::gllim_core::{self, BlockSource, VisitBlock};
-use run_control::for_each_chunk;
 
 use crate::arrays::ArrayReader;
 use crate::error::{Error, Result, about};
 use crate::table::{ReadOptions, RowReader, Side, Source, Table, Wanted};
 
 const BLOCK_VALUES: usize = 1 << 21;
-const TASK_VALUES: usize = 1 << 16;
 /// A block of very wide rows still has enough of them to be worth its own sums.
 const LEAST_BLOCK_ROWS: usize = 1024;
 
@@ -82,17 +80,9 @@ fn read_block<'a>(
     block: &'a mut Vec<f64>,
 ) -> Result<MatRef<'a, f64>> {
     let (array, width) = (array_of(reader)?, reader.width());
-    let task_rows = TASK_VALUES.div_ceil(array.values.width);
     block.resize(len * width, 0.0);
     about(&reader.table.path, || {
-        for_each_chunk(block, task_rows * width, |task, out| {
-            array.fill(
-                &array.values,
-                &reader.selection.values,
-                first + task * task_rows,
-                out,
-            )
-        })
+        array.fill(&array.values, &reader.selection.values, first, block)
     })?;
     Ok(MatRef::from_column_major_slice(block, width, len))
 }

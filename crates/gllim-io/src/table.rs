@@ -1,13 +1,15 @@
 //! Any data file as rows under named columns, read a block at a time.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use gllim::faer::MatRef;
 use gllim::forward_models::BuiltIn;
+use gllim::vecmath::try_zero_vec;
 
 use crate::arrays::{self, ArrayReader};
 use crate::envi::{self, Grid};
-use crate::error::{Error, ErrorKind, Result, about, quoted};
+use crate::error::{Error, Result, about, quoted};
 use crate::format::Format;
 use crate::geometry::Angles;
 use crate::laboratory;
@@ -22,6 +24,18 @@ pub enum Decimal {
     Comma,
 }
 
+impl FromStr for Decimal {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "point" | "." => Ok(Self::Point),
+            "comma" | "," => Ok(Self::Comma),
+            _ => Err(Error::mismatch("the decimal mark must be point or comma")),
+        }
+    }
+}
+
 /// Where a text table has its column names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Header {
@@ -32,6 +46,18 @@ pub enum Header {
     Absent,
     /// On this line, counted from 1.
     Line(u64),
+}
+
+impl FromStr for Header {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, text.parse()) {
+            ("none", _) => Ok(Self::Absent),
+            (_, Ok(line)) => Ok(Self::Line(line)),
+            _ => Err(Error::mismatch("the header must be a line number or none")),
+        }
+    }
 }
 
 /// What the user says about a file. The default works it all out from the file.
@@ -138,18 +164,27 @@ impl Rows {
         MatRef::from_column_major_slice(&self.values, self.values.len() / self.len.max(1), self.len)
     }
 
-    pub(crate) fn append(&mut self, more: Self) -> Result<()> {
-        if self.values.try_reserve(more.values.len()).is_err() {
-            return Err(ErrorKind::Io(std::io::ErrorKind::OutOfMemory.into()).into());
-        }
-        self.len += more.len;
-        self.values.extend(more.values);
-        self.labels.extend(more.labels);
-        if let Some(sd) = more.sd {
-            self.sd.get_or_insert_default().extend(sd);
-        }
-        Ok(())
+    /// Adds `len` rows, and returns their values and labels, to be filled.
+    pub(crate) fn grow(
+        &mut self,
+        len: usize,
+        width: usize,
+        label_count: usize,
+    ) -> Result<(&mut [f64], &mut [String])> {
+        self.len += len;
+        Ok((
+            grow(&mut self.values, len * width)?,
+            grow(&mut self.labels, len * label_count)?,
+        ))
     }
+}
+
+/// Adds `len` items to `all`, and returns them. Too many are an error, and no abort.
+pub(crate) fn grow<T: Clone + Default>(all: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
+    let start = all.len();
+    all.try_reserve(len).map_err(std::io::Error::from)?;
+    all.resize(start + len, T::default());
+    Ok(&mut all[start..])
 }
 
 pub(crate) enum Source {
@@ -333,33 +368,51 @@ impl RowReader {
 
     /// The next `most` rows, or fewer at the end of the file, or `None` after it.
     pub fn next_block(&mut self, most: usize) -> Result<Option<Rows>> {
+        let mut rows = Rows::default();
+        self.append(most, &mut rows)?;
+        Ok((rows.len > 0).then_some(rows))
+    }
+
+    /// Every remaining row.
+    pub fn read_all(&mut self) -> Result<Rows> {
+        let mut all = Rows::default();
+        while self.read_more(&mut all)? {}
+        Ok(all)
+    }
+
+    /// One step of [`read_all`](Self::read_all): appends some rows, and says if more may follow.
+    pub fn read_more(&mut self, all: &mut Rows) -> Result<bool> {
+        const BLOCK_VALUES: usize = 1 << 18;
+        let most = (BLOCK_VALUES / self.table.columns.len().max(1)).max(256);
+        // Room for all at once has large pages, and never moves. A text's first block tells its length.
+        let expected = match (self.table.row_count(), self.fraction_read()) {
+            (Some(rows), _) if all.len == 0 => rows,
+            (None, Some(read)) if all.len == most => (1.1 * most as f64 / read) as usize,
+            _ => 0,
+        };
+        if expected > 0
+            && let Some(mut room) = try_zero_vec(expected.saturating_mul(self.width()))
+        {
+            room.clear();
+            room.append(&mut all.values);
+            all.values = room;
+        }
+        let before = all.len;
+        self.append(most, all)?;
+        Ok(all.len == before + most)
+    }
+
+    fn append(&mut self, most: usize, rows: &mut Rows) -> Result<()> {
         let Table {
             path,
             columns,
             source,
             ..
         } = &mut self.table;
-        let rows = about(path, || match source {
-            Source::Array(reader) => reader.read(&self.selection, most),
-            Source::Text(reader) => {
-                let mut rows = Rows::default();
-                reader.read(columns, &self.selection, most, &mut rows)?;
-                Ok(rows)
-            }
-        })?;
-        Ok((rows.len > 0).then_some(rows))
-    }
-
-    /// Every remaining row.
-    pub fn read_all(&mut self) -> Result<Rows> {
-        const BLOCK_VALUES: usize = 1 << 18;
-        let mut all = Rows::default();
-        while let Some(rows) =
-            self.next_block(BLOCK_VALUES.div_ceil(self.table.columns.len().max(1)))?
-        {
-            about(&self.table.path, || all.append(rows))?;
-        }
-        Ok(all)
+        about(path, || match source {
+            Source::Array(reader) => reader.read(&self.selection, most, rows),
+            Source::Text(reader) => reader.read(columns, &self.selection, most, rows),
+        })
     }
 
     /// How much of the file has been read, from 0 to 1. A pipe's size is not known.

@@ -11,8 +11,7 @@ mod train;
 use std::path::Path;
 
 use clap::Subcommand;
-use gllim_io::RowReader;
-use gllim_io::would_overwrite;
+use gllim_io::{RowReader, Rows, would_overwrite};
 
 use crate::Outcome;
 use crate::console::Console;
@@ -71,6 +70,21 @@ fn check_paths(outputs: &[Option<&Path>], inputs: &[Option<&Path>]) -> Outcome {
 /// The rows in a block of a streamed table that has `width` values in a row.
 pub fn block_rows(width: usize) -> usize {
     ((1 << 19) / width.max(1)).clamp(64, 1 << 14)
+}
+
+/// Every row, with a progress bar and an ear for Ctrl-C.
+fn read_all(reader: &mut RowReader, console: &Console) -> Outcome<Rows> {
+    let mut rows = Rows::default();
+    while reader.read_more(&mut rows)? {
+        console.show_fraction("reading", reader.fraction_read())?;
+    }
+    Ok(rows)
+}
+
+/// Whether `path` names an NPZ file, which holds x and y apart, and x in the unit cube.
+fn is_npz(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("npz"))
 }
 
 /// Names the label columns, lest one that was meant as numbers is left out unseen.

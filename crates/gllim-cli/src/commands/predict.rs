@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use gllim::faer::Mat;
+use gllim::faer::{Mat, MatRef};
 use gllim::to_physical;
+use gllim::vecmath::first_non_finite_entry;
 use gllim_io::{Field, Rows, Side, TableLayout, TableWriter, Wanted, load_model};
 
 use super::{Context, block_rows, check_paths};
@@ -80,14 +81,14 @@ impl Predict {
         let (mut done, mut read) = (0, Some(0.0));
         while let Some(rows) = reader.next_block(block_rows(bands.len()))? {
             let before = std::mem::replace(&mut read, reader.fraction_read());
-            let x = match &simulated_by {
-                Some(forward) => to_physical(forward, rows.matrix())?,
-                None => rows.matrix().to_owned(),
-            };
+            let physical = simulated_by
+                .as_ref()
+                .map(|forward| to_physical(forward, rows.matrix()))
+                .transpose()?;
             let values = predict_whole_rows(
                 &trained,
                 done,
-                x,
+                physical.as_ref().map_or(rows.matrix(), Mat::as_ref),
                 &context.console.part("predicting", before.zip(read)),
             )?;
             writer.write(&Rows { values, ..rows })?;
@@ -107,10 +108,13 @@ impl Predict {
 fn predict_whole_rows(
     trained: &gllim::Trained,
     first_row: usize,
-    x: Mat<f64>,
+    x: MatRef<f64>,
     observer: &dyn gllim::run_control::Observer,
 ) -> Outcome<Vec<f64>> {
     observer.check()?;
+    if first_non_finite_entry(x).is_none() {
+        return Ok(trained.predict(first_row, x, observer)?);
+    }
     let is_whole: Vec<_> = x.col_iter().map(|row| row.is_all_finite()).collect();
     let (mut values, mut at) = (Vec::new(), 0);
     for run in is_whole.chunk_by(|a, b| a == b) {

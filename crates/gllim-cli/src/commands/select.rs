@@ -13,9 +13,9 @@ use gllim_io::{
     AtomicFile, Column, Field, NamedState, Role, Rows, Side, TableLayout, TableWriter, Wanted,
 };
 
-use super::{Context, check_paths, say_left_out};
+use super::{Context, check_paths, read_all, say_left_out};
 use crate::Outcome;
-use crate::options::{AlgorithmParser, KernelOptions, Reading, SelectorOptions};
+use crate::options::{AlgorithmParser, KernelOptions, Reading, SelectorOptions, naming_options};
 use crate::text::{abridged, aligned, count, destination, numbered, short};
 
 const EXAMPLES: &str = "Examples:
@@ -107,6 +107,10 @@ impl Points {
 
 impl Select {
     pub fn run(self, context: &Context) -> Outcome {
+        self.select(context).map_err(naming_options)
+    }
+
+    fn select(self, context: &Context) -> Outcome {
         let Online {
             save_state,
             resume,
@@ -263,7 +267,7 @@ impl Select {
         let selection = table.selection([coordinates, others].concat(), false);
         let mut reader = table.read(selection)?;
         say_left_out(std::slice::from_ref(&reader), context.console);
-        let rows = reader.read_all()?;
+        let rows = read_all(&mut reader, context.console)?;
         if rows.len == 0 || dimension == 0 {
             return Err(format!(
                 "{}: there are no points to choose from",

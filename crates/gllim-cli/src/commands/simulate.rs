@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use gllim::faer::Mat;
 use gllim::forward_models::{Design, ForwardModel, SimulationNoise, SimulationSettings, simulate};
 use gllim::run_control::Stage;
+use gllim::vecmath::packed_columns;
 use gllim::{Training, to_physical};
 use gllim_io::{Field, Rows, TableLayout, TableWriter};
 
-use super::{Context, block_rows, check_paths};
+use super::{Context, block_rows, check_paths, is_npz};
 use crate::Outcome;
 use crate::options::{Forward, describe_forward};
 use crate::text::{count, destination, numbered};
@@ -71,26 +73,23 @@ impl Simulate {
         };
         let pairs = simulate(&model, self.samples, &settings, context.console)?;
 
-        let keeps_cube = self
-            .output
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("npz"));
+        let keeps_cube = is_npz(&self.output);
         let total = pairs.x().ncols();
         let stage = Stage::begin(context.console, "writing", total)?;
+        let mut rows = Rows::default();
         for first in (0..total).step_by(step) {
             let len = step.min(total - first);
             let (x, y) = (pairs.x().subcols(first, len), pairs.y().subcols(first, len));
-            let x = if keeps_cube {
-                x.to_owned()
-            } else {
-                to_physical(&model, x)?
-            };
-            let mut rows = Rows {
-                len,
-                ..Rows::default()
-            };
-            for (x, y) in x.col_iter().zip(y.col_iter()) {
-                rows.values.extend(x.iter().chain(y.iter()));
+            let physical = (!keeps_cube).then(|| to_physical(&model, x)).transpose()?;
+            let [x, y] = [physical.as_ref().map_or(x, Mat::as_ref), y].map(packed_columns);
+            rows.len = len;
+            rows.values.clear();
+            for (x, y) in x
+                .chunks(model.n_parameters())
+                .zip(y.chunks(model.n_bands()))
+            {
+                rows.values.extend_from_slice(x);
+                rows.values.extend_from_slice(y);
             }
             writer.write(&rows)?;
             stage.advance(len)?;

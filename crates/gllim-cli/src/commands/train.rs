@@ -12,7 +12,7 @@ use gllim_io::{
     save_model,
 };
 
-use super::{Context, check_paths, say_left_out};
+use super::{Context, check_paths, is_npz, read_all, say_left_out};
 use crate::Outcome;
 use crate::console::Console;
 use crate::options::{Fitting, Forward, Reading};
@@ -121,12 +121,15 @@ impl Train {
                 fit(&mut Streamed(PairsOnDisk::new(x, y)?))?
             }
             Readers::Apart(mut readers) => {
-                let (x, y) = (read(&mut readers[0])?, read(&mut readers[1])?);
+                let (x, y) = (
+                    read(&mut readers[0], console)?,
+                    read(&mut readers[1], console)?,
+                );
                 check_same_order(&readers, [&x, &y])?;
                 fit(&mut InMemory::new(x.matrix(), y.matrix())?)?
             }
             Readers::Together(mut reader, count) => {
-                let rows = read(&mut reader)?;
+                let rows = read(&mut reader, console)?;
                 let (x, y) = rows.matrix().split_at_row(count);
                 let cube = forward
                     .as_ref()
@@ -168,11 +171,10 @@ impl Train {
                     .as_deref(),
             )?
             .or(first.forward.clone());
-        let is_npz = self
-            .file
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("npz"));
-        let y_file = self.y_file.as_ref().or(is_npz.then_some(&self.file));
+        let y_file = self
+            .y_file
+            .as_ref()
+            .or(is_npz(&self.file).then_some(&self.file));
         let x_columns = match (&self.params[..], &forward, y_file) {
             ([], _, Some(_)) => first.value_columns(),
             ([], Some(forward), None) => first.by_name(&forward.parameter_names())?,
@@ -344,8 +346,8 @@ fn are_large(readers: &[RowReader; 2]) -> bool {
         .is_some_and(|values| values > MOST_VALUES_IN_MEMORY)
 }
 
-fn read(reader: &mut RowReader) -> Outcome<Rows> {
-    let rows = reader.read_all()?;
+fn read(reader: &mut RowReader, console: &Console) -> Outcome<Rows> {
+    let rows = read_all(reader, console)?;
     match rows.values.is_empty() {
         true => Err(format!(
             "{}: there are no values to train on",

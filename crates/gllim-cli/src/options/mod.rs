@@ -10,7 +10,7 @@ pub use fitting::Fitting;
 pub use forward::{Forward, describe_forward};
 pub use reading::Reading;
 pub use refining::Refining;
-pub use selecting::{AlgorithmParser, KernelOptions, SelectorOptions};
+pub use selecting::{AlgorithmParser, KernelOptions, SelectorOptions, naming_options};
 
 /// A value that the libraries can choose for themselves.
 #[derive(Clone, Copy)]

@@ -15,10 +15,10 @@ pub struct Reading {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     labels: Vec<String>,
     /// The line of the column names, or none [default: found]
-    #[arg(long, value_name = "LINE", value_parser = parse_header)]
+    #[arg(long, value_name = "LINE")]
     header: Option<Header>,
     /// The decimal mark: point or comma [default: found]
-    #[arg(long, value_name = "MARK", value_parser = parse_decimal)]
+    #[arg(long, value_name = "MARK")]
     decimal: Option<Decimal>,
     /// Match the columns to the model's by their order, whatever their names
     #[arg(long)]
@@ -26,24 +26,6 @@ pub struct Reading {
     /// Read one sample of a laboratory file [default: all]
     #[arg(long, value_name = "NAME")]
     sample: Option<String>,
-}
-
-fn parse_header(text: &str) -> Result<Header, &'static str> {
-    match text {
-        "none" => Ok(Header::Absent),
-        line => line
-            .parse()
-            .map(Header::Line)
-            .or(Err("expected a line number or none")),
-    }
-}
-
-fn parse_decimal(text: &str) -> Result<Decimal, &'static str> {
-    match text {
-        "point" | "." => Ok(Decimal::Point),
-        "comma" | "," => Ok(Decimal::Comma),
-        _ => Err("expected point or comma"),
-    }
 }
 
 impl Reading {

@@ -5,7 +5,34 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Args, Command};
-use gllim::select::{Algorithm, KernelFamily, KernelSettings, Settings};
+use gllim::inducing_offline;
+use gllim::select::{Algorithm, Error, KernelFamily, KernelSettings, Settings};
+
+use crate::Failure;
+
+/// `failure` in the words of the command line, where the library's speak of its settings.
+pub fn naming_options(failure: Failure) -> Failure {
+    let option = |setting: &str| match setting {
+        "m" | "s" => format!("-{setting}"),
+        "lloyd" | "voronoi" => format!("--no-{setting}"),
+        _ => format!("--{}", setting.replace('_', "-")),
+    };
+    match failure.downcast_ref() {
+        Some(Error::Missing { algorithm, setting }) => {
+            format!("{algorithm} needs {}", option(setting)).into()
+        }
+        Some(Error::Unused { owner, setting }) => {
+            format!("{owner} takes no {}", option(setting)).into()
+        }
+        Some(Error::Offline(inducing_offline::Error::NoTargets)) => {
+            "this algorithm needs --target and --noise-variance".into()
+        }
+        Some(Error::Offline(inducing_offline::Error::UnusedWeights)) => {
+            "--weights is only for kmeans and random-subset".into()
+        }
+        _ => failure,
+    }
+}
 
 /// Lists the names in the help, and takes any spelling that the library does.
 #[derive(Clone)]

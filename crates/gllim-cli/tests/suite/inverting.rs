@@ -264,3 +264,25 @@ fn sd_columns_beside_the_bands_are_the_noise() {
         invert("obs.csv --noise 0.5")
     );
 }
+
+#[test]
+fn sd_columns_are_found_when_bands_go_by_their_order() {
+    let folder = Folder::new();
+    let pairs = (0..50).map(|row| [row, 2 * row + row % 3, row % 2 - row]);
+    let rows = pairs.map(|[x, a, b]| format!("{x},{a},{b}\n"));
+    folder.write("pairs.csv", rows.collect::<String>());
+    folder.run("train pairs.csv --params 1 -k 1 --hidden 0 -o model.gllim");
+    folder.write("obs.csv", "time,a,b\n7,20,-10\n8,40,-20\n");
+    folder.write("sd.csv", "3,0.5\n0.25,2\n");
+    folder.write(
+        "both.csv",
+        "time,a,b,b_sd,a_sd\n7,20,-10,0.5,3\n8,40,-20,2,0.25\n",
+    );
+    let invert = |input| {
+        folder
+            .run(&format!("invert {input} --trained model.gllim"))
+            .0
+    };
+    assert_eq!(invert("both.csv"), invert("obs.csv --noise sd.csv"));
+    assert_ne!(invert("both.csv"), invert("obs.csv"));
+}

@@ -102,3 +102,19 @@ fn a_saved_state_goes_on_as_if_it_had_not_stopped() {
         "kmeans",
     );
 }
+
+#[test]
+fn faults_in_the_settings_name_the_options() {
+    let folder = points();
+    for (options, cause) in [
+        ("kmeans", "kmeans needs -m"),
+        ("cover-tree", "cover-tree needs --eps"),
+        ("oips --max-iter 3", "oips takes no --max-iter"),
+        ("oips --no-lloyd", "oips takes no --no-lloyd"),
+        ("oips --alpha 2", "takes no --alpha"),
+        ("greedy -m 3", "needs --target and --noise-variance"),
+        ("kdpp -m 3 --weights north", "--weights is only for kmeans"),
+    ] {
+        folder.assert_fails(&format!("select all.csv -a {options}"), cause);
+    }
+}

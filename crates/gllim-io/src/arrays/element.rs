@@ -1,5 +1,7 @@
 //! Stored numbers, and their conversion to `f64`.
 
+use std::borrow::Cow;
+
 use half::f16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +70,17 @@ impl Element {
         } else {
             pairs.for_each(|(out, item)| *out = convert(item));
         }
+    }
+}
+
+/// The bytes that are written for `values`.
+pub(crate) fn little_endian(values: &[f64]) -> Cow<'_, [u8]> {
+    match Element::NATIVE.big_endian {
+        true => values
+            .iter()
+            .flat_map(|value| value.to_le_bytes())
+            .collect(),
+        false => bytemuck::cast_slice(values).into(),
     }
 }
 

@@ -3,11 +3,17 @@
 use std::fs::File;
 use std::io;
 
-use gllim::vecmath::first_non_finite;
+use gllim::vecmath::{LANES, Simd, first_non_finite, with_simd};
+use run_control::for_each_chunk;
 
 use super::element::Element;
 use crate::error::{Error, Result};
-use crate::table::{Rows, Selection};
+use crate::table::{Rows, Selection, grow};
+
+const TILE_VALUES: usize = 1 << 13;
+const TASK_VALUES: usize = 1 << 16;
+/// Where columns lie apart, each is one read for a task, which is slow if it is short.
+const LEAST_RUN: usize = 256;
 
 pub(crate) enum Storage {
     File(File),
@@ -77,24 +83,21 @@ impl RawArray {
         if self.run <= 1 || self.width <= 1 {
             return self.read_values(first * self.width, out, &mut bytes);
         }
-        let mut columns = Vec::new();
+        let mut tile = Vec::new();
         while !out.is_empty() {
             let skipped = first % self.run;
-            let len = (self.run - skipped).min(out.len() / self.width).min(4096);
+            let len = (self.run - skipped).min(out.len() / self.width);
             let start = (first - skipped) * self.width + skipped;
-            columns.resize(len * self.width, 0.0);
-            if len == self.run {
-                self.read_values(start, &mut columns, &mut bytes)?;
-            } else {
-                for (at, column) in columns.chunks_mut(len).enumerate() {
-                    self.read_values(start + at * self.run, column, &mut bytes)?;
+            let (rows, rest) = out.split_at_mut(len * self.width);
+            // A tile is some columns of these rows. Whole runs adjoin, and take one read.
+            let step = (TILE_VALUES / len).next_multiple_of(LANES).max(LANES);
+            for left in (0..self.width).step_by(step) {
+                tile.resize(len * step.min(self.width - left), 0.0);
+                let piece = if len == self.run { tile.len() } else { len };
+                for (at, columns) in (left..).zip(tile.chunks_mut(piece)) {
+                    self.read_values(start + at * self.run, columns, &mut bytes)?;
                 }
-            }
-            let (rows, rest) = out.split_at_mut(columns.len());
-            for (at, row) in rows.chunks_mut(self.width).enumerate() {
-                for (value, column) in row.iter_mut().zip(columns.chunks_exact(len)) {
-                    *value = column[at];
-                }
+                transpose(&tile, len, &mut rows[left..], self.width);
             }
             (first, out) = (first + len, rest);
         }
@@ -116,6 +119,29 @@ impl RawArray {
     }
 }
 
+/// Writes `columns`, of `len` values each, at the start of rows that lie `stride` apart in `out`.
+pub(crate) fn transpose(columns: &[f64], len: usize, out: &mut [f64], stride: usize) {
+    let width = columns.len() / len.max(1);
+    let (whole_len, whole_width) = (len / LANES * LANES, width / LANES * LANES);
+    with_simd!(|simd| for top in (0..whole_len).step_by(LANES) {
+        for left in (0..whole_width).step_by(LANES) {
+            let mut square = [[0.0; LANES]; LANES];
+            for (at, column) in square.iter_mut().enumerate() {
+                column.copy_from_slice(&columns[(left + at) * len + top..][..LANES]);
+            }
+            for (at, row) in simd.transpose(square).into_iter().enumerate() {
+                out[(top + at) * stride + left..][..LANES].copy_from_slice(&row);
+            }
+        }
+    });
+    for (at, column) in columns.chunks(len.max(1)).enumerate() {
+        let first = if at < whole_width { whole_len } else { 0 };
+        for (row, &value) in column.iter().enumerate().skip(first) {
+            out[row * stride + at] = value;
+        }
+    }
+}
+
 /// How an image's stored values become measurements.
 pub(crate) struct Calibration {
     pub ignored: Option<f64>,
@@ -123,6 +149,25 @@ pub(crate) struct Calibration {
     pub gains: Vec<f64>,
     pub offsets: Vec<f64>,
     pub divisor: f64,
+}
+
+impl Calibration {
+    pub fn changes_values(&self) -> bool {
+        self.ignored.is_some()
+            || self.divisor != 1.0
+            || self.gains.iter().any(|&gain| gain != 1.0)
+            || self.offsets.iter().any(|&offset| offset != 0.0)
+    }
+
+    fn apply(&self, rows: &mut [f64]) {
+        let ignored = self.ignored.unwrap_or(f64::NAN);
+        with_simd!(|_simd| for row in rows.chunks_mut(self.gains.len()) {
+            for ((value, gain), offset) in row.iter_mut().zip(&self.gains).zip(&self.offsets) {
+                let stored = if *value == ignored { f64::NAN } else { *value };
+                *value = (stored * gain + offset) / self.divisor;
+            }
+        });
+    }
 }
 
 /// Streams an array as a table: its labels are the first columns, its values the rest.
@@ -146,17 +191,14 @@ impl ArrayReader {
         }
     }
 
-    pub fn read(&mut self, selection: &Selection, most: usize) -> Result<Rows> {
+    /// Appends `most` rows to `rows`, or all that are left.
+    pub fn read(&mut self, selection: &Selection, most: usize, rows: &mut Rows) -> Result<()> {
         let first = self.rows_read;
         let len = most.min(self.values.rows - first);
-        let read = |array, columns: &[usize]| -> Result<Vec<f64>> {
-            let mut values = vec![0.0; len * columns.len()];
-            self.fill(array, columns, first, &mut values)?;
-            Ok(values)
-        };
-        let values = read(&self.values, &selection.values)?;
+        let (values, labels) = rows.grow(len, selection.values.len(), selection.labels.len())?;
+        self.fill(&self.values, &selection.values, first, values)?;
         if !selection.allows_missing
-            && let Some(at) = first_non_finite(&values)
+            && let Some(at) = first_non_finite(values)
         {
             let (row, column) = (
                 first + at / selection.values.len(),
@@ -171,34 +213,29 @@ impl ArrayReader {
         }
         let mut from_values = selection.labels.clone();
         from_values.retain(|&at| at >= self.labels.len());
-        let mut numbers = read(&self.values, &from_values)?.into_iter();
-        let mut labels = Vec::new();
-        for row in first..first + len {
-            labels.extend(
-                selection
-                    .labels
-                    .iter()
-                    .map(|&at| match self.labels.get(at) {
-                        Some(column) => column[row].clone(),
-                        None => numbers.next().unwrap_or_default().to_string(),
-                    }),
-            );
+        let mut numbers = vec![0.0; len * from_values.len()];
+        self.fill(&self.values, &from_values, first, &mut numbers)?;
+        let mut numbers = numbers.into_iter();
+        for (row, labels) in (first..).zip(labels.chunks_mut(selection.labels.len().max(1))) {
+            for (label, &at) in labels.iter_mut().zip(&selection.labels) {
+                *label = match self.labels.get(at) {
+                    Some(column) => column[row].clone(),
+                    None => numbers.next().unwrap_or_default().to_string(),
+                };
+            }
         }
-        let sd = self
-            .sd
-            .as_ref()
-            .map(|sd| read(sd, &selection.values))
-            .transpose()?;
+        if let Some(sd) = &self.sd {
+            let out = grow(
+                rows.sd.get_or_insert_default(),
+                len * selection.values.len(),
+            )?;
+            self.fill(sd, &selection.values, first, out)?;
+        }
         self.rows_read += len;
-        Ok(Rows {
-            len,
-            values,
-            sd,
-            labels,
-        })
+        Ok(())
     }
 
-    /// Fills `out` with the table's `columns` of `array`, from row `first` on.
+    /// Fills `out` with the table's `columns` of `array`, from row `first` on, in parallel.
     pub fn fill(
         &self,
         array: &RawArray,
@@ -206,43 +243,29 @@ impl ArrayReader {
         first: usize,
         out: &mut [f64],
     ) -> Result<()> {
-        if out.is_empty() {
-            return Ok(());
-        }
         let wanted = columns.iter().map(|at| at - self.labels.len());
-        if wanted.clone().eq(0..array.width) {
-            array.read_rows(first, out)?;
-            self.calibrate(out);
-            return Ok(());
-        }
-        let mut all = vec![0.0; out.len() / columns.len() * array.width];
-        array.read_rows(first, &mut all)?;
-        self.calibrate(&mut all);
-        for (out, row) in out.chunks_mut(columns.len()).zip(all.chunks(array.width)) {
-            out.iter_mut()
-                .zip(wanted.clone())
-                .for_each(|(out, at)| *out = row[at]);
-        }
-        Ok(())
-    }
-
-    fn calibrate(&self, rows: &mut [f64]) {
-        let Some(Calibration {
-            ignored,
-            gains,
-            offsets,
-            divisor,
-        }) = &self.calibration
-        else {
-            return;
+        let wants_all = wanted.clone().eq(0..array.width);
+        let read = |first, rows: &mut [f64]| {
+            array.read_rows(first, rows)?;
+            self.calibration.iter().for_each(|it| it.apply(rows));
+            Ok(())
         };
-        for row in rows.chunks_mut(self.values.width) {
-            for ((value, gain), offset) in row.iter_mut().zip(gains).zip(offsets) {
-                *value = match Some(*value) == *ignored {
-                    true => f64::NAN,
-                    false => (*value * gain + offset) / divisor,
-                };
+        let task_rows = TASK_VALUES
+            .div_ceil(array.width)
+            .max(array.run.min(LEAST_RUN));
+        for_each_chunk(out, task_rows * columns.len(), |task, out| {
+            let first = first + task * task_rows;
+            if wants_all {
+                return read(first, out);
             }
-        }
+            let mut all = vec![0.0; out.len() / columns.len() * array.width];
+            read(first, &mut all)?;
+            for (out, row) in out.chunks_mut(columns.len()).zip(all.chunks(array.width)) {
+                for (out, at) in out.iter_mut().zip(wanted.clone()) {
+                    *out = row[at];
+                }
+            }
+            Ok(())
+        })
     }
 }

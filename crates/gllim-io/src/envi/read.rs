@@ -76,7 +76,8 @@ pub(crate) fn open(path: &Path, expected: &[String]) -> Result<Table> {
             map_entries: MAP_KEYS.into_iter().filter_map(entry).collect(),
         };
         let mut reader = ArrayReader::new(array(&header, &grid, data)?);
-        reader.calibration = Some(calibration(&header, &reader.values)?);
+        reader.calibration =
+            Some(calibration(&header, &reader.values)?).filter(Calibration::changes_values);
         let names = band_names(&header, reader.values.width, expected);
         let mut table = Table::of_array(path, Vec::new(), names, reader);
         table.grid = Some(grid);

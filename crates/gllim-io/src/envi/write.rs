@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Grid;
 use super::read::{find_data, is_header};
+use crate::arrays::{little_endian, transpose};
 use crate::atomic::AtomicFile;
 use crate::error::{Error, Result};
 use crate::table::Rows;
@@ -95,13 +96,13 @@ fn header_text(grid: &Grid, layout: &TableLayout) -> String {
 impl Sink for CubeWriter {
     fn write(&mut self, rows: &Rows) -> Result<()> {
         let mut file = self.data.file();
-        for band in 0..self.bands {
-            let values = rows.values.iter().skip(band).step_by(self.bands);
-            let bytes: Vec<_> = values.map(|value| value.to_le_bytes()).collect();
+        let mut bands = vec![0.0; rows.values.len()];
+        transpose(&rows.values, self.bands, &mut bands, rows.len);
+        for (band, values) in bands.chunks(rows.len.max(1)).enumerate() {
             file.seek(SeekFrom::Start(
                 8 * (band * self.pixels + self.written) as u64,
             ))?;
-            file.write_all(bytes.as_flattened())?;
+            file.write_all(&little_endian(values))?;
         }
         self.written += rows.len;
         Ok(())

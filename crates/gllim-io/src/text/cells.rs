@@ -10,7 +10,7 @@ pub(crate) fn is_missing(cell: &str) -> bool {
 }
 
 /// `text` with its commas as points, and its points as commas.
-pub fn swap_marks(text: &str) -> Vec<u8> {
+fn swap_marks(text: &str) -> Vec<u8> {
     let swap = |byte| match byte {
         b',' => b'.',
         b'.' => b',',
@@ -25,7 +25,10 @@ pub fn parse_number(cell: &str, decimal: Decimal) -> Option<f64> {
         Decimal::Point => fast_float2::parse(text).ok(),
         Decimal::Comma => fast_float2::parse(swap_marks(text)).ok(),
     };
-    parse(cell).or_else(|| parse(&cell.replace('−', "-").replace(['\u{a0}', '\u{202f}'], "")))
+    match cell.is_ascii() {
+        true => parse(cell),
+        false => parse(&cell.replace('−', "-").replace(['\u{a0}', '\u{202f}'], "")),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,11 +42,16 @@ pub enum Content {
 
 impl Content {
     pub fn of(cell: &str) -> Self {
+        Self::knowing(cell, is_number(cell))
+    }
+
+    /// As [`of`](Self::of), given whether [`is_number`] holds.
+    pub fn knowing(cell: &str, is_number: bool) -> Self {
         if cell.is_empty() {
             Self::Empty
         } else if is_missing(cell) {
             Self::Missing
-        } else if is_number(cell) || is_decorated_number(cell) {
+        } else if is_number || is_decorated_number(cell) {
             Self::Number
         } else {
             Self::Text
@@ -52,12 +60,8 @@ impl Content {
 }
 
 pub fn is_number(cell: &str) -> bool {
-    let decimal = if cell.contains(',') {
-        Decimal::Comma
-    } else {
-        Decimal::Point
-    };
-    parse_number(cell, decimal).is_some()
+    parse_number(cell, Decimal::Point).is_some()
+        || cell.contains(',') && parse_number(cell, Decimal::Comma).is_some()
 }
 
 /// Such as `1,234.5`, `(0.5)`, `0.5-`, `<0.01` or `12%`.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::cells::{Content, parse_number};
+use super::cells::{Content, is_number, parse_number};
 use crate::error::{Error, Result};
 use crate::matching::name_key;
 use crate::table::{Decimal, Header};
@@ -12,15 +12,24 @@ use crate::table::{Decimal, Header};
 pub struct Line<'a> {
     pub number: u64,
     pub cells: Vec<Cow<'a, str>>,
+    /// The length of the cells that are numbers as they stand.
+    pub digits: usize,
     contents: Vec<Content>,
 }
 
 impl<'a> Line<'a> {
     pub fn new(number: u64, cells: Vec<Cow<'a, str>>) -> Self {
-        let contents = cells.iter().map(|cell| Content::of(cell)).collect();
+        let mut digits = 0;
+        let content = |cell: &Cow<str>| {
+            let is_number = is_number(cell);
+            digits += if is_number { cell.len() } else { 0 };
+            Content::knowing(cell, is_number)
+        };
+        let contents = cells.iter().map(content).collect();
         Self {
             number,
             cells,
+            digits,
             contents,
         }
     }
@@ -82,11 +91,10 @@ pub fn find_header(
     choice: Header,
     expected: &[String],
 ) -> Result<(Option<usize>, usize)> {
-    let rows = lines
-        .iter()
-        .filter(|line| line.cells.len() == width && line.has_number());
-    let mut numeric = numeric_columns(rows.clone(), width);
-    numeric.retain(|&at| rows.clone().any(|line| line.content(at) == Content::Number));
+    let is_row = |line: &&Line| line.cells.len() == width && line.has_number();
+    let rows: Vec<_> = lines.iter().filter(is_row).collect();
+    let mut numeric = numeric_columns(rows.iter().copied(), width);
+    numeric.retain(|&at| rows.iter().any(|line| line.content(at) == Content::Number));
     let search = Search {
         lines,
         width,

@@ -164,9 +164,7 @@ fn is_one_column(window: &Window, records: &[Record]) -> bool {
 fn usual_width(lines: &[Line]) -> (usize, usize) {
     let mut digits_by_width = BTreeMap::new();
     for line in lines {
-        let numbers = line.cells.iter().filter(|cell| is_number(cell));
-        *digits_by_width.entry(line.cells.len()).or_insert(0) +=
-            numbers.map(|cell| cell.len()).sum::<usize>();
+        *digits_by_width.entry(line.cells.len()).or_insert(0) += line.digits;
     }
     let best = digits_by_width
         .into_iter()
@@ -244,8 +242,8 @@ fn find_decimal(body: &[Line], columns: &[Column]) -> Result<Decimal> {
             if line.content(at) != Content::Number || column.role == Role::Ignored {
                 continue;
             }
-            match cell.chars().rfind(|&c| c == '.' || c == ',') {
-                Some('.') => points += 1,
+            match cell.bytes().rfind(|byte| matches!(byte, b'.' | b',')) {
+                Some(b'.') => points += 1,
                 Some(_) if could_be_thousands(cell) => {
                     doubtful.get_or_insert((line.number, at, cell));
                 }

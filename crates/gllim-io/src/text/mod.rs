@@ -1,8 +1,11 @@
 //! Delimited text: CSV, TSV and columns set apart by spaces.
 
 mod cells;
+mod decimal;
 mod header;
 mod layout;
+mod parser;
+mod places;
 mod reader;
 mod records;
 

@@ -4,13 +4,28 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memchr3};
+use memchr::{memchr, memchr_iter, memchr2};
 
+use super::places::Places;
 use crate::error::{Error, Result, check_limit};
 use crate::limits;
 
+const READ_BYTES: usize = 1 << 19;
+
 /// The separator that stands for any run of spaces and tabs.
 pub const SPACES: u8 = b' ';
+
+/// The bytes that end a cell.
+pub fn separator_bytes(separator: u8) -> [u8; 2] {
+    [
+        separator,
+        if separator == SPACES {
+            b'\t'
+        } else {
+            separator
+        },
+    ]
+}
 
 /// One row's place in a buffer, without its line end.
 #[derive(Clone, Debug)]
@@ -23,6 +38,8 @@ pub struct Record {
 pub struct Window {
     input: Box<dyn Read + Send + Sync>,
     pub buffer: Vec<u8>,
+    /// The line breaks and quotes in the buffer.
+    breaks_and_quotes: Places,
     pub at_end: bool,
     /// Bytes of the input that lie before the buffer.
     pub passed: u64,
@@ -40,6 +57,7 @@ impl Window {
         Self {
             input,
             buffer: Vec::new(),
+            breaks_and_quotes: Places::default(),
             at_end: false,
             passed: 0,
         }
@@ -50,23 +68,33 @@ impl Window {
         self.buffer.reserve(len);
         let mut more = self.input.by_ref().take(len as u64);
         self.at_end = more.read_to_end(&mut self.buffer)? < len;
+        self.breaks_and_quotes = Places::of(*b"\n\r\"", &self.buffer);
         Ok(())
     }
 
-    /// Forgets all that lies before `cursor`.
-    pub fn advance(&mut self, cursor: &mut Cursor) {
+    /// Forgets all that lies before `cursor`, and reads on.
+    pub fn advance(&mut self, cursor: &mut Cursor) -> Result<()> {
         self.buffer.drain(..cursor.offset);
         self.passed += std::mem::take(&mut cursor.offset) as u64;
+        self.extend(READ_BYTES.max(self.buffer.len()))
     }
 
     /// The row at `cursor`, or `None` if the buffer holds no further whole row.
+    #[inline(always)]
     pub fn next_record(&self, cursor: &mut Cursor, separator: u8) -> Result<Option<Record>> {
         let (start, line) = (cursor.offset, cursor.line);
         let rest = &self.buffer[start..];
-        let end = find_end(rest, separator);
+        let (end, quoted_lines) = find_end(
+            rest,
+            self.breaks_and_quotes
+                .starting_at(start)
+                .map(|at| at - start),
+            separator,
+        );
         let (len, line_end) = match end {
+            End::Break(at) if rest[at] == b'\n' => (at, 1),
             End::Break(at) if rest[at..].starts_with(b"\r\n") => (at, 2),
-            End::Break(at) if rest[at..] != *b"\r" || self.at_end => (at, 1),
+            End::Break(at) if at + 1 < rest.len() || self.at_end => (at, 1),
             End::Open if self.at_end && !rest.is_empty() => (rest.len(), 0),
             End::InQuotes if self.at_end || rest.len() as u64 > limits::ROW_BYTES => {
                 return Err(Error::malformed("a quote is opened and never closed").on_line(line));
@@ -82,7 +110,7 @@ impl Window {
             }
         };
         cursor.offset += len + line_end;
-        cursor.line += 1 + memchr_iter(b'\n', &rest[..len]).count() as u64;
+        cursor.line += 1 + quoted_lines;
         let bytes = start..start + len;
         Ok(Some(Record { bytes, line }))
     }
@@ -94,23 +122,28 @@ enum End {
     InQuotes,
 }
 
-/// The first line break outside quotes.
-fn find_end(bytes: &[u8], separator: u8) -> End {
-    let mut from = 0;
-    while let Some(found) = memchr3(b'\n', b'\r', b'"', &bytes[from..]) {
-        let at = from + found;
+/// The first line break outside quotes, and the number of lines that end inside them before it.
+#[inline(always)]
+fn find_end(
+    bytes: &[u8],
+    mut breaks_and_quotes: impl Iterator<Item = usize>,
+    separator: u8,
+) -> (End, u64) {
+    let (mut from, mut quoted_lines) = (0, 0);
+    while let Some(at) = breaks_and_quotes.find(|&at| at >= from) {
         if bytes[at] != b'"' {
-            return End::Break(at);
+            return (End::Break(at), quoted_lines);
         }
         from = at + 1;
         if starts_cell(&bytes[..at], separator) {
-            match closing_quote(&bytes[from..]) {
-                Some(len) => from += len + 1,
-                None => return End::InQuotes,
-            }
+            let Some(len) = closing_quote(&bytes[from..]) else {
+                return (End::InQuotes, quoted_lines);
+            };
+            quoted_lines += memchr_iter(b'\n', &bytes[from..][..len]).count() as u64;
+            from += len + 1;
         }
     }
-    End::Open
+    (End::Open, quoted_lines)
 }
 
 /// Whether a cell starts after `before`. A quote elsewhere, as in `5" disc`, is plain text.
@@ -134,6 +167,33 @@ fn closing_quote(bytes: &[u8]) -> Option<usize> {
     }
 }
 
+/// The length of the blanks that `cell` starts with.
+pub fn blanks_len(cell: &[u8], separator: u8) -> usize {
+    let is_blank = |&&byte: &&u8| byte == b' ' || separator == SPACES && byte == b'\t';
+    cell.iter().take_while(is_blank).count()
+}
+
+/// The length of the quoted part that `cell` starts with, in which a separator is plain text.
+#[inline(always)]
+pub fn quoted_len(cell: &[u8]) -> usize {
+    match cell {
+        [b'"', inner @ ..] => closing_quote(inner).map_or(0, |len| len + 2),
+        _ => 0,
+    }
+}
+
+/// A cell's content, without its quotes and the spaces around it.
+pub fn unquoted(cell: &str) -> Cow<'_, str> {
+    let len @ 1.. = quoted_len(cell.as_bytes()) else {
+        return cell.trim().into();
+    };
+    let (content, after) = (cell[1..len - 1].trim(), cell[len..].trim());
+    match after.is_empty() && !content.contains('"') {
+        true => content.into(),
+        false => (content.replace("\"\"", "\"") + after).into(),
+    }
+}
+
 /// The cells of one row, unquoted and trimmed.
 pub struct Cells<'a> {
     /// `None` after the last cell.
@@ -149,58 +209,18 @@ impl<'a> Cells<'a> {
             separator,
         }
     }
-
-    /// The text of the cells that have not been taken.
-    pub fn rest(&self) -> &'a str {
-        self.rest.unwrap_or_default()
-    }
-
-    /// Takes the next cell if it is a bare number, as nearly all are.
-    ///
-    /// `with_points` ends as the row does, but has points for decimal marks.
-    #[inline]
-    pub fn plain_number(&mut self, with_points: &[u8]) -> Option<f64> {
-        let rest = self.rest?;
-        let (value, len) =
-            fast_float2::parse_partial(&with_points[with_points.len() - rest.len()..]).ok()?;
-        self.rest = match rest.as_bytes().get(len) {
-            None => None,
-            Some(&next) if next == self.separator => Some(&rest[len + 1..]),
-            Some(_) => return None,
-        };
-        Some(value)
-    }
-
-    /// Takes the text up to the next separator.
-    fn take_bare(&mut self, text: &'a str) -> &'a str {
-        let end = match self.separator {
-            SPACES => text.find([' ', '\t']),
-            separator => text.bytes().position(|byte| byte == separator),
-        };
-        self.rest = end.map(|end| &text[end + 1..]);
-        text[..end.unwrap_or(text.len())].trim()
-    }
 }
 
 impl<'a> Iterator for Cells<'a> {
     type Item = Cow<'a, str>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let text = match self.separator {
-            SPACES => self.rest?.trim_start_matches([' ', '\t']),
-            _ => self.rest?.trim_start_matches(' '),
-        };
-        let opened = text.strip_prefix('"');
-        let Some((inner, len)) =
-            opened.and_then(|inner| Some((inner, closing_quote(inner.as_bytes())?)))
-        else {
-            return Some(self.take_bare(text).into());
-        };
-        let (content, after) = (inner[..len].trim(), self.take_bare(&inner[len + 1..]));
-        Some(if after.is_empty() && !content.contains('"') {
-            content.into()
-        } else {
-            (content.replace("\"\"", "\"") + after).into()
-        })
+        let (rest, separator) = (self.rest?, self.separator);
+        let text = &rest[blanks_len(rest.as_bytes(), separator)..];
+        let from = quoted_len(text.as_bytes());
+        let [one, other] = separator_bytes(separator);
+        let end = memchr2(one, other, &text.as_bytes()[from..]).map(|len| from + len);
+        self.rest = end.map(|end| &text[end + 1..]);
+        Some(unquoted(&text[..end.unwrap_or(text.len())]))
     }
 }

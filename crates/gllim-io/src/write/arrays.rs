@@ -10,17 +10,10 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::text::is_plain_number;
 use super::{Sink, TableLayout};
-use crate::arrays::{FORWARD_MODEL, npy_header};
+use crate::arrays::{FORWARD_MODEL, little_endian, npy_header};
 use crate::atomic::AtomicFile;
 use crate::error::Result;
 use crate::table::Rows;
-
-fn number_bytes(values: impl Iterator<Item = f64>) -> Vec<u8> {
-    values
-        .map(f64::to_le_bytes)
-        .collect::<Vec<_>>()
-        .into_flattened()
-}
 
 /// One matrix of the values, with one sample per row.
 pub struct NpyWriter {
@@ -50,10 +43,7 @@ impl NpyWriter {
 impl Sink for NpyWriter {
     fn write(&mut self, rows: &Rows) -> Result<()> {
         self.shape[0] += rows.len;
-        Ok(self
-            .file
-            .file()
-            .write_all(&number_bytes(rows.values.iter().copied()))?)
+        Ok(self.file.file().write_all(&little_endian(&rows.values))?)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -168,8 +158,9 @@ impl NpzWriter {
                 archive.start(name, &npy_header(&descr, false, &[self.rows]))?;
             }
         }
+        let mut bytes = Vec::new();
         for piece in &member.pieces {
-            let mut bytes = vec![0; (piece.end - piece.start) as usize];
+            bytes.resize((piece.end - piece.start) as usize, 0);
             (&self.scratch).seek(SeekFrom::Start(piece.start))?;
             (&self.scratch).read_exact(&mut bytes)?;
             let Content::Text {
@@ -184,9 +175,10 @@ impl NpzWriter {
             let text = String::from_utf8_lossy(&bytes);
             let mut strings = text.split_terminator('\0');
             if all_numbers {
-                archive.zip.write_all(&number_bytes(
-                    strings.map(|label| label.parse().unwrap_or(f64::NAN)),
-                ))?;
+                let numbers = strings.map(|label| label.parse().unwrap_or(f64::NAN));
+                archive
+                    .zip
+                    .write_all(&little_endian(&Vec::from_iter(numbers)))?;
             } else {
                 strings.try_for_each(|string| archive.string(string, longest))?;
             }
@@ -199,20 +191,24 @@ impl Sink for NpzWriter {
     fn write(&mut self, rows: &Rows) -> Result<()> {
         let TableLayout { labels, values, .. } = &self.layout;
         for member in &mut self.members {
-            let mut bytes = Vec::new();
-            match &mut member.content {
+            let mut numbers = Vec::new();
+            let bytes = match &mut member.content {
+                Content::Numbers(fields) if fields.len() == values.len() => {
+                    little_endian(&rows.values)
+                }
                 Content::Numbers(fields) => {
-                    let picked = rows
-                        .values
-                        .chunks(values.len())
-                        .flat_map(|row| &row[fields.clone()]);
-                    bytes = number_bytes(picked.copied());
+                    numbers.reserve(rows.len * fields.len());
+                    for row in rows.values.chunks(values.len()) {
+                        numbers.extend_from_slice(&row[fields.clone()]);
+                    }
+                    little_endian(&numbers)
                 }
                 Content::Text {
                     source,
                     longest,
                     all_numbers,
                 } => {
+                    let mut bytes = Vec::new();
                     for row in 0..rows.len {
                         let text = match *source {
                             TextSource::Label(at) => &rows.labels[row * labels.len() + at],
@@ -224,8 +220,9 @@ impl Sink for NpzWriter {
                         *all_numbers = *all_numbers && (text.is_empty() || is_plain_number(text));
                         bytes.extend(text.bytes().filter(|&byte| byte != 0).chain([0]));
                     }
+                    bytes.into()
                 }
-            }
+            };
             let start = self.scratch.stream_position()?;
             self.scratch.write_all(&bytes)?;
             member.pieces.push(start..start + bytes.len() as u64);

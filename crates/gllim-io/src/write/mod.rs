@@ -77,6 +77,7 @@ pub struct TableWriter {
     path: PathBuf,
     sink: Box<dyn Sink>,
     widths: (usize, usize),
+    keeps_labels: bool,
 }
 
 impl TableWriter {
@@ -96,8 +97,9 @@ impl TableWriter {
             }
         }
         let widths = (layout.labels.len(), layout.values.len());
+        let format = about(path, || Format::of(path))?.unwrap_or(Format::Csv);
         let sink = about(path, || -> Result<Box<dyn Sink>> {
-            Ok(match Format::of(path)?.unwrap_or(Format::Csv) {
+            Ok(match format {
                 Format::Csv => Box::new(TextWriter::create(path, layout, Style::Separated(b','))?),
                 Format::Tsv => Box::new(TextWriter::create(path, layout, Style::Separated(b'\t'))?),
                 Format::Json => Box::new(TextWriter::create(path, layout, Style::Json)?),
@@ -110,14 +112,21 @@ impl TableWriter {
             path: path.to_owned(),
             sink,
             widths,
+            keeps_labels: !matches!(format, Format::Npy | Format::Envi),
         })
+    }
+
+    /// Whether the format holds labels. If it does not, rows may come without them.
+    pub fn keeps_labels(&self) -> bool {
+        self.keeps_labels
     }
 
     /// Appends rows.
     pub fn write(&mut self, rows: &Rows) -> Result<()> {
         let (labels, values) = self.widths;
         about(&self.path, || {
-            if (rows.labels.len(), rows.values.len()) != (rows.len * labels, rows.len * values) {
+            let labels_fit = !self.keeps_labels || rows.labels.len() == rows.len * labels;
+            if !labels_fit || rows.values.len() != rows.len * values {
                 return Err(Error::mismatch(format!(
                     "each row must have {labels} labels and {values} values"
                 )));

@@ -85,3 +85,26 @@ fn a_written_cube_keeps_its_names_and_its_map() {
     );
     assert_eq!(read(table).unwrap().values, counting(12));
 }
+
+#[test]
+fn large_cubes_are_read_alike_in_every_interleave() {
+    let (lines, samples, bands) = (21, 203, 75);
+    let pixels = lines * samples;
+    for (interleave, run) in [("bip", 1), ("bil", samples), ("bsq", pixels)] {
+        let mut stored = vec![[0; 4]; pixels * bands];
+        for (pixel, band) in (0..pixels * bands).map(|at| (at / bands, at % bands)) {
+            let place = (pixel / run * bands + band) * run + pixel % run;
+            stored[place] = ((pixel * bands + band) as f32).to_le_bytes();
+        }
+        let header = format!(
+            "ENVI\nsamples = {samples}\nlines = {lines}\nbands = {bands}\ndata type = 4\n\
+             byte order = 0\ninterleave = {interleave}\n"
+        );
+        let file = Scratch::new("cube.hdr", header);
+        std::fs::write(file.path.with_extension("img"), stored.as_flattened()).unwrap();
+        let table = open(&file.path).unwrap();
+        let selection = table.selection(table.value_columns(), true);
+        let found = table.read(selection).unwrap().read_all().unwrap().values;
+        assert!(found == counting((pixels * bands) as u32), "{interleave}");
+    }
+}

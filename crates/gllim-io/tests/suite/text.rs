@@ -1,5 +1,6 @@
 use gllim_io::{Decimal, Header, ReadOptions, Result, Rows, Table, Wanted};
 use proptest::prelude::*;
+use run_control::rand::RngExt;
 
 use crate::{Scratch, assert_refused, assert_same, names, open, read, seeded};
 
@@ -286,6 +287,82 @@ fn an_endless_row_is_refused() {
         open(&file.path).and_then(read),
         &["line 40002", "over the limit"],
     );
+}
+
+/// Reads `cells` under a header, with points and with decimal commas, as the standard library does.
+fn assert_rounded_correctly(cells: &[String]) {
+    let rows = cells.chunks_exact(4).map(|row| row.join(";") + "\n");
+    let text = format!("a;b;c;d\n{}", rows.collect::<String>());
+    for (decimal, mark) in [(Decimal::Point, "."), (Decimal::Comma, ",")] {
+        let options = ReadOptions {
+            decimal: Some(decimal),
+            ..ReadOptions::default()
+        };
+        let rows = observe_with(&text.replace('.', mark), &["a", "b", "c", "d"], &options).unwrap();
+        assert_eq!(rows.len, cells.len() / 4);
+        for (found, cell) in rows.values.iter().zip(cells) {
+            let expected: f64 = cell.parse().unwrap();
+            assert_eq!(found.to_bits(), expected.to_bits(), "{cell}");
+        }
+    }
+}
+
+#[test]
+fn numbers_of_any_length_and_size_are_rounded_correctly() {
+    let mut rng = run_control::stream(1, 0);
+    let mut below = |end: u32| rng.random_range(0..end);
+    let cell = |_| {
+        let mut cell: String = (0..=below(26)).map(|_| below(10).to_string()).collect();
+        if below(4) > 0 {
+            cell.insert(below(cell.len() as u32 + 1) as usize, '.');
+        }
+        let exponent = match below(6) {
+            0 => format!("e{}", below(340)),
+            1 => format!("e-{:02}", below(340)),
+            2 => format!("E+{:02}", below(30)),
+            _ => String::new(),
+        };
+        ["", "-"][below(2) as usize].to_owned() + &cell + &exponent
+    };
+    assert_rounded_correctly(&Vec::from_iter((0..100_000).map(cell)));
+}
+
+#[test]
+fn numbers_at_and_beside_a_tie_are_rounded_correctly() {
+    let mut rng = run_control::stream(2, 0);
+    let mut cells = Vec::from(["0", "-0.0", "0e999", "1e23"].map(str::to_owned));
+    for _ in 0..10_000 {
+        // An odd number of 54 bits lies halfway between two doubles, whichever power of two scales it.
+        let odd = u128::from(rng.random::<u64>() >> 10 | 1 << 53 | 1);
+        let (halvings, doublings) = (rng.random_range(0..9), rng.random_range(0..20));
+        let tie = odd * 5_u128.pow(halvings);
+        cells.extend([tie - 1, tie, tie + 1].map(|digits| format!("{digits}e-{halvings}")));
+        cells.push((odd << doublings).to_string());
+    }
+    assert_rounded_correctly(&cells);
+}
+
+#[test]
+fn what_is_nearly_a_number_is_refused_in_the_midst_of_a_table() {
+    let above = format!("b1,b2\n{}", "0.25,0.5\n".repeat(20));
+    let cells =
+        "- . -. 1.2.3 1..2 1.23456789.5 1-2 --1 1e 1e+ e5 .e5 1e5.0 1e2e3 1x5 1:5 1/5 1½ 0x10";
+    for cell in cells.split(' ').chain(["1 2", "12345678901234567 8"]) {
+        assert_refused(
+            observe(&format!("{above}1,{cell}\n2,3\n"), &["b1", "b2"]),
+            &["line 22, column 2", "is not a number"],
+        );
+    }
+}
+
+#[test]
+fn text_that_is_not_utf8_is_refused_below_the_head_too() {
+    let rows = "a,1\n".repeat(2000);
+    let file = Scratch::new(
+        "obs.csv",
+        [b"site,b1\n", rows.as_bytes(), b"\xb5,2\nc,3\n"].concat(),
+    );
+    assert_refused(open(&file.path).and_then(read), &["line 2002", "UTF-8"]);
 }
 
 proptest! {
