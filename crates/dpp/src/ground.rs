@@ -57,6 +57,17 @@ impl<'a> Ground<'a> {
         MatRef::from_column_major_slice(&self.values, self.dimension, self.len())
     }
 
+    /// These points, as columns.
+    pub(crate) fn gather(&self, indices: &[usize]) -> Mat<f64> {
+        let mut points = Mat::zeros(self.dimension, indices.len());
+        for (j, &index) in indices.iter().enumerate() {
+            points
+                .col_as_slice_mut(j)
+                .copy_from_slice(self.point(index));
+        }
+        points
+    }
+
     /// Does work with many parallel loops: on the pool, unless waking it would take longer.
     pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         if self.len() <= 128 {
@@ -97,13 +108,18 @@ impl<'a> Ground<'a> {
             }
         }
         for (residual, i) in residuals.iter_mut().zip(indices) {
-            if !residual.is_finite() {
-                return Err(DppError::Indefinite);
-            }
-            if *residual <= NEGLIGIBLE * self.variances[i] {
-                *residual = 0.0;
-            }
+            *residual = self.counted(i, *residual)?;
         }
         Ok(residuals)
+    }
+
+    /// A point's residual variance, or zero if that is negligible.
+    #[inline]
+    pub(crate) fn counted(&self, index: usize, residual: f64) -> Result<f64, DppError> {
+        match residual {
+            _ if !residual.is_finite() => Err(DppError::Indefinite),
+            _ if residual <= NEGLIGIBLE * self.variances[index] => Ok(0.0),
+            _ => Ok(residual),
+        }
     }
 }

@@ -26,6 +26,7 @@ mod fixed_size;
 mod given;
 mod gram;
 mod ground;
+mod lower;
 mod sample;
 mod sweep;
 mod walk;

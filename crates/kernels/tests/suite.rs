@@ -79,6 +79,22 @@ fn values_follow_the_formulas() {
 }
 
 #[test]
+fn vectorised_profiles_keep_their_digits_until_they_vanish() {
+    let squares = Vec::from_iter((0..1003).map(|step| 1e-9 * 1.04f64.powi(step)));
+    for base in bases() {
+        let profile = base.radial().unwrap().profile;
+        let mut values = squares.clone();
+        profile.apply(3.0, &mut values);
+        for (&square, value) in squares.iter().zip(values) {
+            // Rounding the exponent moves the value in proportion to that exponent.
+            let expected = 3.0 * profile.at(square);
+            let ulps = 4.0 + 2.0 * expected.max(1e-300).ln().abs();
+            assert!((value - expected).abs() <= ulps * f64::EPSILON * expected + 1e-310);
+        }
+    }
+}
+
+#[test]
 fn built_in_kernels_conform() {
     for dimension in [1, 2, 7, 40] {
         for kernel in assortment(dimension).unwrap() {

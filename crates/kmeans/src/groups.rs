@@ -126,8 +126,9 @@ impl Ball {
         let mut batches = vec![Row::default(); members.len().div_ceil(BATCH) * origin.len()];
         let (mut radii, mut reached) = (Vec::new(), 0.0);
         for (batch, places) in batches.chunks_mut(origin.len()).zip(outwards.chunks(BATCH)) {
-            for (lane, &at) in places.iter().enumerate() {
-                frame.place(sample.point(members[at]), batch, lane);
+            let point = |lane: usize| sample.values_from(members[places[lane]]);
+            with_simd!(|simd| frame.place(simd, places.len(), point, batch));
+            for &at in places {
                 reached = if distances[at] > reached {
                     distances[at]
                 } else {

@@ -17,6 +17,7 @@ mod groups;
 mod lloyd;
 mod nearest;
 mod pool;
+mod precision;
 mod radius;
 mod sample;
 mod screen;

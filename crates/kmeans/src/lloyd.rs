@@ -1,9 +1,9 @@
 //! Lloyd's iteration: move each centre to the mean of its points, then relabel the points.
 
 use faer::MatRef;
-use run_control::{Cancelled, Observer, for_each_chunk};
+use run_control::{Cancelled, Observer, map_blocks};
 
-use crate::groups::Groups;
+use crate::groups::{Change, Groups};
 use crate::sample::Sample;
 use crate::sums::Sums;
 use crate::{Clustering, NearestCentres};
@@ -20,6 +20,8 @@ pub(crate) struct Lloyd<'a> {
     centres: NearestCentres,
     labels: Vec<u32>,
     sums: Sums,
+    /// The clusters whose points have changed. The other centres could only move by rounding.
+    changed: Vec<bool>,
     groups: Option<Groups>,
     iterations: usize,
 }
@@ -35,6 +37,7 @@ impl<'a> Lloyd<'a> {
         Self {
             sample,
             observer,
+            changed: vec![true; centres.len()],
             centres,
             labels,
             sums,
@@ -52,7 +55,8 @@ impl<'a> Lloyd<'a> {
     }
 
     pub fn step(&mut self) -> Result<(), Cancelled> {
-        let moved = self.sums.move_centres(&mut self.centres);
+        let moved = self.sums.move_centres(&mut self.centres, &self.changed);
+        self.changed.fill(false);
         self.iterations += 1;
         // The centres leave their balls ever more slowly: regroup at iterations 1, 4, 16, …
         let due = self.iterations == 1 << (self.iterations.ilog2() & !1);
@@ -78,30 +82,23 @@ impl<'a> Lloyd<'a> {
     }
 
     fn relabel(&mut self, moved: &[usize], sum_afresh: bool) -> Result<(), Cancelled> {
-        let Self {
-            sample,
-            observer,
-            centres,
-            labels,
-            sums,
-            ..
-        } = self;
-        if let Some(groups) = &mut self.groups {
-            let changes = groups.relabel(sample, centres, *observer)?;
-            changes
-                .iter()
-                .for_each(|change| labels[change.point] = change.new);
-            // Counts can be taken away exactly, which weights cannot.
-            if !sum_afresh && !sample.is_weighted() && changes.len() * 16 < labels.len() {
-                sums.amend(sample, centres, &changes);
-                if !sums.has_lost_digits() {
-                    return Ok(());
-                }
-            }
-        } else {
-            relabel_after_moves(sample, centres, moved, labels, *observer)?;
+        let (sample, centres) = (self.sample, &self.centres);
+        let changes = match &mut self.groups {
+            Some(groups) => groups.relabel(sample, centres, self.observer)?,
+            None => changes_after_moves(sample, centres, moved, &self.labels, self.observer)?,
+        };
+        for &Change { point, old, new } in &changes {
+            self.labels[point] = new;
+            (self.changed[old as usize], self.changed[new as usize]) = (true, true);
         }
-        *sums = Sums::new(sample, centres, labels);
+        // Counts can be taken away exactly, which weights cannot.
+        if !sum_afresh && !sample.is_weighted() && changes.len() * 16 < sample.len() {
+            self.sums.amend(sample, centres, &changes);
+            if !self.sums.has_lost_digits() {
+                return Ok(());
+            }
+        }
+        self.sums = Sums::new(sample, centres, &self.labels);
         Ok(())
     }
 
@@ -149,14 +146,14 @@ impl Subset {
     }
 }
 
-/// Relabels without balls. A point whose centre stood still can only be won by one that moved.
-fn relabel_after_moves(
+/// The new labels, without balls. A point whose centre stood still can only be won by one that moved.
+fn changes_after_moves(
     sample: &Sample,
     centres: &NearestCentres,
     moved: &[usize],
-    labels: &mut [u32],
+    labels: &[u32],
     observer: &dyn Observer,
-) -> Result<(), Cancelled> {
+) -> Result<Vec<Change>, Cancelled> {
     let mut is_still = vec![true; centres.len()];
     moved.iter().for_each(|&label| is_still[label] = false);
     let still = Subset::new(
@@ -166,11 +163,11 @@ fn relabel_after_moves(
             .collect(),
     );
     let moved = Subset::new(centres, moved.to_vec());
-    for_each_chunk(labels, SEARCH_BLOCK, |block, labels| {
-        let start = block * SEARCH_BLOCK;
-        let rivals = moved.nearest_each(sample.columns(start..start + labels.len()));
+    let changes = map_blocks(labels.len(), SEARCH_BLOCK, |block| {
+        let (start, labels) = (block.start, &labels[block.clone()]);
+        let rivals = moved.nearest_each(sample.columns(block));
         let mut adrift = Vec::new();
-        for (point, &label) in (start..).zip(&*labels) {
+        for (point, &label) in (start..).zip(labels) {
             if !is_still[label as usize] {
                 adrift.extend_from_slice(sample.point(point));
             }
@@ -181,16 +178,21 @@ fn relabel_after_moves(
             adrift.len() / sample.dimension,
         );
         let mut nearest_still = still.nearest_each(adrift).into_iter();
-        for (point, (label, rival)) in (start..).zip(labels.iter_mut().zip(rivals)) {
-            let own = *label as usize;
+        let mut changes = Vec::new();
+        for (point, (&old, rival)) in (start..).zip(labels.iter().zip(rivals)) {
+            let own = old as usize;
             let other = match is_still[own] {
                 true => (centres.squared_distance(own, sample.point(point)), own),
                 false => nearest_still.next().expect("one for each point adrift"),
             };
-            *label = if rival < other { rival.1 } else { other.1 } as u32;
+            let new = if rival < other { rival.1 } else { other.1 } as u32;
+            if new != old {
+                changes.push(Change { point, old, new });
+            }
         }
-        observer.check()
-    })
+        observer.check().map(|()| changes)
+    })?;
+    Ok(changes.concat())
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The nearest of a changing set of centres.
 
+use std::ops::Range;
+
 use faer::MatRef;
 use vecmath::{LANES, Simd, Vector, packed_columns, with_simd};
 
@@ -23,6 +25,12 @@ impl Nearest {
         index: 0,
         squared_distance: f64::INFINITY,
     };
+
+    /// The nearer of the two; the lower index, if they are equally near.
+    pub fn or_nearer(self, other: Self) -> Self {
+        let key = |nearest: Self| (nearest.squared_distance, nearest.index);
+        if key(other) < key(self) { other } else { self }
+    }
 }
 
 /// Centres that can be added and moved, and searched exactly, on the calling thread.
@@ -106,11 +114,23 @@ impl NearestCentres {
 
     /// The centre nearest to one point.
     pub fn nearest(&self, point: &[f64]) -> Nearest {
+        self.nearest_from(0, point)
+    }
+
+    /// The nearest to one point of the centres from number `first` on, and perhaps of a few before.
+    pub fn nearest_from(&self, first: usize, point: &[f64]) -> Nearest {
         assert_eq!(point.len(), self.dimension);
-        if self.is_empty() {
-            return Nearest::NONE;
+        with_simd!(|simd| self.nearest_in(simd, first / WIDTH..self.tiles.tile_count(), point))
+    }
+
+    /// For each centre, the nearest of the others.
+    pub fn nearest_others(&self) -> Vec<Nearest> {
+        let mut found = vec![Nearest::NONE; self.len()];
+        if self.len() > 1 && self.dimension > 0 {
+            let frame = self.frame_for(&self.centres);
+            with_simd!(|simd| self.screen_others(simd, &frame, &mut found));
         }
-        with_simd!(|simd| self.measure(simd, self.nearest_index(simd, point), point))
+        found
     }
 
     /// [`nearest`](Self::nearest) for each column, several times faster.
@@ -129,7 +149,7 @@ impl NearestCentres {
 
     /// A frame around the mean of a few of the points: centres are more often outliers.
     fn frame_for(&self, values: &[f64]) -> Frame {
-        let step = values.len() / self.dimension / FEWEST_SCREENED;
+        let step = (values.len() / self.dimension / FEWEST_SCREENED).max(1);
         let few = || {
             values
                 .chunks(self.dimension)
@@ -147,21 +167,68 @@ impl NearestCentres {
     }
 
     #[inline(always)]
-    fn screen<S: Simd>(&self, simd: S, frame: &Frame, values: &[f64], found: &mut [Nearest]) {
+    fn candidates<S: Simd>(&self, simd: S, frame: &Frame) -> Candidates {
         let mut candidates = Candidates::default();
         let mut distances = Vec::new();
         self.tiles
             .all_squared_distances(simd, &frame.origin, &mut distances);
         let labels: Vec<_> = (0..self.len() as u32).collect();
         candidates.extend(simd, frame, &self.centres, &distances, &labels);
+        candidates
+    }
+
+    /// Each tile's centres are searched for among the other tiles, and then in their own.
+    #[inline(always)]
+    fn screen_others<S: Simd>(&self, simd: S, frame: &Frame, found: &mut [Nearest]) {
+        const { assert!(BATCH == WIDTH) };
+        let mut candidates = self.candidates(simd, frame);
         let mut batch = vec![Row::default(); self.dimension];
-        for (values, found) in values
-            .chunks(BATCH * self.dimension)
-            .zip(found.chunks_mut(BATCH))
-        {
-            for (lane, point) in values.chunks(self.dimension).enumerate() {
-                frame.place(point, &mut batch, lane);
+        for (tile, found) in found.chunks_mut(WIDTH).enumerate() {
+            let own = tile * WIDTH..tile * WIDTH + found.len();
+            let values = &self.centres[own.start * self.dimension..];
+            frame.place(
+                simd,
+                own.len(),
+                |lane| &values[lane * self.dimension..],
+                &mut batch,
+            );
+            let verdict = candidates.search_without(simd, &batch, own.clone());
+            for (lane, (point, found)) in values.chunks(self.dimension).zip(found).enumerate() {
+                let elsewhere = match verdict.unsure >> lane & 1 {
+                    0 => self.measure(simd, verdict.positions[lane] as usize, point),
+                    _ => (self.nearest_in(simd, 0..tile, point)).or_nearer(self.nearest_in(
+                        simd,
+                        tile + 1..self.tiles.tile_count(),
+                        point,
+                    )),
+                };
+                let mut distances = [0.0; WIDTH];
+                let vectors = self.tiles.squared_distances(simd, tile, point);
+                for (out, vector) in distances.chunks_mut(LANES).zip(vectors) {
+                    vector.store(out);
+                }
+                let others = own.clone().filter(|&index| index != own.start + lane);
+                let beside = others.min_by_key(|index| distances[index - own.start].to_bits());
+                *found = match beside {
+                    Some(index) => elsewhere.or_nearer(self.measure(simd, index, point)),
+                    None => elsewhere,
+                };
             }
+        }
+    }
+
+    #[inline(always)]
+    fn screen<S: Simd>(&self, simd: S, frame: &Frame, values: &[f64], found: &mut [Nearest]) {
+        let candidates = self.candidates(simd, frame);
+        let mut batch = vec![Row::default(); self.dimension];
+        for (at, found) in found.chunks_mut(BATCH).enumerate() {
+            let values = &values[at * BATCH * self.dimension..];
+            frame.place(
+                simd,
+                found.len(),
+                |lane| &values[lane * self.dimension..],
+                &mut batch,
+            );
             let verdict = candidates.search(simd, &batch);
             for (lane, (point, found)) in values.chunks(self.dimension).zip(found).enumerate() {
                 let index = match verdict.unsure >> lane & 1 {
@@ -182,13 +249,26 @@ impl NearestCentres {
         }
     }
 
+    #[inline(always)]
+    fn nearest_in<S: Simd>(&self, simd: S, tiles: Range<usize>, point: &[f64]) -> Nearest {
+        if tiles.is_empty() {
+            return Nearest::NONE;
+        }
+        self.measure(simd, self.nearest_index_in(simd, tiles, point), point)
+    }
+
     /// The search in double precision.
     #[inline(always)]
     pub(crate) fn nearest_index<S: Simd>(&self, simd: S, point: &[f64]) -> usize {
+        self.nearest_index_in(simd, 0..self.tiles.tile_count(), point)
+    }
+
+    #[inline(always)]
+    fn nearest_index_in<S: Simd>(&self, simd: S, tiles: Range<usize>, point: &[f64]) -> usize {
         let far = simd.splat(f64::INFINITY);
-        let (mut best, mut tile_start) = ([far; VECTORS], [simd.zero(); VECTORS]);
-        let mut start = simd.zero();
-        for tile in 0..self.tiles.tile_count() {
+        let mut start = simd.splat((tiles.start * WIDTH) as f64);
+        let (mut best, mut tile_start) = ([far; VECTORS], [start; VECTORS]);
+        for tile in tiles {
             let distances = self.tiles.squared_distances(simd, tile, point);
             for v in 0..VECTORS {
                 tile_start[v] = start.keep(distances[v].lt(best[v]), tile_start[v]);

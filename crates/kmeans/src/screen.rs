@@ -3,6 +3,8 @@
 //! The nearest centre has the lowest score ‖c‖²/2 − x·c. The search keeps the two lowest, and is
 //! sure when their gap exceeds what rounding can explain.
 
+use std::ops::Range;
+
 use vecmath::{LANES, LANES_F32, Mask, Simd, Vector, padded};
 
 /// The points searched at once.
@@ -31,11 +33,35 @@ impl Frame {
         Self { origin, scale }
     }
 
-    /// Writes a point into one lane of a batch.
+    /// Fills a batch with the `count` points that start at the beginning of each `point(lane)`.
     #[inline(always)]
-    pub fn place(&self, point: &[f64], batch: &mut [Row], lane: usize) {
-        for ((row, value), origin) in batch.iter_mut().zip(point).zip(&self.origin) {
-            row.0[lane] = ((value - origin) * self.scale) as f32;
+    pub fn place<'a, S: Simd>(
+        &self,
+        simd: S,
+        count: usize,
+        point: impl Fn(usize) -> &'a [f64],
+        batch: &mut [Row],
+    ) {
+        for (v, (origin, rows)) in self
+            .origin
+            .chunks(LANES)
+            .zip(batch.chunks_mut(LANES))
+            .enumerate()
+        {
+            let origin = simd.load_partial(origin, 0.0);
+            for first in (0..count.min(BATCH)).step_by(LANES) {
+                let mut square = [[0.0; LANES]; LANES];
+                for (lane, out) in (first..).zip(&mut square) {
+                    // Lanes that run on into the next point are never read.
+                    let values = simd.load_partial(&point(lane.min(count - 1))[v * LANES..], 0.0);
+                    *out = ((values - origin) * self.scale).to_array();
+                }
+                for (row, values) in rows.iter_mut().zip(simd.transpose(square)) {
+                    for (out, value) in row.0[first..first + LANES].iter_mut().zip(values) {
+                        *out = value as f32;
+                    }
+                }
+            }
         }
     }
 }
@@ -66,6 +92,21 @@ impl Candidates {
     pub fn clear(&mut self) {
         self.len = 0;
         self.half_norms.clear();
+    }
+
+    /// Searches without the candidates in these positions.
+    #[inline(always)]
+    pub fn search_without<S: Simd>(
+        &mut self,
+        simd: S,
+        batch: &[Row],
+        hidden: Range<usize>,
+    ) -> Verdict {
+        let half_norms = self.half_norms[hidden.clone()].to_vec();
+        self.half_norms[hidden.clone()].fill(DISTANT);
+        let verdict = self.search(simd, batch);
+        self.half_norms[hidden].copy_from_slice(&half_norms);
+        verdict
     }
 
     /// Adds the centres with these labels, given all their squared distances from the origin.

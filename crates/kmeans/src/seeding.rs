@@ -11,7 +11,7 @@ use rand::RngExt;
 use run_control::{Cancelled, Observer, Stream, for_each_chunk, map_blocks, stream};
 
 use crate::NearestCentres;
-use crate::pool::Pool;
+use crate::pool::{Member, Plan, choose_centres};
 use crate::sample::Sample;
 
 /// The points in one thread's task.
@@ -42,26 +42,34 @@ pub(crate) fn seed_centres(
     coverage.update(sample, &centres, observer)?;
     while centres.len() < clusters {
         let whole = sample.len() <= pool_size;
-        let members = match whole {
-            true => (0..sample.len())
-                .map(|point| (point, sample.weight(point)))
-                .collect(),
-            false => coverage.draw(sample, pool_size, &mut rng),
-        };
-        let mut pool = Pool::new(sample, members, |point| coverage.squared_distance(point));
-        if pool.error() == 0.0 {
-            break;
-        }
-        let (spent, most) = match whole {
-            true => (0.0, clusters),
+        let (weighted, spent, most) = match whole {
+            true => {
+                let all = (0..sample.len()).map(|point| (point, sample.weight(point)));
+                (all.collect(), 0.0, clusters)
+            }
             false => (
-                SPENT * pool.error(),
-                clusters.min(centres.len() + pool_size / 4),
+                coverage.draw(sample, pool_size, &mut rng),
+                SPENT,
+                pool_size / 4,
             ),
         };
-        while centres.len() < most && pool.error() > spent {
-            centres.push(sample.point(pool.take_best(sample, trial_groups, &mut rng)));
-            observer.check()?;
+        let members = Vec::from_iter(weighted.into_iter().map(|(point, weight)| Member {
+            point,
+            weight,
+            squared_distance: coverage.squared_distance(point),
+        }));
+        let before = centres.len();
+        let plan = Plan {
+            most: most.min(clusters - before),
+            spent,
+            trial_groups,
+        };
+        choose_centres(sample, &members, &plan, &mut rng, &mut |point| {
+            centres.push(sample.point(point));
+            observer.check()
+        })?;
+        if centres.len() == before {
+            break;
         }
         coverage.update(sample, &centres, observer)?;
     }
@@ -111,14 +119,12 @@ impl Coverage {
         let seen = std::mem::replace(&mut self.seen, centres.len());
         let new = NearestCentres::from_centres(centres.centres().get(.., seen..));
         for_each_chunk(&mut self.blocks, 1, |at, blocks| {
-            let (
-                Block {
-                    labels,
-                    squared_distances,
-                    error,
-                },
-                start,
-            ) = (&mut blocks[0], at * BLOCK);
+            let Block {
+                labels,
+                squared_distances,
+                error,
+            } = &mut blocks[0];
+            let start = at * BLOCK;
             let found = new.nearest_each(sample.columns(start..start + labels.len()));
             let mut total = 0.0;
             let known = labels.iter_mut().zip(squared_distances);

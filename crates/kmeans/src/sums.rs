@@ -92,13 +92,13 @@ impl Sums {
         self.squared_error < 0.5 * self.summed_error
     }
 
-    /// Moves each centre to its cluster's mean, and returns the labels of those that were not there.
-    pub fn move_centres(&mut self, centres: &mut NearestCentres) -> Vec<usize> {
+    /// Moves the centre of each `changed` cluster to its mean, and returns those that were not there.
+    pub fn move_centres(&mut self, centres: &mut NearestCentres, changed: &[bool]) -> Vec<usize> {
         let mut moved = Vec::new();
         let mut mean = centres.centre(0).to_vec();
         let offsets = self.offsets.chunks_mut(padded(mean.len()));
         for (label, (offsets, &weight)) in offsets.zip(&self.weights).enumerate() {
-            if weight > 0.0 {
+            if weight > 0.0 && changed[label] {
                 let mut gain = 0.0;
                 for ((mean, old), offset) in mean.iter_mut().zip(centres.centre(label)).zip(offsets)
                 {

@@ -62,28 +62,12 @@ impl Tiles {
         tile: usize,
         query: &[f64],
     ) -> [S::F64; VECTORS] {
-        self.squared_distances_from(simd, tile, [query])[0]
-    }
-
-    /// The same for several queries, which share each load.
-    #[inline(always)]
-    pub fn squared_distances_from<S: Simd, const Q: usize>(
-        &self,
-        simd: S,
-        tile: usize,
-        mut queries: [&[f64]; Q],
-    ) -> [[S::F64; VECTORS]; Q] {
         let rows = &self.rows[tile * self.dimension..][..self.dimension];
-        for query in &mut queries {
-            *query = &query[..self.dimension];
-        }
-        let mut sums = [[simd.zero(); VECTORS]; Q];
-        for (axis, row) in rows.iter().enumerate() {
-            for (sums, query) in sums.iter_mut().zip(queries) {
-                for (v, sum) in sums.iter_mut().enumerate() {
-                    let difference = simd.load(&row.0[v * LANES..]) - query[axis];
-                    *sum = difference.mul_add(difference, *sum);
-                }
+        let mut sums = [simd.zero(); VECTORS];
+        for (row, &value) in rows.iter().zip(&query[..self.dimension]) {
+            for (v, sum) in sums.iter_mut().enumerate() {
+                let difference = simd.load(&row.0[v * LANES..]) - value;
+                *sum = difference.mul_add(difference, *sum);
             }
         }
         sums

@@ -139,6 +139,17 @@ fn many_copies_of_few_points_follow_the_enumerated_law() {
     }
 }
 
+/// Enough members for some to stay through a stint of the walk, and few enough sets to enumerate.
+#[test]
+fn a_walk_with_members_that_stay_follows_the_enumerated_law() {
+    let (points, kernel) = (uniform(2, 12, 7), Matern12.with_lengthscale(0.5).unwrap());
+    let law = restricted(&weights(&kernel, points.as_ref(), 12), |size| size == 10);
+    let walk = Sampler::new(&kernel, &Silent).exact_up_to(0);
+    assert_law(&law, 1500, |seed| {
+        bits(&walk.sample_k(points.as_ref(), 10, seed).unwrap().indices)
+    });
+}
+
 /// P(i ∈ S) = 1 − (I + K)⁻¹ᵢᵢ.
 fn inclusion_probabilities(k: MatRef<f64>) -> Vec<f64> {
     let count = k.nrows();

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use kmeans::Nearest;
+
 use super::clusters::Clusters;
 use super::search::{Metric, Search};
 
@@ -14,6 +16,7 @@ pub(super) fn merge_down(
     target: usize,
 ) -> f64 {
     let count = clusters.len();
+    let neighbours = search.nearest_others(metric, &clusters.centres);
     let mut merger = Merger {
         clusters,
         search,
@@ -22,7 +25,8 @@ pub(super) fn merge_down(
         changed_at: vec![0; count],
         merges: 0,
     };
-    let mut offers: BinaryHeap<_> = (0..count).map(|i| Reverse(merger.offer(i))).collect();
+    let offer = |(centre, nearest)| Reverse(merger.offer(centre, nearest));
+    let mut offers: BinaryHeap<_> = neighbours.into_iter().enumerate().map(offer).collect();
     let mut rise = 0.0;
     while count - merger.merges > target {
         let Reverse(offer) = offers.pop().expect("each centre left has an offer");
@@ -33,7 +37,9 @@ pub(super) fn merge_down(
             merger.merge(offer.centre, offer.partner);
             rise += f64::from_bits(offer.cost_bits);
         } else {
-            offers.push(Reverse(merger.offer(offer.centre)));
+            let point = merger.clusters.centres.get(offer.centre);
+            let nearest = merger.search.nearest_other(metric, offer.centre, point);
+            offers.push(Reverse(merger.offer(offer.centre, nearest)));
         }
     }
 
@@ -68,12 +74,7 @@ struct Merger<'a> {
 }
 
 impl Merger<'_> {
-    fn offer(&mut self, centre: usize) -> Offer {
-        let point = self.clusters.centres.get(centre);
-        self.search.hide(centre);
-        let nearest = self.search.nearest(self.metric, point);
-        self.search.set(self.metric, centre, point);
-
+    fn offer(&self, centre: usize, nearest: Nearest) -> Offer {
         // When every distance overflows, the search may name a hidden centre.
         let is_other = |&other: &usize| other != centre && self.kept[other];
         let mut others = [nearest.index].into_iter().chain(0..self.kept.len());

@@ -129,10 +129,34 @@ impl Search {
         }
     }
 
-    pub(super) fn nearest(&self, metric: &Metric<'_>, point: &[f64]) -> Nearest {
+    /// For each centre, the nearest of the others. `own` are the centres.
+    pub(super) fn nearest_others(&mut self, metric: &Metric<'_>, own: &Points) -> Vec<Nearest> {
+        if let Self::Euclidean { centres, .. } = self {
+            let found = centres.nearest_others().into_iter();
+            return found.map(|nearest| metric.measure(nearest)).collect();
+        }
+        let other = |(index, point)| self.nearest_other(metric, index, point);
+        own.iter().enumerate().map(other).collect()
+    }
+
+    /// The nearest of the others to the centre with this index, which is at `point`.
+    pub(super) fn nearest_other(
+        &mut self,
+        metric: &Metric<'_>,
+        index: usize,
+        point: &[f64],
+    ) -> Nearest {
+        self.hide(index);
+        let nearest = self.nearest_from(metric, 0, point);
+        self.set(metric, index, point);
+        nearest
+    }
+
+    /// The nearest of the centres from number `first` on, and perhaps of others.
+    pub(super) fn nearest_from(&self, metric: &Metric<'_>, first: usize, point: &[f64]) -> Nearest {
         match self {
             Self::Euclidean { scale, centres } => {
-                metric.measure(centres.nearest(&in_units(scale.as_ref(), point)))
+                metric.measure(centres.nearest_from(first, &in_units(scale.as_ref(), point)))
             }
             Self::Evaluated { .. } => self.evaluate(
                 metric,

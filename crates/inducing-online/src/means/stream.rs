@@ -182,7 +182,7 @@ impl Phases {
             let price = rng.random::<f64>() * self.facility_cost;
             if nearest.squared_distance > price.min(unusual) && self.clusters.len() > old_len {
                 // A centre opened within this block may be nearer.
-                nearest = search.nearest(metric, point);
+                nearest = nearest.or_nearer(search.nearest_from(metric, old_len, point));
             }
             if nearest.squared_distance > price {
                 search.set(metric, self.clusters.len(), point);

@@ -146,7 +146,7 @@ impl WebscaleState {
             },
         ) = (Metric::new(None), &mut self.saved);
         for point in block.iter() {
-            let nearest = self.search.nearest(&metric, point);
+            let nearest = self.search.nearest_from(&metric, 0, point);
             if nearest.squared_distance == 0.0 {
                 clusters.counts[nearest.index] += 1.0;
             } else {

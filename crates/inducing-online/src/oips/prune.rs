@@ -30,11 +30,11 @@ pub(super) fn prune(
 type Neighbours = (Threshold, Vec<Vec<usize>>);
 
 fn neighbours_by_distance(kernel: &dyn Kernel, scaled: &Points, eta: f64) -> Neighbours {
-    let (mut earlier, mut closest) = (NearestCentres::new(scaled.dimension()), f64::MAX);
-    for point in scaled.iter() {
-        closest = closest.min(earlier.nearest(point).squared_distance);
-        earlier.push(point);
-    }
+    let others = NearestCentres::from_centres(scaled.view()).nearest_others();
+    let closest = others
+        .iter()
+        .map(|other| other.squared_distance)
+        .fold(f64::MAX, f64::min);
     let largest = kernel.radial().map_or(0.0, |radial| {
         radial.profile.at(closest) / radial.profile.at(0.0)
     });

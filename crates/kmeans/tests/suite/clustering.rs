@@ -86,6 +86,17 @@ fn tight_clusters_in_sorted_order_are_all_found() {
 }
 
 #[test]
+fn clusters_too_far_apart_for_single_precision_share_the_seeds() {
+    for count in [600, 3000] {
+        let near = uniform(3, count, 9);
+        let points = Mat::from_fn(3, count, |i, j| near[(i, j)] + 1e9 * (j % 2) as f64);
+        let centres = fit(KMeans::new(60).max_iterations(0), &points).centres;
+        let far = centres.row(0).iter().filter(|&&x| x > 2.0).count();
+        assert!((22..=38).contains(&far), "{far} of 60");
+    }
+}
+
+#[test]
 fn a_lone_distant_point_gets_a_centre() {
     let mut points = uniform(2, 50_000, 5);
     points[(0, 49_999)] = 1e4;

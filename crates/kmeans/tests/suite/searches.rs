@@ -20,11 +20,29 @@ fn nearest_centres_agree_with_a_plain_search() {
 }
 
 #[test]
+fn each_centres_nearest_other_agrees_with_a_plain_search() {
+    for (dimension, count) in [(1, 300), (2, 2), (3, 33), (8, 130), (100, 70)] {
+        for all in awkward(&uniform(dimension, count + 205, 3)) {
+            let centres = all.get(.., ..count);
+            let found = NearestCentres::from_centres(centres).nearest_others();
+            for (j, found) in found.into_iter().enumerate() {
+                let mut distances = squared_distances(centres, all.col_as_slice(j));
+                distances[j] = f64::INFINITY;
+                let (index, distance) = least(&distances);
+                assert!((found.squared_distance - distance).abs() <= 1e-13 * distance);
+                assert!(found.index == index || distance > 1e50);
+            }
+        }
+    }
+}
+
+#[test]
 fn centres_can_be_added_and_moved() {
     let mut search = NearestCentres::new(2);
     assert_eq!(search.nearest(&[0.0, 0.0]).squared_distance, f64::INFINITY);
     (0..40).for_each(|i| search.push(&[f64::from(i), 0.0]));
     assert_eq!(search.nearest(&[35.2, 9.0]).index, 35);
+    assert_eq!(search.nearest_from(32, &[0.0, 0.0]).index, 32);
     search.set(3, &[35.0, 8.0]);
     assert_eq!(search.nearest(&[35.2, 9.0]).index, 3);
     assert_eq!(search.centre(3), [35.0, 8.0]);

@@ -4,11 +4,17 @@
 //! residual variance. For draws of size k, n = k. For draws of any size, n = N, and a slot may
 //! stay empty. Both laws are strongly Rayleigh, so each step shrinks the Kullback–Leibler divergence
 //! from them by the factor 1 − 1/n (Cryan, Guo and Mousa 2019), which gives the number of steps.
+//!
+//! The slots to come are known, so steps are taken in stints during which most members stay. Most of
+//! the arithmetic concerns only those, and is done for many proposals at once.
 
-use faer::Mat;
+mod pool;
+mod set;
+
 use rand::RngExt;
 use run_control::{Stage, Stream, stream};
 
+use self::set::Set;
 use crate::DppError;
 use crate::envelope::Envelope;
 use crate::factor::Factor;
@@ -19,38 +25,30 @@ pub const TOTAL_VARIATION: f64 = 1e-6;
 /// The most points that an approximate draw may hold.
 pub const MAX_APPROXIMATE_SIZE: usize = 4096;
 
-const MAX_BATCH: f64 = 256.0;
-/// Random streams under one seed.
-const PROPOSAL_STREAM: u64 = 0;
+/// About how many members may leave in a stint: a quarter of them, within these limits.
+const FEWEST_LEAVING: usize = 8;
+const MOST_LEAVING: usize = 256;
+/// Random streams under one seed. The later ones are the proposals'.
+const COIN_STREAM: u64 = 0;
 const SLOT_STREAM: u64 = 1;
-
-/// Proposals judged against the current set.
-struct Batch {
-    proposals: Vec<(usize, f64)>,
-    residuals: Vec<f64>,
-    features: Mat<f64>,
-    used: usize,
-}
 
 pub(crate) struct Walk<'a> {
     ground: &'a Ground<'a>,
-    /// The given points, then the members.
-    factor: Factor,
-    /// The slot and index of each point in the set.
-    members: Vec<(usize, usize)>,
+    set: Set<'a>,
     occupied: Vec<bool>,
     any_size: bool,
-    rng: Stream,
+    coins: Stream,
     /// Slots have their own stream, so that a copy of it tells which members will stay.
-    slot_rng: Stream,
+    slots: Stream,
     envelope: Envelope,
     /// How many steps an envelope lasts, once the points' own variances have proved too loose.
     horizon: Option<usize>,
-    steps_left: usize,
+    envelope_steps_left: usize,
     trials_of_envelope: usize,
-    trials_of_set: usize,
-    usual_trials: f64,
-    batch: Option<Batch>,
+    /// About how many members leave in a stint.
+    leaving: usize,
+    stint_steps_left: usize,
+    trials_per_step: f64,
 }
 
 impl<'a> Walk<'a> {
@@ -63,18 +61,17 @@ impl<'a> Walk<'a> {
         Ok(Self {
             envelope: Envelope::new(ground, &given)?,
             ground,
-            factor: given,
-            members: Vec::new(),
+            set: Set::new(ground, given, seed, SLOT_STREAM + 1),
             occupied: vec![false; slots],
             any_size: false,
-            rng: stream(seed, PROPOSAL_STREAM),
-            slot_rng: stream(seed, SLOT_STREAM),
+            coins: stream(seed, COIN_STREAM),
+            slots: stream(seed, SLOT_STREAM),
             horizon: None,
-            steps_left: 0,
+            envelope_steps_left: 0,
             trials_of_envelope: 0,
-            trials_of_set: 0,
-            usual_trials: 1.0,
-            batch: None,
+            leaving: FEWEST_LEAVING,
+            stint_steps_left: 0,
+            trials_per_step: 1.0,
         })
     }
 
@@ -85,10 +82,22 @@ impl<'a> Walk<'a> {
         seed: u64,
     ) -> Result<Self, DppError> {
         let mut walk = Self::new(ground, Factor::new(ground.dimension), size, seed)?;
+        // Nobody leaves, so every member anchors both the stints and the envelopes.
+        let begin_stint = |walk: &mut Self| {
+            walk.stint_steps_left = walk.next_leaving().min(size - walk.set.len());
+            walk.set.arrange(&[], 0)
+        };
         for slot in 0..size {
-            walk.fill(slot, |walk| Envelope::new(ground, &walk.factor))?;
+            if walk.stint_steps_left == 0 {
+                begin_stint(&mut walk)?;
+            }
+            walk.fill(slot, |walk| {
+                begin_stint(walk)?;
+                Envelope::new(ground, walk.set.anchor())
+            })?;
         }
         walk.envelope = Envelope::new(ground, &Factor::new(ground.dimension))?;
+        walk.stint_steps_left = 0;
         Ok(walk)
     }
 
@@ -134,80 +143,106 @@ impl<'a> Walk<'a> {
             self.advance(self.occupied.len())?;
             stage.advance(1)?;
         }
-        Ok(self.members.iter().map(|&(_, index)| index).collect())
+        Ok(self.set.indices())
     }
 
     pub(crate) fn advance(&mut self, steps: usize) -> Result<(), DppError> {
         for _ in 0..steps {
-            let slot = self.slot_rng.random_range(0..self.occupied.len());
+            let slot = self.slots.random_range(0..self.occupied.len());
             if std::mem::take(&mut self.occupied[slot]) {
-                let member = self.members.iter().position(|member| member.0 == slot);
-                let member = member.expect("an occupied slot has a member");
-                self.factor.remove(self.given_len() + member);
-                self.members.remove(member);
-                self.set_changed();
+                self.set.remove(slot);
             }
-            if self.steps_left == 0 {
-                self.steps_left = self.occupied.len().div_ceil(2);
+            if self.envelope_steps_left == 0 {
+                self.envelope_steps_left = self.occupied.len().div_ceil(2);
                 self.trials_of_envelope = 0;
                 if let Some(horizon) = self.horizon {
-                    (self.envelope, self.batch) = (self.anchored(horizon)?, None);
+                    self.envelope = self.anchored(horizon)?;
                 }
+            }
+            if self.stint_steps_left == 0 || self.set.loose() > 2 * self.leaving {
+                self.begin_stint(0)?;
             }
             self.fill(slot, |walk| {
                 let horizon = walk.horizon.unwrap_or(walk.occupied.len()).div_ceil(2);
                 walk.anchored(horizon)
             })?;
-            self.steps_left -= 1;
+            self.envelope_steps_left -= 1;
         }
         Ok(())
     }
 
     /// The total residual variance just before the newest member was drawn.
     pub(crate) fn last_total_residual(&self) -> Result<f64, DppError> {
-        let mut before = self.factor.clone();
-        before.remove(before.len() - 1);
-        let total = Envelope::new(self.ground, &before)?.total();
-        Ok(total.max(self.factor.last_residual()))
+        let mut factor = Factor::new(self.ground.dimension);
+        set::add_members(self.ground, &mut factor, &self.set.indices())?;
+        let last = factor.len() - 1;
+        let own = factor.lower()[(last, last)].powi(2);
+        factor.truncate(last);
+        Ok(Envelope::new(self.ground, &factor)?.total().max(own))
     }
 
     /// The envelope given the members that stay for `horizon` steps, this one included.
     fn anchored(&mut self, horizon: usize) -> Result<Envelope, DppError> {
-        (self.horizon, self.steps_left) = (Some(horizon), horizon);
-        let (mut stays, mut ahead) = (self.occupied.clone(), self.slot_rng.clone());
-        for _ in 1..horizon {
-            stays[ahead.random_range(0..self.occupied.len())] = false;
-        }
-        let mut anchor = self.factor.clone();
-        for (member, &(slot, _)) in self.members.iter().enumerate().rev() {
-            if !stays[slot] {
-                anchor.remove(self.given_len() + member);
-            }
-        }
+        (self.horizon, self.envelope_steps_left) = (Some(horizon), horizon);
+        let leaving_later = self.begin_stint(horizon)?;
+        let mut anchor = self.set.anchor().clone();
+        anchor.truncate(anchor.len() - leaving_later);
         Envelope::new(self.ground, &anchor)
     }
 
-    /// Fills a slot by rejection. `tighter` is called when trials have cost as much as it does.
+    /// Begins a stint with this step. The anchor then ends with the members that leave after the
+    /// stint but within `horizon` steps, whose number is returned.
+    fn begin_stint(&mut self, horizon: usize) -> Result<usize, DppError> {
+        let (slots, leaving) = (self.occupied.len(), self.next_leaving());
+        let mut steps = leaving * slots / self.set.len().max(leaving.min(slots));
+        if self.horizon.is_some() {
+            steps = steps.min(self.envelope_steps_left);
+        }
+        self.stint_steps_left = steps;
+        let (mut stays, mut ahead) = (self.occupied.clone(), self.slots.clone());
+        let (mut emptied, mut loose) = (Vec::new(), 0);
+        for step in 1..steps.max(horizon) {
+            let slot = ahead.random_range(0..slots);
+            if std::mem::take(&mut stays[slot]) {
+                emptied.push(slot);
+                loose += usize::from(step < steps);
+            }
+        }
+        self.set.arrange(&emptied, loose)?;
+        Ok(emptied.len() - loose)
+    }
+
+    /// The more members are loose, the less the anchor can reject alone.
+    fn next_leaving(&mut self) -> usize {
+        let most = (self.set.len() / 4).clamp(FEWEST_LEAVING, MOST_LEAVING);
+        self.leaving = match self.set.close_trials() / self.leaving {
+            0..3 => self.leaving + self.leaving / 2,
+            3..6 => self.leaving,
+            _ => self.leaving * 2 / 3,
+        }
+        .clamp(FEWEST_LEAVING, most);
+        self.leaving
+    }
+
+    /// Ends a step, filling its slot by rejection. `tighter` is called when trials have cost as
+    /// much as it does, and begins a stint.
     fn fill(
         &mut self,
         slot: usize,
         tighter: impl Fn(&mut Self) -> Result<Envelope, DppError>,
     ) -> Result<(), DppError> {
-        let (size, slots) = (self.members.len(), self.occupied.len());
-        let weight_of_none = if self.any_size {
-            (slots - size) as f64
-        } else {
-            0.0
-        };
+        let (size, slots) = (self.set.len(), self.occupied.len());
+        let weight_of_none = (slots - size) as f64;
+        let mut trials = 0;
         loop {
             if 2 * self.trials_of_envelope > self.ground.len() {
-                (self.envelope, self.batch) = (tighter(self)?, None);
+                self.envelope = tighter(self)?;
                 self.trials_of_envelope = 0;
             }
             let total = self.envelope.total();
             if self.any_size {
-                if self.rng.random::<f64>() * (weight_of_none + total) < weight_of_none {
-                    return Ok(());
+                if self.coins.random::<f64>() * (weight_of_none + total) < weight_of_none {
+                    break;
                 }
             } else if total == 0.0 {
                 return Err(DppError::Rank {
@@ -215,76 +250,24 @@ impl<'a> Walk<'a> {
                     wanted: slots,
                 });
             }
-            if let Some(index) = self.trial()? {
+            (trials, self.trials_of_envelope) = (trials + 1, self.trials_of_envelope + 1);
+            let expected = (self.trials_per_step * self.stint_steps_left as f64) as usize;
+            let expected = expected.max(trials / 2).min(self.ground.len());
+            if self.set.try_to_add(slot, &self.envelope, expected)? {
                 if self.any_size && size == MAX_APPROXIMATE_SIZE {
                     return Err(DppError::TooLarge);
                 }
-                self.members.push((slot, index));
                 self.occupied[slot] = true;
-                self.set_changed();
-                return Ok(());
+                break;
             }
         }
-    }
-
-    /// Judges one proposal. An accepted one joins the factor.
-    fn trial(&mut self) -> Result<Option<usize>, DppError> {
-        self.trials_of_envelope += 1;
-        self.trials_of_set += 1;
-        if self
-            .batch
-            .as_ref()
-            .is_none_or(|batch| batch.used == batch.proposals.len())
-        {
-            self.batch = Some(self.next_batch()?);
-        }
-        let batch = self.batch.as_mut().expect("just filled");
-        let at = batch.used;
-        batch.used += 1;
-        let ((index, threshold), residual) = (batch.proposals[at], batch.residuals[at]);
-        if residual <= threshold {
-            return Ok(None);
-        }
-        self.factor
-            .push(self.ground.point(index), batch.features.row(at), residual);
-        Ok(Some(index))
-    }
-
-    fn next_batch(&mut self) -> Result<Batch, DppError> {
-        let ground = self.ground;
-        ground.observer.check()?;
-        let wanted = self
-            .usual_trials
-            .max(self.trials_of_set as f64 / 2.0)
-            .min(MAX_BATCH) as usize;
-        let count = if wanted < 4 {
-            wanted.max(1)
+        let memory = if self.any_size {
+            32.0 * slots as f64 / (size + 1) as f64
         } else {
-            vecmath::padded(wanted)
+            32.0
         };
-        let proposals: Vec<_> = (0..count)
-            .map(|_| self.envelope.propose(&mut self.rng))
-            .collect();
-        let points = Mat::from_fn(ground.dimension, count, |axis, j| {
-            ground.point(proposals[j].0)[axis]
-        });
-        let features = self.factor.whiten(ground.kernel, points.as_ref());
-        Ok(Batch {
-            residuals: ground.residuals(proposals.iter().map(|proposal| proposal.0), &features)?,
-            proposals,
-            features,
-            used: 0,
-        })
-    }
-
-    fn set_changed(&mut self) {
-        if self.trials_of_set > 0 {
-            self.usual_trials += (self.trials_of_set as f64 - self.usual_trials) / 8.0;
-        }
-        (self.trials_of_set, self.batch) = (0, None);
-    }
-
-    fn given_len(&self) -> usize {
-        self.factor.len() - self.members.len()
+        self.trials_per_step += (trials as f64 - self.trials_per_step) / memory;
+        self.stint_steps_left -= 1;
+        Ok(())
     }
 }
