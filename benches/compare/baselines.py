@@ -1,7 +1,8 @@
 """The fastest NumPy forms of each job that we know: what a skilled user would write instead.
 
-Rows are samples. `p` holds Pi, A, B, C, a full Gamma and a diagonal Sigma; the last `hidden`
-columns of A load the hidden factors. These trade accuracy for speed: they are not test oracles.
+Rows are samples. `p` holds Pi, A, B, C, a full Gamma and, unless stated, a diagonal Sigma; the
+last `hidden` columns of A load the hidden factors. These trade accuracy for speed: they are not
+test oracles.
 """
 
 from typing import Any
@@ -124,21 +125,72 @@ def invert_each(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
     return mean, cov
 
 
-def forward_mean(p: Parameters, x: Array) -> Array:
-    """The mean of y given x, without hidden factors."""
+def _law_of_y(p: Parameters) -> tuple[Array, Array, Array]:
+    """For a full Sigma: each component's mean and covariance of y, and A Gamma."""
+    cross = p["A"] @ p["Gamma"]
+    return (p["A"] @ p["C"][:, :, None])[:, :, 0] + p["B"], p["Sigma"] + cross @ p["A"].mT, cross
+
+
+def invert_shared_full(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
+    """`invert_shared` for a full Sigma."""
+    (k, d, size), (centre, spread, cross) = p["A"].shape, _law_of_y(p)
+    whiten = np.linalg.inv(np.linalg.cholesky(spread + np.diag(sd**2)))
+    half = whiten @ cross
+    covs, gain = (p["Gamma"] - half.mT @ half).reshape(k, -1), half.mT @ whiten
+    white = np.concatenate([whiten, -whiten @ centre[:, :, None]], 2).reshape(-1, d + 1)
+    affine = np.concatenate([gain, p["C"][:, :, None] - gain @ centre[:, :, None]], 2)
+    constant = np.log(p["Pi"]) + np.log(np.einsum("kii->ki", whiten)).sum(1)
+    mean, cov = np.empty((len(y), size)), np.empty((len(y), size, size))
+    for start in range(0, len(y), 128):
+        rows = slice(start, start + 128)
+        yb = np.c_[y[rows], np.ones(len(y[rows]))]
+        z = (yb @ white.T).reshape(len(yb), k, d)
+        r, _ = _softmax(constant - 0.5 * np.vecdot(z, z))
+        means = (yb @ affine.reshape(-1, d + 1).T).reshape(len(yb), k, size)
+        mean[rows], cov[rows] = _moments(r, means, r @ covs)
+    return mean, cov
+
+
+def invert_each_full(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
+    """`invert_each` for a full Sigma: one Cholesky factor of a bordered matrix holds it all."""
+    (k, d, size), (centre, spread, cross) = p["A"].shape, _law_of_y(p)
+    bordered, bands = np.zeros((k, d + size + 1, d + size + 1)), np.arange(d)
+    bordered[:, :-1, :-1] = np.block([[spread, cross], [cross.mT, p["Gamma"]]])
+    bordered[:, -1, -1], variances = 1e300, np.einsum("kii->ki", spread)
+    mean, cov = np.empty((len(y), size)), np.empty((len(y), size, size))
+    for row in range(len(y)):
+        bordered[:, bands, bands], bordered[:, -1, :d] = variances + sd[row] ** 2, y[row] - centre
+        root = np.linalg.cholesky(bordered)
+        z, half, rest = root[:, -1, :d], root[:, d:-1, :d], root[:, d:-1, d:-1]
+        logs = np.log(p["Pi"]) - np.log(root[:, bands, bands]).sum(1) - 0.5 * np.vecdot(z, z)
+        r, _ = _softmax(logs[None])
+        means, within = p["C"] + np.matvec(half, z), r @ (rest @ rest.mT).reshape(k, -1)
+        mean[row : row + 1], cov[row : row + 1] = _moments(r, means[None], within)
+    return mean, cov
+
+
+def forward(p: Parameters, x: Array, sd: bool = False) -> Array:
+    """The mean of y given x, or else its standard deviation, without hidden factors."""
     k, d, size = p["A"].shape
     root = np.linalg.inv(np.linalg.cholesky(p["Gamma"]))
     whiten = np.concatenate([root, -root @ p["C"][:, :, None]], 2).reshape(-1, size + 1)
-    affine = np.concatenate([p["A"], p["B"][:, :, None]], 2).mT.reshape(-1, d)
+    affine = np.concatenate([p["A"], p["B"][:, :, None]], 2).mT
     constant = np.log(p["Pi"]) + np.linalg.slogdet(root)[1]
-    mean = np.empty((len(x), d))
+    if sd:
+        i, j = np.triu_indices(size + 1)
+        squares = affine[:, i] * affine[:, j] * (2 - (i == j))[:, None]
+        squares[:, -1] += p["Sigma"]
+    affine, out = affine.reshape(-1, d), np.empty((len(x), d))
     for start in range(0, len(x), BLOCK):
         rows = slice(start, start + BLOCK)
         xb = np.c_[x[rows], np.ones(len(x[rows]))]
         u = (xb @ whiten.T).reshape(len(xb), k, size)
         r, _ = _softmax(constant - 0.5 * np.einsum("nkl,nkl->nk", u, u))
-        mean[rows] = (r[:, :, None] * xb[:, None]).reshape(len(xb), -1) @ affine
-    return mean
+        out[rows] = (r[:, :, None] * xb[:, None]).reshape(len(xb), -1) @ affine
+        if sd:
+            pairs = (r[:, :, None] * (xb[:, i] * xb[:, j])[:, None]).reshape(len(xb), -1)
+            out[rows] = np.sqrt(pairs @ squares.reshape(-1, d) - out[rows] ** 2)
+    return out
 
 
 def draw(weights: Array, means: Array, covs: Array, count: int) -> Array:

@@ -15,12 +15,16 @@ TITLE = "Inversion and prediction"
 TRAINING = 20_000
 
 
-def moments(noise: str, data: Dataset, count: int, k: int, hidden: int) -> Sides:
-    model, (_, y) = data.fit(TRAINING, k, hidden), data.make(count, seed=1)
+def moments(
+    noise: str, data: Dataset, count: int, k: int, hidden: int, sigma: str = "diag"
+) -> Sides:
+    model, (_, y) = data.fit(TRAINING, k, hidden, sigma=sigma), data.make(count, seed=1)
     p, rng = model.parameters, np.random.default_rng(2)
     size = p["A"].shape[2] - hidden
     sd = data.noise * rng.uniform(0.5, 2, y.shape[1] if noise == "shared" else y.shape)
     baseline = baselines.invert_shared if noise == "shared" else baselines.invert_each
+    if sigma == "full":
+        baseline = baselines.invert_shared_full if noise == "shared" else baselines.invert_each_full
     ours_y, peer_sd = y, sd
     if noise == "missing":
         # The baseline knows no gaps, but an enormous error bar comes to the same.
@@ -55,11 +59,11 @@ def merging(data: Dataset, count: int, k: int, _: int) -> Sides:
     return Sides(ours, lambda: peer.inverseDensities(y_columns, no_noise, 2, 1e-10, 0), check)
 
 
-def forward(data: Dataset, count: int, k: int, _: int) -> Sides:
+def forward(member: str, data: Dataset, count: int, k: int, _: int) -> Sides:
     model, (x, _) = data.fit(TRAINING, k), data.make(count, seed=1)
     return Sides(
-        lambda: model.forward(x).mean,
-        partial(baselines.forward_mean, model.parameters, x),
+        lambda: getattr(model.forward(x), member),
+        partial(baselines.forward, model.parameters, x, sd=member == "sd"),
         partial(assert_allclose, atol=1e-8),
     )
 
@@ -95,8 +99,11 @@ JOBS: dict[str, Callable[[Dataset, int, int, int], Sides]] = {
     "Shared noise": partial(moments, "shared"),
     "Own noise": partial(moments, "own"),
     "Own noise, 10% missing": partial(moments, "missing"),
+    "Shared noise, full Σ": partial(moments, "shared", sigma="full"),
+    "Own noise, full Σ": partial(moments, "own", sigma="full"),
     "Merged to 2": merging,
-    "Forward mean": forward,
+    "Forward mean": partial(forward, "mean"),
+    "Forward sd": partial(forward, "sd"),
     "A quantile": quantiles,
     "100 draws each": draws,
 }
@@ -130,10 +137,15 @@ CASES = [
     case("Own noise", curves(2, 1), 100_000, 4, k=10),
     case("Own noise", curves(133, 20), 1000, 4, k=20),
     case("Own noise, 10% missing", HAPKE, 5000, 4),
+    case("Shared noise, full Σ", HAPKE, 5000),
+    case("Shared noise, full Σ", TEST_MODEL, 20_000),
+    case("Own noise, full Σ", HAPKE, 200),
+    case("Own noise, full Σ", TEST_MODEL, 2000),
     case("Merged to 2", TEST_MODEL, 1000, 40),
     case("Merged to 2", TEST_MODEL, 5, 5),
     case("Forward mean", HAPKE, 20_000),
     case("Forward mean", curves(2000, 4), 2000, k=5),
+    case("Forward sd", HAPKE, 20_000),
     case("A quantile", HAPKE, 5000),
     case("100 draws each", HAPKE, 5000),
 ]

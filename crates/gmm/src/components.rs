@@ -5,7 +5,7 @@ use faer::{Mat, MatRef};
 use rand::Rng;
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
-use crate::draws::{Picker, draw_normal, whole_draws};
+use crate::draws::{Root, draw};
 use crate::error::require;
 use crate::panels::Lanes;
 use crate::{GmmError, Marginal, Mixture};
@@ -199,7 +199,7 @@ impl Components {
     pub fn sample_into<R: Rng + ?Sized>(
         &self,
         out: &mut [f64],
-        rng: &mut R,
+        mut rng: &mut R,
     ) -> Result<(), GmmError> {
         require(
             !self.weights.is_empty(),
@@ -207,21 +207,8 @@ impl Components {
             0.0,
             "at least 1",
         )?;
-        let (picker, mut factored) = (Picker::new(&self.weights), vec![None; self.weights.len()]);
-        for draw in whole_draws(out, self.dim) {
-            let k = picker.pick(rng);
-            let covariance = match &mut factored[k] {
-                Some(known) => known,
-                unknown => unknown.insert(self.factor(k)?),
-            };
-            draw_normal(
-                &self.means[k * self.dim..][..self.dim],
-                covariance,
-                draw,
-                rng,
-            );
-        }
-        Ok(())
+        let root = |k| Ok(Root::of(&self.factor(k)?));
+        draw(&self.weights, &self.means, root, out, &mut rng)
     }
 
     fn factor(&self, component: usize) -> Result<Full, GmmError> {

@@ -1,11 +1,13 @@
 //! The mixture type.
 
+use std::convert::Infallible;
+
 use covariance::{Covariance, Full};
 use faer::{Mat, MatMut, MatRef};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::draws::{Picker, draw_normal, whole_draws};
+use crate::draws::{Root, draw};
 use crate::error::{expect_finite, expect_len, require};
 use crate::{Components, Density, GmmError, Marginal, Merger};
 
@@ -151,12 +153,9 @@ impl<C: Covariance> Mixture<C> {
     }
 
     /// Fills `out` with independent draws, end to end. Panics unless it holds a whole number.
-    pub fn sample_into<R: Rng + ?Sized>(&self, out: &mut [f64], rng: &mut R) {
-        let picker = Picker::new(&self.weights);
-        for draw in whole_draws(out, self.dim()) {
-            let k = picker.pick(rng);
-            draw_normal(self.component_mean(k), &self.covariances[k], draw, rng);
-        }
+    pub fn sample_into<R: Rng + ?Sized>(&self, out: &mut [f64], mut rng: &mut R) {
+        let root = |k: usize| Ok::<_, Infallible>(Root::of(&self.covariances[k]));
+        let Ok(()) = draw(&self.weights, &self.means, root, out, &mut rng);
     }
 
     /// At most `max_components` components, heaviest first: see [`Merger`].

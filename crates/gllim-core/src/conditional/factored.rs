@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use covariance::{Covariance, Full};
 use faer::{Mat, MatMut, MatRef};
-use gmm::panels::{Buffer, Lanes, Table, Whitening, panels_per_step, squared_norms};
+use gmm::panels::{Buffer, Lanes, Projection, Table, Whitening, panels_per_step, squared_norms};
 use vecmath::{Aligned, LANES, Mask, Simd, Vector, dense, padded, with_simd};
 
 use super::local::{Local, scale_rows};
@@ -24,11 +24,10 @@ pub(super) struct Factored {
     /// V, the posterior covariance of x.
     pub covariance: Vec<f64>,
     c: Vec<f64>,
-    whitening: Whitening,
     /// Q.
     basis: Mat<f64>,
-    /// Takes e to u.
-    projection: Table,
+    /// Takes y to e, and that to u.
+    projection: Projection,
     /// Takes u to m − c.
     gain: Table,
     /// Takes u to Q u.
@@ -38,7 +37,7 @@ pub(super) struct Factored {
 /// Memory for [`Factored::evaluate`].
 #[derive(Debug, Default)]
 pub(super) struct Stages {
-    pub whitening: [Buffer; 2],
+    whitening: [Buffer; 2],
     projected: Buffer,
     shifts: Buffer,
     fitted: Buffer,
@@ -63,8 +62,7 @@ impl Factored {
             log_peak: component.weight.ln() - 0.5 * log_volume,
             covariance: vecmath::packed_columns(covariance.as_ref()).into_owned(),
             c: component.c.clone(),
-            whitening,
-            projection: Table::new(basis.subrows(0, bands).transpose()),
+            projection: Projection::new(whitening, basis.subrows(0, bands).transpose()),
             gain: Table::lower_triangular(gain.as_ref()),
             expansion: OnceLock::new(),
             basis,
@@ -84,21 +82,23 @@ impl Factored {
         let step = panels_per_step(bands);
         let outputs = logs.chunks_mut(step).zip(records.chunks_mut(step * fields));
         for (panels, (logs, records)) in panels.chunks(step * bands).zip(outputs) {
-            let white = self.whitening.apply(panels, bands, &mut stages.whitening);
             let projected = stages.projected.take(logs.len() * latent);
             let shifts = stages.shifts.take(logs.len() * observed);
-            self.projection.multiply(white, projected);
+            self.projection
+                .apply(panels, &mut stages.whitening, projected, logs);
             self.gain.multiply(projected, shifts);
             with_simd!(
                 |simd| for (panel, record) in records.chunks_exact_mut(fields).enumerate() {
-                    let (e, u) = (
-                        &white[panel * bands..][..bands],
-                        &projected[panel * latent..][..latent],
-                    );
-                    let whole = squared_norms(simd, e);
+                    let u = &projected[panel * latent..][..latent];
+                    let whole = simd.vector(logs[panel]);
                     let mut distance = whole - squared_norms(simd, u);
                     let inexact = cancels(simd, whole, distance);
                     if inexact.any() {
+                        let y = &panels[panel * bands..][..bands];
+                        let e = self
+                            .projection
+                            .whitening()
+                            .apply(y, bands, &mut stages.whitening);
                         let residual = self.residual(e, u, &mut stages.fitted);
                         distance = squared_norms(simd, residual).keep(inexact, distance);
                     }

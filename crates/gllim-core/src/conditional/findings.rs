@@ -1,14 +1,17 @@
 //! From the kernels' scores and records to each observation's mixture, or straight to its moments.
 
+use std::ops::Range;
+
 use gmm::Components;
-use gmm::panels::{Buffer, Lanes, Scores};
+use gmm::panels::{Buffer, Lanes, Scores, scatter};
 use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 
 use super::error::Result;
 use super::factored::Factored;
 use super::inverter::Prepared;
 use super::records::{DISTANCE, MEAN, Records, triangle};
-use super::row::{RowPosterior, Status, Summaries, Visitor};
+use super::row::{RowPosterior, Status, Visitor};
+use super::summaries::Summaries;
 
 /// The components whose shares of a covariance are added in one sweep over it.
 const GROUP: usize = 4;
@@ -49,6 +52,7 @@ pub(super) struct Stages {
     collected: Buffer,
     spreads: Buffer,
     totals: Buffer,
+    square: Buffer,
 }
 
 /// A component that weighs on some point of a panel.
@@ -75,13 +79,10 @@ impl Findings<'_> {
                     }
                 }
                 Output::Moments(summaries) => {
-                    let totals = self.moments(panel, stages);
-                    for point in points {
-                        if self.log_evidence[point].is_finite() {
-                            self.summarise(point, totals, summaries);
-                        } else {
-                            summaries.record(self.mixture(point, &[], &mut components));
-                        }
+                    self.moments(panel, stages);
+                    self.summarise(points.clone(), stages, summaries);
+                    for point in points.filter(|point| !self.log_evidence[*point].is_finite()) {
+                        summaries.record(self.mixture(point, &[], &mut components));
                     }
                 }
             }
@@ -139,7 +140,9 @@ impl Findings<'_> {
                 .iter_mut()
                 .zip(mean)
                 .for_each(|(out, value)| *out = value);
-            unpack(&record[MEAN + observed..], lane, observed, matrix);
+            mirror(&record[MEAN + observed..], observed, matrix, |entry| {
+                entry[lane]
+            });
         }
         let log_evidence = self.log_evidence[point];
         if !log_evidence.is_finite() {
@@ -155,14 +158,15 @@ impl Findings<'_> {
         }
     }
 
-    /// [`Components::moments_into`] for a whole panel: a record of its least distance, mean and
-    /// covariance. A component with no weight adds exactly 0, so neighbours change no bits.
-    fn moments<'s>(&self, panel: usize, stages: &'s mut Stages) -> &'s [Lanes] {
+    /// [`Components::moments_into`] for a whole panel: `totals` becomes a record of its least distance,
+    /// mean and covariance. A component with no weight adds exactly 0, so neighbours change no bits.
+    fn moments(&self, panel: usize, stages: &mut Stages) {
         let Stages {
             active,
             collected,
             spreads,
             totals,
+            ..
         } = stages;
         let (observed, fields) = (self.prepared.model.n_observed(), self.records.fields());
         let rows = self.line_up(panel, active, collected);
@@ -211,7 +215,6 @@ impl Findings<'_> {
             }
             least.to_array()
         });
-        totals
     }
 
     /// The rows that hold the active components' records, copied together if they were scattered.
@@ -248,14 +251,22 @@ impl Findings<'_> {
         collected
     }
 
-    fn summarise(&self, point: usize, totals: &[Lanes], summaries: &mut Summaries<'_>) {
-        let lane = point % LANES;
-        let status = Status::judge(totals[DISTANCE][lane], (self.present)(point));
-        let (mean, covariance) = summaries.open(self.rows[point], self.log_evidence[point], status);
-        for (value, total) in mean.iter_mut().zip(&totals[MEAN..]) {
-            *value = total[lane];
+    /// Hands over the panel's `totals`.
+    fn summarise(&self, points: Range<usize>, stages: &mut Stages, summaries: &mut Summaries<'_>) {
+        let (totals, dim) = (stages.totals.rows(), self.prepared.model.n_observed());
+        let places = &mut [0; LANES][..points.len()];
+        for (lane, point) in points.enumerate() {
+            let place = self.rows[point] - summaries.first;
+            places[lane] = place as u32;
+            summaries.log_evidence[place] = self.log_evidence[point];
+            summaries.status[place] = Status::judge(totals[DISTANCE][lane], (self.present)(point));
         }
-        unpack(&totals[MEAN + mean.len()..], lane, mean.len(), covariance);
+        let (mean, lower) = totals[MEAN..].split_at(dim);
+        let square = stages.square.take(dim * dim);
+        // With the instruction set enabled, each entry is one move.
+        with_simd!(|_simd| mirror(lower, dim, square, |entry| *entry));
+        scatter(mean, places, summaries.means);
+        scatter(square, places, summaries.covariances);
     }
 }
 
@@ -325,12 +336,13 @@ fn add_group<S: Simd>(
     }
 }
 
-/// One lane of a lower triangle, as a whole symmetric matrix.
-#[inline]
-fn unpack(lower: &[Lanes], lane: usize, dim: usize, matrix: &mut [f64]) {
+/// Fills a whole symmetric matrix with what is `taken` from each entry of a lower triangle.
+#[inline(always)]
+fn mirror<T: Copy>(lower: &[Lanes], dim: usize, matrix: &mut [T], taken: impl Fn(&Lanes) -> T) {
     for i in 0..dim {
-        for (j, field) in lower[triangle(i)..][..=i].iter().enumerate() {
-            (matrix[i * dim + j], matrix[j * dim + i]) = (field[lane], field[lane]);
+        for (j, entry) in lower[triangle(i)..][..=i].iter().enumerate() {
+            let value = taken(entry);
+            (matrix[i * dim + j], matrix[j * dim + i]) = (value, value);
         }
     }
 }

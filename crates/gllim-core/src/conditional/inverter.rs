@@ -123,9 +123,9 @@ impl Inverter {
                 Ok(())
             };
             self.run(
-                y,
-                sds,
-                rows.clone(),
+                y.subcols(rows.start, rows.len()),
+                sds.map(|sds| sds.subcols(rows.start, rows.len())),
+                rows.start,
                 Output::Mixtures(Listing::Weighty, &mut keep),
                 observer,
             )?;
@@ -178,25 +178,24 @@ impl Inverter {
         len.next_multiple_of(32) + 16
     }
 
-    /// Inverts some of the columns on the calling thread.
+    /// Inverts a block on the calling thread. Its first column has the index `first`.
     pub(super) fn run(
         &self,
         y: MatRef<'_, f64>,
         sds: Option<MatRef<'_, f64>>,
-        rows: Range<usize>,
+        first: usize,
         output: Output<'_, '_>,
         observer: &dyn Observer,
     ) -> Result<()> {
         let idle = || self.0.idle.lock().expect("nothing panics under this lock");
         let mut work = idle().pop().unwrap_or_default();
-        let sds = sds.map(|sds| sds.subcols(rows.start, rows.len()));
         let mut batch = Batch {
             prepared: &self.0,
             work: &mut work,
             output,
             observer,
         };
-        batch.invert(y.subcols(rows.start, rows.len()), sds, rows.start)?;
+        batch.invert(y, sds, first)?;
         idle().push(work);
         Ok(())
     }

@@ -21,6 +21,7 @@ mod queries;
 mod records;
 mod row;
 mod screen;
+mod summaries;
 
 pub use error::ConditionalError;
 pub use inverse_parameters::InverseComponent;

@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use faer::{Mat, MatRef};
 use gmm::{Components, Merger};
-use run_control::{Observer, Stage, for_each_chunk};
+use run_control::{Observer, Stage};
 use serde::{Deserialize, Serialize};
+use vecmath::{Piece, Unwritten};
 
-use super::error::{ConditionalError, Result, expect_len, zeros};
+use super::error::{ConditionalError, Result, expect_len, unwritten};
 use super::findings::{Listing, Output};
 use super::inverter::Inverter;
-use super::row::{RowPosterior, Status, Summaries, Visitor};
+use super::row::{RowPosterior, Status, Visitor};
+use super::summaries::Blank;
 
 /// p(x | y) for each of N observations, over the L_t observed values of x.
 ///
@@ -109,6 +111,16 @@ fn stored_len(dim: usize) -> usize {
     1 + dim + dim * dim
 }
 
+/// Copies some columns into `piece`, and returns the copy.
+fn keep<'a>(
+    all: MatRef<'_, f64>,
+    columns: &Range<usize>,
+    piece: &mut Piece<'a>,
+) -> MatRef<'a, f64> {
+    let values = vecmath::packed_columns(all.subcols(columns.start, columns.len()));
+    MatRef::from_column_major_slice(piece.write_copy(&values), all.nrows(), columns.len())
+}
+
 impl Posterior {
     pub(super) fn new(
         inverter: &Inverter,
@@ -118,73 +130,41 @@ impl Posterior {
     ) -> Result<Self> {
         let ((bands, rows), block_len) = (y.shape(), inverter.block_len());
         let stage = Stage::begin(observer, "inverting", rows)?;
-        let mut posterior = Self::blank(inverter.model().n_observed(), rows)?;
-        let mut kept_y = zeros(&[rows, bands])?;
-        let mut kept_sds = sds.map(|_| zeros(&[rows, bands])).transpose()?;
-        let mut sd_blocks = kept_sds
+        let mut blank = Blank::new(inverter.model().n_observed(), rows)?;
+        let mut kept_y = unwritten(&[rows, bands])?;
+        let mut kept_sds = sds.map(|_| unwritten(&[rows, bands])).transpose()?;
+        let mut sd_pieces = kept_sds
             .iter_mut()
-            .flat_map(|sds| sds.chunks_mut(block_len * bands));
-        let copies = kept_y
-            .chunks_mut(block_len * bands)
-            .map(|y| [Some(y), sd_blocks.next()]);
-        let mut blocks: Vec<_> = posterior.blocks(block_len).zip(copies).collect();
-        for_each_chunk(&mut blocks, 1, |_, block| {
-            let (summaries, copies) = &mut block[0];
+            .flat_map(|sds| sds.pieces(block_len * bands));
+        let pieces = kept_y
+            .pieces(block_len * bands)
+            .map(move |y| (y, sd_pieces.next()));
+        blank.fill(block_len, pieces, |summaries, (y_piece, sd_piece)| {
             let rows = summaries.rows();
-            for (copy, original) in copies
-                .iter_mut()
-                .flatten()
-                .zip([Some(y), sds].into_iter().flatten())
-            {
-                copy.copy_from_slice(&vecmath::packed_columns(
-                    original.subcols(rows.start, rows.len()),
-                ));
-            }
-            inverter.run(y, sds, rows.clone(), Output::Moments(summaries), observer)?;
-            stage.advance(rows.len()).map_err(ConditionalError::from)
+            let y = keep(y, &rows, y_piece);
+            let sds = sds
+                .zip(sd_piece.as_mut())
+                .map(|(sds, piece)| keep(sds, &rows, piece));
+            inverter.run(y, sds, rows.start, Output::Moments(summaries), observer)?;
+            Ok(stage.advance(rows.len())?)
         })?;
-        posterior.source = Source::Observations {
+        let source = Source::Observations {
             inverter: inverter.clone(),
-            y: kept_y,
-            sds: kept_sds,
+            y: kept_y.into_vec(),
+            sds: kept_sds.map(Unwritten::into_vec),
         };
-        Ok(posterior)
+        Ok(Self::assemble(blank, source))
     }
 
-    fn blank(dim: usize, rows: usize) -> Result<Self> {
-        Ok(Self {
-            dim,
-            means: zeros(&[rows, dim])?,
-            covariances: zeros(&[rows, dim, dim])?,
-            log_evidence: vec![0.0; rows],
-            status: vec![Status::Ok; rows],
-            source: Source::Merged {
-                count: 0,
-                values: Vec::new(),
-            },
-        })
-    }
-
-    fn blocks(&mut self, len: usize) -> impl Iterator<Item = Summaries<'_>> {
-        let dim = self.dim;
-        let moments = self
-            .means
-            .chunks_mut(len * dim)
-            .zip(self.covariances.chunks_mut(len * dim * dim));
-        let verdicts = self
-            .log_evidence
-            .chunks_mut(len)
-            .zip(self.status.chunks_mut(len));
-        moments.zip(verdicts).enumerate().map(
-            move |(block, ((means, covariances), (log_evidence, status)))| Summaries {
-                first: block * len,
-                dim,
-                means,
-                covariances,
-                log_evidence,
-                status,
-            },
-        )
+    fn assemble(filled: Blank, source: Source) -> Self {
+        Self {
+            dim: filled.dim,
+            means: filled.means.into_vec(),
+            covariances: filled.covariances.into_vec(),
+            log_evidence: filled.log_evidence,
+            status: filled.status,
+            source,
+        }
     }
 
     /// Each mixture reduced to at most `max_components`, heaviest first, as [`gmm::Merger`] does.
@@ -202,43 +182,44 @@ impl Posterior {
             stored_len(self.dim),
         );
         let stage = Stage::begin(observer, "merging", self.len())?;
-        let mut merged = Self::blank(self.dim, self.len())?;
-        let mut values = zeros(&[self.len(), count, stored])?;
+        let mut merged = Blank::new(self.dim, self.len())?;
+        let mut values = unwritten(&[self.len(), count, stored])?;
         let len = self.block_len();
-        let mut blocks: Vec<_> = merged
-            .blocks(len)
-            .zip(values.chunks_mut(len * count * stored))
-            .collect();
-        for_each_chunk(&mut blocks, 1, |_, block| {
-            let (summaries, values) = &mut block[0];
-            let (rows, mut merger, mut components) =
-                (summaries.rows(), merger.clone(), Components::new(self.dim));
-            self.visit(rows.clone(), Listing::Weighty, observer, &mut |row| {
-                observer.check()?;
-                merger.merge(row.components, &mut components)?;
-                summaries.record(RowPosterior {
-                    components: &components,
-                    ..row
-                });
-                let spare = components
-                    .iter()
-                    .take(1)
-                    .map(|(_, mean, matrix)| (0.0, mean, matrix))
-                    .cycle();
-                let slots = values[(row.index - rows.start) * count * stored..]
-                    .chunks_mut(stored)
-                    .take(count);
-                for (slot, (weight, mean, matrix)) in slots.zip(components.iter().chain(spare)) {
-                    slot[0] = weight;
-                    slot[1..=self.dim].copy_from_slice(mean);
-                    slot[1 + self.dim..].copy_from_slice(matrix);
-                }
-                Ok(())
-            })?;
-            stage.advance(rows.len()).map_err(ConditionalError::from)
-        })?;
-        merged.source = Source::Merged { count, values };
-        Ok(merged)
+        merged.fill(
+            len,
+            values.pieces(len * count * stored),
+            |summaries, piece| {
+                let values = piece.write_zeros();
+                let (rows, mut merger, mut components) =
+                    (summaries.rows(), merger.clone(), Components::new(self.dim));
+                self.visit(rows.clone(), Listing::Weighty, observer, &mut |row| {
+                    observer.check()?;
+                    merger.merge(row.components, &mut components)?;
+                    summaries.record(RowPosterior {
+                        components: &components,
+                        ..row
+                    });
+                    let spare = components
+                        .iter()
+                        .take(1)
+                        .map(|(_, mean, matrix)| (0.0, mean, matrix))
+                        .cycle();
+                    let slots = values[(row.index - rows.start) * count * stored..]
+                        .chunks_mut(stored)
+                        .take(count);
+                    for (slot, (weight, mean, matrix)) in slots.zip(components.iter().chain(spare))
+                    {
+                        slot[0] = weight;
+                        slot[1..=self.dim].copy_from_slice(mean);
+                        slot[1 + self.dim..].copy_from_slice(matrix);
+                    }
+                    Ok(())
+                })?;
+                stage.advance(rows.len()).map_err(ConditionalError::from)
+            },
+        )?;
+        let values = values.into_vec();
+        Ok(Self::assemble(merged, Source::Merged { count, values }))
     }
 
     /// N.
@@ -328,11 +309,12 @@ impl Posterior {
             Source::Observations { inverter, y, sds } => {
                 let view = |values| {
                     MatRef::from_column_major_slice(values, inverter.model().n_bands(), self.len())
+                        .subcols(rows.start, rows.len())
                 };
                 inverter.run(
                     view(y),
                     sds.as_deref().map(view),
-                    rows,
+                    rows.start,
                     Output::Mixtures(listing, visit),
                     observer,
                 )

@@ -5,12 +5,12 @@ use std::ops::Range;
 use covariance::Covariance;
 use faer::{Accum, Mat, MatMut, MatRef};
 use gmm::Components;
-use gmm::panels::{Buffer, Lanes, Table, gather};
+use gmm::panels::{Buffer, Lanes, Table, gather, scatter};
 use run_control::{Observer, Stage, for_each_chunk};
 use serde::{Deserialize, Serialize};
 use vecmath::{LANES, Simd, Vector, dense, padded, with_simd};
 
-use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_row, zeros};
+use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_row, unwritten};
 use super::noise::{Noise, expect_same_shape, variance};
 use super::predictor::{Predictor, Routes};
 use super::records::triangle;
@@ -93,35 +93,31 @@ impl Prediction {
 
     /// The means of y, as a row-major (N, D) array.
     pub fn mean(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
-        let size = self.predictor.model().dimensions();
-        let width = 1 + size.observed;
-        // The mean is one product, of all the maps with their weighted inputs.
-        self.fill(size.bands, false, observer, &|rows, routes, out| {
-            let n_panels = rows.len().div_ceil(LANES);
-            let inputs = routes.inputs.take(size.components * width * n_panels);
-            with_simd!(|simd| for (k, inputs) in
-                inputs.chunks_exact_mut(width * n_panels).enumerate()
-            {
-                for inputs in inputs.chunks_exact_mut(n_panels) {
-                    for (input, weight) in inputs.iter_mut().zip(routes.weights.component(k)) {
-                        *input = (simd.vector(*input) * simd.vector(*weight)).to_array();
-                    }
-                }
-            });
-            let inputs = MatRef::from_row_major_slice(
-                inputs.as_flattened(),
-                size.components * width,
-                padded(rows.len()),
-            );
-            let out = MatMut::from_column_major_slice_mut(out, size.bands, rows.len());
-            dense::multiply(
-                out,
-                Accum::Replace,
-                self.predictor.maps(),
-                inputs.subcols(0, rows.len()),
-                1.0,
-            );
+        let bands = self.predictor.model().n_bands();
+        self.fill(bands, false, observer, &|_, routes, out| {
+            self.write_means(routes, out)
         })
+    }
+
+    /// The means of routed points are one product, of all the maps with their weighted inputs.
+    fn write_means(&self, routes: &mut Routes, out: &mut [f64]) {
+        let (maps, width) = (self.predictor.maps(), 1 + self.model().n_observed());
+        let count = out.len() / maps.nrows();
+        let n_panels = count.div_ceil(LANES);
+        let weighted = routes.weighted_inputs.take(maps.ncols() * n_panels);
+        let rows = weighted
+            .chunks_exact_mut(n_panels)
+            .zip(routes.inputs.rows().chunks(n_panels));
+        with_simd!(|simd| for (row, (weighted, inputs)) in rows.enumerate() {
+            let weights = routes.weights.component(row / width);
+            for ((weighted, input), weight) in weighted.iter_mut().zip(inputs).zip(weights) {
+                *weighted = (simd.vector(*input) * simd.vector(*weight)).to_array();
+            }
+        });
+        let weighted =
+            MatRef::from_row_major_slice(weighted.as_flattened(), maps.ncols(), padded(count));
+        let out = MatMut::from_column_major_slice_mut(out, maps.nrows(), count);
+        dense::multiply(out, Accum::Replace, maps, weighted.subcols(0, count), 1.0);
     }
 
     /// N.
@@ -143,11 +139,11 @@ impl Prediction {
     pub fn sd(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let (model, noisy) = (self.predictor.model(), !self.noise.is_empty());
         let (bands, observed) = (model.n_bands(), model.n_observed());
-        let means = self.mean(observer)?;
         let spreads: Vec<Spread> = (0..model.n_components())
             .map(|k| Spread::new(&self.predictor, k, noisy))
             .collect();
         self.fill(bands, noisy, observer, &|rows, routes, out| {
+            self.write_means(routes, out);
             let (n_panels, lower) = (rows.len().div_ceil(LANES), triangle(observed));
             let mut buffers: [Buffer; 5] = Default::default();
             let [mean, total, local, blur, input] = buffers
@@ -156,12 +152,7 @@ impl Prediction {
             let (input, blur) = (&mut input[..=observed], &mut blur[..bands]);
             for (panel, out) in out.chunks_mut(LANES * bands).enumerate() {
                 let points: Vec<u32> = (0..(out.len() / bands) as u32).collect();
-                gather(
-                    &means[(rows.start + panel * LANES) * bands..],
-                    bands,
-                    &points,
-                    mean,
-                );
+                gather(out, bands, &points, mean);
                 total.fill([0.0; LANES]);
                 for (k, spread) in spreads.iter().enumerate() {
                     let weight = routes.weights.component(k)[panel];
@@ -180,11 +171,10 @@ impl Prediction {
                     }
                     with_simd!(|simd| spread.add_to(simd, total, weight, [local, mean, blur]));
                 }
-                for (lane, out) in out.chunks_mut(bands).enumerate() {
-                    out.iter_mut()
-                        .zip(&*total)
-                        .for_each(|(sd, total)| *sd = total[lane].sqrt());
-                }
+                with_simd!(|simd| for total in total.iter_mut() {
+                    *total = simd.vector(*total).sqrt().to_array();
+                });
+                scatter(&total[..bands], &points, out);
             }
         })
     }
@@ -208,7 +198,7 @@ impl Prediction {
             Routes::default(),
         );
         let (bands, observed) = (model.n_bands(), model.n_observed());
-        zeros(&[model.n_components(), bands, bands])?;
+        unwritten(&[model.n_components(), bands, bands])?;
         self.route(row..row + 1, noisy, &mut routes)?;
         let mut components = Components::new(bands);
         for (k, part) in model.components().iter().enumerate() {
@@ -263,11 +253,15 @@ impl Prediction {
         fill_block: &FillBlock<'_>,
     ) -> Result<Vec<f64>> {
         let stage = Stage::begin(observer, "predicting", self.len())?;
-        let mut out = zeros(&[self.len(), width])?;
-        for_each_chunk(&mut out, TASK_BLOCKS * BLOCK_LEN * width, |task, out| {
+        let mut values = unwritten(&[self.len(), width])?;
+        let mut blocks: Vec<_> = values.pieces(BLOCK_LEN * width).collect();
+        for_each_chunk(&mut blocks, TASK_BLOCKS, |task, blocks| {
             let mut routes = Routes::default();
-            for (block, out) in out.chunks_mut(BLOCK_LEN * width).enumerate() {
-                let first = (task * TASK_BLOCKS + block) * BLOCK_LEN;
+            for (block, piece) in blocks.iter_mut().enumerate() {
+                let (first, out) = (
+                    (task * TASK_BLOCKS + block) * BLOCK_LEN,
+                    piece.write_zeros(),
+                );
                 let rows = first..first + out.len() / width;
                 self.route(rows.clone(), with_remaining, &mut routes)?;
                 fill_block(rows.clone(), &mut routes, out);
@@ -275,7 +269,7 @@ impl Prediction {
             }
             Ok::<(), ConditionalError>(())
         })?;
-        Ok(out)
+        Ok(values.into_vec())
     }
 }
 

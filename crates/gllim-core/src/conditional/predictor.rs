@@ -50,6 +50,8 @@ pub(super) struct Routes {
     pub lost: Option<usize>,
     /// For each component, for a 1 and then each value of δ, a row for each panel.
     pub inputs: Buffer,
+    /// Room for those, times the weights.
+    pub weighted_inputs: Buffer,
     /// For each component and panel, the lower triangle of V, if it was asked for.
     pub remaining: Buffer,
     panels: [Buffer; 2],

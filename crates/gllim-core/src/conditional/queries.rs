@@ -4,7 +4,7 @@ use faer::MatRef;
 use gmm::{Components, Mixture};
 use run_control::{Observer, Silent, Stage, for_each_chunk, stream};
 
-use super::error::{ConditionalError, Result, expect_len, expect_row, zeros};
+use super::error::{ConditionalError, Result, expect_len, expect_row, unwritten};
 use super::findings::Listing;
 use super::posterior::Posterior;
 use super::row::RowPosterior;
@@ -142,16 +142,18 @@ impl Posterior {
         observer: &dyn Observer,
         fill_row: &(dyn Fn(RowPosterior<'_>, &mut [f64]) -> Result<()> + Sync),
     ) -> Result<Vec<f64>> {
-        let mut out = zeros(&[self.len(), shape[0], shape[1]])?;
-        let (width, block_len) = (out.len() / self.len().max(1), self.block_len());
+        let mut values = unwritten(&[self.len(), shape[0], shape[1]])?;
+        let (width, block_len) = (shape[0].saturating_mul(shape[1]), self.block_len());
         let stage = Stage::begin(observer, "summarising", self.len())?;
-        for_each_chunk(&mut out, block_len * width, |block, out| {
+        let mut blocks: Vec<_> = values.pieces(width.saturating_mul(block_len)).collect();
+        for_each_chunk(&mut blocks, 1, |block, piece| {
+            let out = piece[0].write_zeros();
             let (first, count) = (block * block_len, out.len() / width);
             self.visit(first..first + count, listing, observer, &mut |row| {
                 fill_row(row, &mut out[(row.index - first) * width..][..width])
             })?;
             stage.advance(count).map_err(ConditionalError::from)
         })?;
-        Ok(out)
+        Ok(values.into_vec())
     }
 }

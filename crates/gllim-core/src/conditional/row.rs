@@ -1,7 +1,6 @@
 //! The posterior of one observation.
 
 use std::fmt;
-use std::ops::Range;
 
 use gmm::Components;
 use serde::{Deserialize, Serialize};
@@ -65,40 +64,3 @@ pub struct RowPosterior<'a> {
 }
 
 pub(super) type Visitor<'a> = dyn FnMut(RowPosterior<'_>) -> Result<()> + 'a;
-
-/// One block's share of a posterior that is being filled.
-pub(super) struct Summaries<'a> {
-    pub first: usize,
-    pub dim: usize,
-    pub means: &'a mut [f64],
-    pub covariances: &'a mut [f64],
-    pub log_evidence: &'a mut [f64],
-    pub status: &'a mut [Status],
-}
-
-impl Summaries<'_> {
-    pub fn rows(&self) -> Range<usize> {
-        self.first..self.first + self.status.len()
-    }
-
-    /// Records a row's verdict, and returns its mean and covariance to be filled.
-    #[inline]
-    pub fn open(
-        &mut self,
-        index: usize,
-        log_evidence: f64,
-        status: Status,
-    ) -> (&mut [f64], &mut [f64]) {
-        let (i, dim) = (index - self.first, self.dim);
-        (self.log_evidence[i], self.status[i]) = (log_evidence, status);
-        (
-            &mut self.means[i * dim..][..dim],
-            &mut self.covariances[i * dim * dim..][..dim * dim],
-        )
-    }
-
-    pub fn record(&mut self, row: RowPosterior<'_>) {
-        let (mean, covariance) = self.open(row.index, row.log_evidence, row.status);
-        row.components.moments_into(mean, covariance);
-    }
-}

@@ -5,7 +5,7 @@
 
 use covariance::{Covariance, Form, Full};
 use faer::{Accum, Mat, MatRef};
-use gmm::panels::{Buffer, Scores, Table, Whitening, gather};
+use gmm::panels::{Buffer, Projection, Scores, Whitening, gather};
 use vecmath::{LANES, dense};
 
 use super::local::{Local, scale_rows};
@@ -17,10 +17,8 @@ const LONGEST_PAUSE: usize = 31;
 
 #[derive(Debug)]
 pub(super) struct Screen {
-    /// Centres y and scales it by a typical noise.
-    standardise: Whitening,
-    /// Uᵀ, after that.
-    directions: Table,
+    /// Centres y, scales it by a typical noise, and applies Uᵀ.
+    projection: Projection,
     components: Vec<Whitening>,
     /// For each component, a lower bound on ln |S| − ln |Σ + diag s²|.
     pub log_gains: Vec<f64>,
@@ -91,8 +89,10 @@ impl Screen {
             })
             .collect::<Option<_>>()?;
         Some(Self {
-            standardise: Whitening::diagonal(centre, scales),
-            directions: Table::new(directions.transpose()),
+            projection: Projection::new(
+                Whitening::diagonal(centre, scales),
+                directions.transpose(),
+            ),
             components,
             log_gains,
         })
@@ -108,17 +108,18 @@ impl Screen {
         scores: &mut Scores,
     ) {
         const STEP: usize = 2;
-        let bands = self.standardise.mean().len();
+        let bands = self.projection.whitening().mean().len();
         let rank = self.components[0].mean().len();
         let projected = stages.projected.take(everyone.len().div_ceil(LANES) * rank);
         for (chosen, out) in everyone
             .chunks(STEP * LANES)
             .zip(projected.chunks_mut(STEP * rank))
         {
-            let panels = stages.panels.take(out.len() / rank * bands);
+            let norms = &mut [[0.0; LANES]; STEP][..out.len() / rank];
+            let panels = stages.panels.take(norms.len() * bands);
             gather(points, bands, chosen, panels);
-            let standardised = self.standardise.apply(panels, bands, &mut stages.whitening);
-            self.directions.multiply(standardised, out);
+            self.projection
+                .apply(panels, &mut stages.whitening, out, norms);
         }
         for (k, component) in self.components.iter().enumerate() {
             let out = scores.component_mut(k);

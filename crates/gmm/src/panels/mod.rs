@@ -6,13 +6,14 @@
 
 mod product;
 mod scores;
+mod tiles;
 mod whitening;
 
 use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
 
 pub use product::Table;
 pub use scores::{NEGLIGIBLE_NATS, Scores};
-pub use whitening::{Whitening, panels_per_step};
+pub use whitening::{Projection, Whitening, panels_per_step};
 
 /// One value for each point of a panel.
 pub type Lanes = [f64; LANES];
@@ -74,14 +75,41 @@ fn transpose<S: Simd>(simd: S, sources: [&[f64]; LANES], panel: &mut [Lanes]) {
         }
         return;
     }
-    // The last square overlaps the one before it.
-    for start in (0..len).step_by(LANES).map(|start| start.min(len - LANES)) {
+    for start in square_starts(len) {
         let mut square = [[0.0; LANES]; LANES];
         for (row, source) in square.iter_mut().zip(sources) {
             *row = simd.load(&source[start..]).to_array();
         }
         panel[start..][..LANES].copy_from_slice(&simd.transpose(square));
     }
+}
+
+/// Undoes [`gather`] for one panel: its leading lanes become the `chosen` points.
+pub fn scatter(panel: &[Lanes], chosen: &[u32], points: &mut [f64]) {
+    let dim = panel.len();
+    if dim < LANES {
+        for (lane, &point) in (0..LANES).zip(chosen) {
+            for (value, row) in points[point as usize * dim..].iter_mut().zip(panel) {
+                *value = row[lane];
+            }
+        }
+        return;
+    }
+    with_simd!(|simd| for start in square_starts(dim) {
+        let square = *panel[start..].first_chunk().expect("a whole square");
+        for (values, &point) in simd.transpose(square).iter().zip(chosen) {
+            simd.vector(*values)
+                .store(&mut points[point as usize * dim + start..]);
+        }
+    });
+}
+
+/// Where squares must start to cover `len` rows. The last overlaps the one before it.
+#[inline(always)]
+fn square_starts(len: usize) -> impl Iterator<Item = usize> {
+    (0..len)
+        .step_by(LANES)
+        .map(move |start| start.min(len - LANES))
 }
 
 /// The squared length of each point of a panel.

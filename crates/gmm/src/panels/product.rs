@@ -1,20 +1,20 @@
 //! A small matrix times many panels.
 
 use faer::MatRef;
-use vecmath::{Simd, Vector, with_simd};
+use vecmath::with_simd;
 
-use super::Lanes;
-
-/// The most rows that are multiplied at once.
-const GROUP: usize = 6;
+use super::tiles::{
+    CentredProducts, GROUP, Group, Input, LogDensities, Pass, Products, TALL_GROUP, is_roomy,
+};
+use super::{Lanes, panels_per_step};
 
 /// A matrix laid out to multiply panels.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     rows: usize,
     columns: usize,
-    lower_triangular: bool,
-    /// Groups of rows, each column by column. A triangular group ends at its last diagonal entry.
+    groups: Vec<Group>,
+    /// Each group in turn, column by column.
     values: Vec<f64>,
 }
 
@@ -33,7 +33,7 @@ impl Table {
 
     /// [`from_fn`](Self::from_fn) in the memory that this table has.
     pub fn refill(&mut self, rows: usize, columns: usize, entry: impl Fn(usize, usize) -> f64) {
-        (self.rows, self.columns, self.lower_triangular) = (rows, columns, false);
+        self.lay_out(rows, columns, false);
         self.fill(entry);
     }
 
@@ -43,125 +43,92 @@ impl Table {
     }
 
     fn copy_of(matrix: MatRef<'_, f64>, lower_triangular: bool) -> Self {
-        let (rows, columns) = matrix.shape();
-        let mut table = Self {
-            rows,
-            columns,
-            lower_triangular,
-            values: Vec::new(),
-        };
+        let mut table = Self::default();
+        table.lay_out(matrix.nrows(), matrix.ncols(), lower_triangular);
         table.fill(|i, j| matrix[(i, j)]);
         table
     }
 
+    /// Heights are as even as can be.
+    fn lay_out(&mut self, rows: usize, columns: usize, lower_triangular: bool) {
+        let tall = !lower_triangular && with_simd!(|simd| is_roomy(simd));
+        let count = rows.div_ceil(if tall { TALL_GROUP } else { GROUP });
+        (self.rows, self.columns) = (rows, columns);
+        self.groups.clear();
+        self.groups.extend((0..count).map(|group| {
+            let (first, end) = (group * rows / count, (group + 1) * rows / count);
+            Group {
+                first,
+                height: end - first,
+                depth: if lower_triangular { end } else { columns },
+            }
+        }));
+        let lens = self.groups.iter().map(|group| group.height * group.depth);
+        self.values.resize(lens.sum(), 0.0);
+    }
+
     fn fill(&mut self, entry: impl Fn(usize, usize) -> f64) {
-        let mut values = std::mem::take(&mut self.values);
-        values.resize(
-            self.groups().map(|(_, height, depth)| height * depth).sum(),
-            0.0,
-        );
-        let mut rest = &mut values[..];
-        for (first, height, depth) in self.groups() {
-            let group = rest.split_off_mut(..height * depth).expect("sized above");
-            for (j, column) in group.chunks_exact_mut(height).enumerate() {
+        let mut rest = &mut self.values[..];
+        for group in &self.groups {
+            let values = rest.split_off_mut(..group.height * group.depth);
+            let columns = values.expect("laid out").chunks_exact_mut(group.height);
+            for (j, column) in columns.enumerate() {
                 for (i, value) in column.iter_mut().enumerate() {
-                    *value = entry(first + i, j);
+                    *value = entry(group.first + i, j);
                 }
             }
         }
-        self.values = values;
-    }
-
-    /// Each group's first row, height and number of columns. Heights are as even as can be.
-    #[inline(always)]
-    fn groups(&self) -> impl Iterator<Item = (usize, usize, usize)> {
-        let mut first = 0;
-        std::iter::from_fn(move || {
-            let height = match self.rows - first {
-                0 => return None,
-                left @ 1..=GROUP => left,
-                left @ 7..=10 => left / 2,
-                _ => GROUP,
-            };
-            first += height;
-            let depth = if self.lower_triangular {
-                first
-            } else {
-                self.columns
-            };
-            Some((first - height, height, depth))
-        })
     }
 
     /// Multiplies each panel, which has a row for each of the table's columns, into `out`.
     pub fn multiply(&self, panels: &[Lanes], out: &mut [Lanes]) {
-        with_simd!(|simd| self.multiply_with(simd, panels, out));
+        let count = panels.len().checked_div(self.columns).unwrap_or(0);
+        let input = Input::new(panels, self.columns, &[]);
+        self.run(count, Products::new(input, self.rows, out));
     }
 
-    #[inline(always)]
-    fn multiply_with<S: Simd>(&self, simd: S, mut panels: &[Lanes], mut out: &mut [Lanes]) {
-        let (rows, columns) = (self.rows, self.columns);
-        if S::REGISTERS >= 4 * GROUP {
-            while panels.len() >= 2 * columns {
-                self.multiply_panels::<S, 2>(simd, panels, out);
-                (panels, out) = (&panels[2 * columns..], &mut out[2 * rows..]);
-            }
-        }
-        while !panels.is_empty() {
-            self.multiply_panels::<S, 1>(simd, panels, out);
-            (panels, out) = (&panels[columns..], &mut out[rows..]);
-        }
-    }
-
-    #[inline(always)]
-    fn multiply_panels<S: Simd, const P: usize>(
+    /// Multiplies each x − `mean` into `out`, and writes Σ `weights` (x − `mean`)² to `norms`.
+    pub(super) fn multiply_centred(
         &self,
-        simd: S,
+        [mean, weights]: [&[f64]; 2],
         panels: &[Lanes],
         out: &mut [Lanes],
+        norms: &mut [Lanes],
     ) {
-        let mut values = &self.values[..];
-        for (first, height, depth) in self.groups() {
-            let (group, rest) = values.split_at(height * depth);
-            let out = &mut out[first..];
-            match height {
-                1 => self.tile::<S, 1, P>(simd, group, panels, out),
-                2 => self.tile::<S, 2, P>(simd, group, panels, out),
-                3 => self.tile::<S, 3, P>(simd, group, panels, out),
-                4 => self.tile::<S, 4, P>(simd, group, panels, out),
-                5 => self.tile::<S, 5, P>(simd, group, panels, out),
-                _ => self.tile::<S, GROUP, P>(simd, group, panels, out),
-            }
-            values = rest;
-        }
+        let count = norms.len();
+        let products = Products::new(Input::new(panels, self.columns, mean), self.rows, out);
+        let pass = CentredProducts {
+            products,
+            weights,
+            norms,
+        };
+        self.run(count, pass);
     }
 
-    /// `H` rows times `P` panels, summed in registers.
-    #[inline(always)]
-    fn tile<S: Simd, const H: usize, const P: usize>(
+    /// Writes `peak` − ½ ‖T (x − `mean`)‖² to `out`, for a triangle T and panels of `dim` rows.
+    pub(super) fn log_densities(
         &self,
-        simd: S,
-        group: &[f64],
+        peak: f64,
+        mean: &[f64],
         panels: &[Lanes],
+        dim: usize,
         out: &mut [Lanes],
     ) {
-        let columns = group.as_chunks::<H>().0;
-        let last_panel = &panels[(P - 1) * self.columns..];
-        let mut totals = [[simd.zero(); P]; H];
-        for ((column, first), last) in columns.iter().zip(panels).zip(last_panel) {
-            let inputs = [simd.vector(*first), simd.vector(*last)];
-            for i in 0..H {
-                let entry = simd.splat(column[i]);
-                for p in 0..P {
-                    totals[i][p] = entry.mul_add(inputs[p], totals[i][p]);
-                }
+        let input = Input::new(panels, dim, mean);
+        self.run(out.len(), LogDensities { input, peak, out });
+    }
+
+    /// Takes a few panels at a time through every group.
+    fn run(&self, panels: usize, mut pass: impl Pass) {
+        let step = panels_per_step(self.columns.max(1));
+        with_simd!(|simd| for start in (0..panels).step_by(step) {
+            let mut values = &self.values[..];
+            for group in &self.groups {
+                let entries;
+                (entries, values) = values.split_at(group.height * group.depth);
+                let end = panels.min(start + step);
+                pass.group(simd, *group, entries, start..end);
             }
-        }
-        for p in 0..P {
-            let out = &mut out[p * self.rows..][..H];
-            for i in 0..H {
-                out[i] = totals[i][p].to_array();
-            }
-        }
+        });
     }
 }

@@ -110,6 +110,9 @@ impl Whitening {
         stages: &mut [Buffer; 2],
         out: &mut [Lanes],
     ) {
+        if let Map::Dense(table) = &self.map {
+            return table.log_densities(log_peak, &self.mean, panels, dim, out);
+        }
         let step = panels_per_step(self.mean.len());
         for (panels, out) in panels.chunks(step * dim).zip(out.chunks_mut(step)) {
             let white = self
@@ -119,5 +122,63 @@ impl Whitening {
                 *out = (squared_norms(simd, panel) * -0.5 + log_peak).to_array();
             });
         }
+    }
+}
+
+/// A [`Whitening`] and then a matrix, which a diagonal one takes in a single pass over the points.
+#[derive(Clone, Debug)]
+pub struct Projection {
+    whitening: Whitening,
+    /// The matrix, times L⁻¹ if that is diagonal.
+    table: Table,
+    /// The squares of a diagonal L⁻¹.
+    precisions: Vec<f64>,
+}
+
+impl Projection {
+    /// `matrix` has a column for each coordinate, and at least one row.
+    pub fn new(whitening: Whitening, matrix: MatRef<'_, f64>) -> Self {
+        let (table, precisions) = match &whitening.map {
+            Map::Diagonal(scales) => (
+                Table::from_fn(matrix.nrows(), scales.len(), |i, j| {
+                    matrix[(i, j)] * scales[j]
+                }),
+                scales.iter().map(|scale| scale * scale).collect(),
+            ),
+            Map::Dense(_) => (Table::new(matrix), Vec::new()),
+        };
+        Self {
+            whitening,
+            table,
+            precisions,
+        }
+    }
+
+    /// The first of the two maps.
+    pub fn whitening(&self) -> &Whitening {
+        &self.whitening
+    }
+
+    /// Writes each panel's image to `out`, and its whitened points' squared lengths to `norms`.
+    pub fn apply(
+        &self,
+        panels: &[Lanes],
+        stages: &mut [Buffer; 2],
+        out: &mut [Lanes],
+        norms: &mut [Lanes],
+    ) {
+        let mean = self.whitening.mean();
+        if let Map::Diagonal(_) = self.whitening.map {
+            return self
+                .table
+                .multiply_centred([mean, &self.precisions], panels, out, norms);
+        }
+        let white = self.whitening.apply(panels, mean.len(), stages);
+        self.table.multiply(white, out);
+        with_simd!(
+            |simd| for (norm, panel) in norms.iter_mut().zip(white.chunks_exact(mean.len())) {
+                *norm = squared_norms(simd, panel).to_array();
+            }
+        );
     }
 }
