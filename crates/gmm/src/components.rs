@@ -5,7 +5,7 @@ use faer::{Mat, MatRef};
 use rand::Rng;
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
-use crate::draws::{Root, draw};
+use crate::draws::{Normal, draw};
 use crate::error::require;
 use crate::panels::Lanes;
 use crate::{GmmError, Marginal, Mixture};
@@ -207,8 +207,13 @@ impl Components {
             0.0,
             "at least 1",
         )?;
-        let root = |k| Ok(Root::of(&self.factor(k)?));
-        draw(&self.weights, &self.means, root, out, &mut rng)
+        let prepare = |k: usize| {
+            Ok(Normal::new(
+                &self.means[k * self.dim..][..self.dim],
+                &self.factor(k)?,
+            ))
+        };
+        draw(&self.weights, self.dim, prepare, out, &mut rng)
     }
 
     fn factor(&self, component: usize) -> Result<Full, GmmError> {

@@ -1,23 +1,23 @@
 //! Drawing from a mixture.
 
 use covariance::{Covariance, Form};
-use rand::{Rng, RngExt};
+use rand::Rng;
 use vecmath::{LANES, Simd, Vector, with_simd};
 
-use crate::variates::fill_normal;
+use crate::panels::Lanes;
+use crate::variates::{fill_normal, fill_uniform};
 
 /// Normal variates are made about this many at a time.
 const BATCH_VALUES: usize = 1024;
 
-/// Fills `out` with draws, end to end. `root(k)` is called once for each component that is drawn.
+/// Fills `out` with draws, end to end. `prepare(k)` is called once for each component that is drawn.
 pub(crate) fn draw<E>(
     weights: &[f64],
-    means: &[f64],
-    mut root: impl FnMut(usize) -> Result<Root, E>,
+    dim: usize,
+    mut prepare: impl FnMut(usize) -> Result<Normal, E>,
     out: &mut [f64],
     rng: &mut dyn Rng,
 ) -> Result<(), E> {
-    let dim = means.len() / weights.len();
     assert!(
         out.len().is_multiple_of(dim),
         "room for a whole number of draws"
@@ -27,83 +27,81 @@ pub(crate) fn draw<E>(
         total += weight;
         total
     };
-    let cumulative: Vec<f64> = weights[..weights.len() - 1].iter().map(add).collect();
-    let total = total + weights[weights.len() - 1];
+    let cumulative: Vec<f64> = weights.iter().map(add).collect();
+    let edges = &cumulative[..weights.len() - 1];
 
     let batch = BATCH_VALUES.div_ceil(dim).min(out.len() / dim).max(1);
-    let (mut normals, mut words) = (vec![0.0; batch * dim], vec![0u64; batch]);
-    let mut roots = Vec::new();
-    let mut places = vec![usize::MAX; weights.len()];
-    let mut chosen = Vec::with_capacity(batch);
+    // Whole vectors are read and written: what runs past a draw's end is overwritten by the next.
+    let mut room = vec![0.0; 2 * (batch * dim + LANES)];
+    let (normals, draws) = room.split_at_mut(batch * dim + LANES);
+    let (mut picks, mut laws) = (vec![0; batch], vec![None; weights.len()]);
     for out in out.chunks_mut(batch * dim) {
-        let words = &mut words[..out.len() / dim];
-        rng.fill(words);
-        chosen.clear();
-        for word in words {
-            let level = (*word >> 11) as f64 / (1u64 << 53) as f64 * total;
-            let k = cumulative.partition_point(|sum| *sum <= level);
-            if places[k] == usize::MAX {
-                places[k] = roots.len();
-                roots.push(root(k)?);
+        let picks = &mut picks[..out.len() / dim];
+        let levels = &mut normals[..picks.len()];
+        fill_uniform(rng, levels);
+        for (pick, level) in picks.iter_mut().zip(levels) {
+            let k = edges.partition_point(|edge| *edge <= *level * total);
+            if laws[k].is_none() {
+                laws[k] = Some(prepare(k)?);
             }
-            chosen.push(k);
+            *pick = k;
         }
         fill_normal(rng, &mut normals[..out.len()]);
-        let draws = out.chunks_exact_mut(dim).zip(normals.chunks_exact(dim));
-        with_simd!(|simd| for ((draw, normals), &k) in draws.zip(&chosen) {
-            roots[places[k]].apply(simd, &means[k * dim..][..dim], normals, draw);
+        with_simd!(|simd| for (i, &k) in picks.iter().enumerate() {
+            let law = laws[k].as_ref().expect("prepared when it was picked");
+            law.transform(simd, dim, &normals[i * dim..], &mut draws[i * dim..]);
         });
+        out.copy_from_slice(&draws[..out.len()]);
     }
     Ok(())
 }
 
-/// A covariance's Cholesky factor, laid out for vectors.
-pub(crate) enum Root {
-    Diagonal(Vec<f64>),
-    /// For each [`LANES`] rows in turn, their columns as far as the diagonal goes.
-    Dense(Vec<[f64; LANES]>),
+/// A Gaussian N(μ, L Lᵀ), laid out for vectors.
+#[derive(Clone)]
+pub(crate) struct Normal {
+    diagonal: bool,
+    /// For each [`LANES`] coordinates in turn: μ, then L's diagonal or its columns up to that.
+    vectors: Vec<Lanes>,
 }
 
-impl Root {
-    pub fn of(covariance: &impl Covariance) -> Self {
-        let Form::Dense { factor, .. } = covariance.form() else {
-            return Self::Diagonal(covariance.variances().into_iter().map(f64::sqrt).collect());
-        };
-        let (dim, mut columns) = (factor.nrows(), Vec::new());
+impl Normal {
+    pub fn new(mean: &[f64], covariance: &impl Covariance) -> Self {
+        let (dim, form) = (mean.len(), covariance.form());
+        let diagonal = !matches!(form, Form::Dense { .. });
+        let mut vectors = Vec::with_capacity(dim + 2);
         for first in (0..dim).step_by(LANES) {
-            let entry = |i: usize, j| {
-                if first + i < dim {
-                    factor[(first + i, j)]
-                } else {
-                    0.0
-                }
-            };
-            columns
-                .extend((0..dim.min(first + LANES)).map(|j| std::array::from_fn(|i| entry(i, j))));
+            let rows: [usize; LANES] = std::array::from_fn(|lane| (dim - 1).min(first + lane));
+            vectors.push(rows.map(|i| mean[i]));
+            if let Form::Dense { factor, .. } = form {
+                vectors.extend((0..dim.min(first + LANES)).map(|j| rows.map(|i| factor[(i, j)])));
+            } else {
+                vectors.push(rows.map(|i| covariance.entry(i, i).sqrt()));
+            }
         }
-        Self::Dense(columns)
+        Self { diagonal, vectors }
     }
 
-    /// Writes `mean` + L `normals`.
+    /// Writes μ + L `normals`, padded to whole vectors.
     #[inline(always)]
-    fn apply<S: Simd>(&self, simd: S, mean: &[f64], normals: &[f64], draw: &mut [f64]) {
-        let mut used = 0;
-        for first in (0..mean.len()).step_by(LANES) {
-            let mut shift = simd.zero();
-            match self {
-                Self::Diagonal(sds) => {
-                    shift = simd.load_partial(&sds[first..], 0.0)
-                        * simd.load_partial(&normals[first..], 0.0);
-                }
-                Self::Dense(columns) => {
-                    let normals = &normals[..mean.len().min(first + LANES)];
-                    for (column, normal) in columns[used..].iter().zip(normals) {
-                        shift = simd.vector(*column).mul_add(simd.splat(*normal), shift);
-                    }
-                    used += normals.len();
+    fn transform<S: Simd>(&self, simd: S, dim: usize, normals: &[f64], draw: &mut [f64]) {
+        if let (1, [mean, sd]) = (dim, &self.vectors[..]) {
+            draw[0] = mean[0] + sd[0] * normals[0];
+            return;
+        }
+        let (mut first, mut vectors) = (0, &self.vectors[..]);
+        while let [mean, rest @ ..] = vectors {
+            let (root, mut shift);
+            if self.diagonal {
+                (root, vectors) = rest.split_at(1);
+                shift = simd.vector(root[0]) * simd.load(&normals[first..]);
+            } else {
+                ((root, vectors), shift) = (rest.split_at(dim.min(first + LANES)), simd.zero());
+                for (column, normal) in root.iter().zip(normals) {
+                    shift = simd.vector(*column).mul_add(simd.splat(*normal), shift);
                 }
             }
-            (simd.load_partial(&mean[first..], 0.0) + shift).store_partial(&mut draw[first..]);
+            (simd.vector(*mean) + shift).store(&mut draw[first..]);
+            first += LANES;
         }
     }
 }

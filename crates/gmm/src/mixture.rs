@@ -7,7 +7,7 @@ use faer::{Mat, MatMut, MatRef};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::draws::{Root, draw};
+use crate::draws::{Normal, draw};
 use crate::error::{expect_finite, expect_len, require};
 use crate::{Components, Density, GmmError, Marginal, Merger};
 
@@ -154,8 +154,9 @@ impl<C: Covariance> Mixture<C> {
 
     /// Fills `out` with independent draws, end to end. Panics unless it holds a whole number.
     pub fn sample_into<R: Rng + ?Sized>(&self, out: &mut [f64], mut rng: &mut R) {
-        let root = |k: usize| Ok::<_, Infallible>(Root::of(&self.covariances[k]));
-        let Ok(()) = draw(&self.weights, &self.means, root, out, &mut rng);
+        let prepare =
+            |k| Ok::<_, Infallible>(Normal::new(self.component_mean(k), &self.covariances[k]));
+        let Ok(()) = draw(&self.weights, self.dim(), prepare, out, &mut rng);
     }
 
     /// At most `max_components` components, heaviest first: see [`Merger`].

@@ -3,17 +3,19 @@
 //! Which kernel an observation takes depends on that observation alone, and a bound only ever
 //! spares work whose result would be dropped. So no result depends on the rest of its block.
 
-use covariance::Covariance;
+use std::ops::Range;
+
 use faer::MatRef;
 use gmm::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, gather, panels_per_step};
 use run_control::Observer;
 use vecmath::{LANES, padded};
 
 use super::envelope::Envelope;
-use super::error::{ConditionalError, Result};
+use super::error::Result;
 use super::factored::{self, Factored};
 use super::findings::{self, Findings, Listing, Output};
 use super::inverter::Prepared;
+use super::irregular::Irregular;
 use super::records::{MEAN, Records, triangle};
 use super::screen::{self, Backoff};
 use super::{dense_noise, diagonal_noise};
@@ -32,6 +34,7 @@ pub(super) struct Workspace {
     records: Records,
     panels: [Buffer; 2],
     factored: factored::Stages,
+    irregular: Irregular,
     own_noise: OwnNoiseStages,
     screen: screen::Stages,
     everyone: Vec<u32>,
@@ -47,14 +50,6 @@ pub(super) struct Workspace {
 struct OwnNoiseStages {
     diagonal: diagonal_noise::Stages,
     dense: dense_noise::Stages,
-}
-
-/// Observations end to end, with an infinite noise variance and a value of 0 at each missing band.
-#[derive(Default)]
-struct Irregular {
-    rows: Vec<usize>,
-    values: Vec<f64>,
-    variances: Vec<f64>,
 }
 
 pub(super) struct Batch<'a, 'b> {
@@ -73,45 +68,42 @@ impl Batch<'_, '_> {
         first: usize,
     ) -> Result<()> {
         let (prepared, bands, values) = (self.prepared, y.nrows(), vecmath::packed_columns(y));
-        if sds.is_none() && vecmath::first_non_finite(&values).is_none() {
+        let has_gaps = vecmath::first_non_finite(&values).is_some();
+        if sds.is_none() && !has_gaps {
             let rows: Vec<usize> = (first..first + y.ncols()).collect();
             return self.shared_noise(&values, &rows);
         }
         let sds = sds.map(vecmath::packed_columns);
-        let (mut rows, mut complete, mut others) = (Vec::new(), Vec::new(), Irregular::default());
+        let mut others = std::mem::take(&mut self.work.irregular);
+        others.clear();
+        let (mut rows, mut complete) = (Vec::new(), Vec::new());
         for (i, values) in values.chunks_exact(bands).enumerate() {
             let sds = sds.as_ref().map(|sds| &sds[i * bands..][..bands]);
             if sds.is_none() && vecmath::first_non_finite(values).is_none() {
                 rows.push(first + i);
                 complete.extend_from_slice(values);
             } else {
-                others.push(first + i, values, sds, &prepared.noise)?;
+                others.push(first + i, has_gaps.then_some(values), sds, &prepared.noise)?;
             }
         }
         if !rows.is_empty() {
             self.shared_noise(&complete, &rows)?;
         }
-        if others.rows.is_empty() {
-            return Ok(());
+        if !others.rows.is_empty() {
+            self.irregular(if has_gaps { &others.values } else { &values }, &others)?;
         }
-        if self.find_envelope(&others) {
-            return self.own_noise(&others.values, &others.variances, &others.rows, true);
-        }
-        // A dense Σ gains by long batches, in which one noise may recur.
-        let len = if prepared.model.sigma_structure().is_diagonal() {
-            DIAGONAL_NOISE_BATCH
-        } else {
-            y.ncols()
-        };
-        let inputs = others
-            .values
-            .chunks(len * bands)
-            .zip(others.variances.chunks(len * bands));
-        inputs
-            .zip(others.rows.chunks(len))
-            .try_for_each(|((values, variances), rows)| {
-                self.own_noise(values, variances, rows, false)
-            })
+        self.work.irregular = others;
+        Ok(())
+    }
+
+    fn irregular(&mut self, values: &[f64], points: &Irregular) -> Result<()> {
+        let (bounded, count) = (self.find_envelope(points), points.rows.len());
+        // A bound gains by long batches, and so does a dense Σ, for which one noise may recur.
+        let short = !bounded && self.prepared.model.sigma_structure().is_diagonal();
+        let len = if short { DIAGONAL_NOISE_BATCH } else { count };
+        (0..count).step_by(len).try_for_each(|first| {
+            self.own_noise(values, points, first..count.min(first + len), bounded)
+        })
     }
 
     fn begin(&mut self, count: usize, fields: usize) {
@@ -158,7 +150,7 @@ impl Batch<'_, '_> {
                     panels,
                     &mut work.factored,
                     work.scores.component_mut(k),
-                    work.records.append_all(),
+                    work.records.append_all(1),
                 );
             }
         }
@@ -190,12 +182,16 @@ impl Batch<'_, '_> {
     fn own_noise(
         &mut self,
         values: &[f64],
-        variances: &[f64],
-        rows: &[usize],
+        points: &Irregular,
+        batch: Range<usize>,
         bounded: bool,
     ) -> Result<()> {
         let (prepared, observer) = (self.prepared, self.observer);
         let (bands, observed) = (prepared.noise.len(), prepared.model.n_observed());
+        let [values, variances] =
+            [values, &points.variances].map(|all| &all[batch.start * bands..]);
+        let (rows, present) = (&points.rows[batch.clone()], &points.present[batch]);
+        let diagonal = prepared.model.sigma_structure().is_diagonal();
         self.begin(rows.len(), MEAN + observed + triangle(observed));
         let work = &mut *self.work;
         let [value_panels, noise_panels] = work
@@ -205,10 +201,10 @@ impl Batch<'_, '_> {
         gather(variances, bands, &work.everyone, noise_panels);
         let mut outcome = Ok(());
         let mut evaluate =
-            |k: usize, inputs: [&[Lanes]; 2], logs: &mut [Lanes], records: &mut [Lanes]| {
-                let (component, stages) = (&prepared.model.components()[k], &mut work.own_noise);
-                if component.sigma.is_diagonal() {
-                    return prepared.diagonal_noise()[k].evaluate(
+            |ks: Range<usize>, inputs: [&[Lanes]; 2], logs: &mut [Lanes], records: &mut [Lanes]| {
+                let stages = &mut work.own_noise;
+                if diagonal {
+                    return prepared.diagonal_noise()[ks.start].evaluate(
                         inputs,
                         &mut stages.diagonal,
                         logs,
@@ -219,8 +215,8 @@ impl Batch<'_, '_> {
                 outcome = outcome.and_then(|()| observer.check());
                 if outcome.is_ok() {
                     dense_noise::evaluate(
-                        component,
-                        &prepared.locals[k],
+                        &prepared.model.components()[ks.clone()],
+                        &prepared.locals[ks],
                         inputs,
                         &mut stages.dense,
                         logs,
@@ -241,7 +237,7 @@ impl Batch<'_, '_> {
                 gather(values, bands, chosen, value_panels);
                 gather(variances, bands, chosen, noise_panels);
                 evaluate(
-                    k,
+                    k..k + 1,
                     [&value_panels[..len], &noise_panels[..len]],
                     logs,
                     work.records.append(k, chosen),
@@ -252,24 +248,25 @@ impl Batch<'_, '_> {
             work.envelope.take_if(|_| !repaid);
         } else {
             gather(values, bands, &work.everyone, value_panels);
-            for k in 0..prepared.locals.len() {
+            let components = prepared.locals.len();
+            let together = if diagonal {
+                1
+            } else {
+                dense_noise::components_at_once(bands, rows.len())
+            };
+            for first in (0..components).step_by(together) {
+                let ks = first..components.min(first + together);
+                let records = work.records.append_all(ks.len());
                 evaluate(
-                    k,
+                    ks.clone(),
                     [value_panels, noise_panels],
-                    work.scores.component_mut(k),
-                    work.records.append_all(),
+                    work.scores.components_mut(ks),
+                    records,
                 );
             }
         }
         outcome?;
-        let present = |point: usize| {
-            let variances = &variances[point * bands..][..bands];
-            variances
-                .iter()
-                .filter(|variance| **variance < f64::INFINITY)
-                .count()
-        };
-        self.report(rows, None, &present)
+        self.report(rows, None, &|point| present[point])
     }
 
     /// Weighs the components and delivers the results. Covariances are in `shared`, or the records.
@@ -296,52 +293,5 @@ impl Batch<'_, '_> {
             present,
         };
         findings.deliver(&mut work.findings, &mut self.output)
-    }
-}
-
-impl Irregular {
-    fn push(
-        &mut self,
-        row: usize,
-        values: &[f64],
-        sds: Option<&[f64]>,
-        shared: &[f64],
-    ) -> Result<()> {
-        let start = self.values.len();
-        self.rows.push(row);
-        self.values.extend_from_slice(values);
-        self.variances.extend_from_slice(shared);
-        let (own_values, variances) = (&mut self.values[start..], &mut self.variances[start..]);
-        if let Some(sds) = sds {
-            for (variance, sd) in variances.iter_mut().zip(sds) {
-                *variance += if *sd >= 0.0 { sd * sd } else { f64::NAN };
-            }
-        }
-        if vecmath::first_non_finite(values)
-            .or(vecmath::first_non_finite(variances))
-            .is_none()
-        {
-            return Ok(());
-        }
-        for (column, (value, variance)) in own_values.iter_mut().zip(variances).enumerate() {
-            if value.is_nan() {
-                (*value, *variance) = (0.0, f64::INFINITY);
-            } else if value.is_infinite() {
-                return Err(ConditionalError::NotFinite {
-                    array: "y",
-                    row,
-                    column,
-                    value: *value,
-                });
-            } else if !variance.is_finite() {
-                let value = sds.map_or(*variance, |sds| sds[column]);
-                return Err(ConditionalError::Noise {
-                    row: Some(row),
-                    column: Some(column),
-                    value,
-                });
-            }
-        }
-        Ok(())
     }
 }

@@ -4,12 +4,23 @@ use std::f64::consts::{LN_2, TAU};
 
 use faer::MatRef;
 use gmm::panels::{Buffer, Lanes};
-use vecmath::{Simd, Vector, ln, with_simd};
+use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
+use super::large_factor::LargeFactor;
 use super::records::triangle;
 
 /// The columns of the factor that are found together.
 const WIDTH: usize = 4;
+/// Larger matrices are factored one at a time: eight side by side would not stay in cache.
+pub(super) const MOST_SIDE_BY_SIDE: usize = 120;
+
+/// C, B, and what is taken from the values to leave r.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub matrix: MatRef<'a, f64>,
+    pub border: MatRef<'a, f64>,
+    pub centre: &'a [f64],
+}
 
 /// With L Lᵀ = C + diag(s²), whitens the columns of a border B, and one residual r.
 ///
@@ -20,6 +31,8 @@ pub(super) struct Bordered {
     extra: usize,
     /// The rows of L, with reciprocals on its diagonal; then the columns of L⁻¹ B; then L⁻¹ r.
     rows: Buffer,
+    /// A large L is here instead.
+    large: LargeFactor,
     /// The lower triangle of the products of those last `extra + 1` rows.
     products: Buffer,
     /// The noise of the present factor.
@@ -31,6 +44,7 @@ impl Bordered {
     /// Forgets the factor, as must be done before a change of C or B.
     pub fn forget(&mut self) {
         self.variances.clear();
+        self.large.forget();
     }
 
     /// Odd, so that a column does not crowd one set of the cache.
@@ -39,65 +53,51 @@ impl Bordered {
         self.dim | 1
     }
 
-    /// Factors, unless the noise is that of the last call. Returns whether it did.
-    pub fn factor(
-        &mut self,
-        matrix: MatRef<'_, f64>,
-        border: MatRef<'_, f64>,
-        variances: &[Lanes],
-    ) -> bool {
-        if self.variances == variances {
-            return false;
+    /// The rows that L takes up.
+    #[inline(always)]
+    fn factor_rows(&self) -> usize {
+        if self.dim > MOST_SIDE_BY_SIDE {
+            0
+        } else {
+            self.dim
         }
-        (self.dim, self.extra) = border.shape();
-        variances.clone_into(&mut self.variances);
-        let (dim, extra, stride) = (self.dim, self.extra, self.stride());
-        let rows = self.rows.take((dim + extra + 1) * stride);
-        let products = self.products.take(triangle(extra + 1));
-        self.log_volume = with_simd!(|simd| {
-            for (i, row) in rows.chunks_exact_mut(stride).take(dim + extra).enumerate() {
-                let source = if i < dim {
-                    matrix.col(i).subrows(0, i + 1)
-                } else {
-                    border.col(i - dim)
-                };
-                for (entry, value) in row.iter_mut().zip(source.iter()) {
-                    *entry = simd.splat(*value).to_array();
-                }
-                if i < dim {
-                    row[i] = (simd.vector(row[i]) + simd.vector(variances[i])).to_array();
-                }
-            }
-            substitute_all(simd, rows, stride, dim, dim + extra);
-            for i in 0..extra {
-                multiply_rows(
-                    simd,
-                    &rows[dim * stride..],
-                    stride,
-                    dim,
-                    &mut products[triangle(i)..][..=i],
-                );
-            }
-            log_volume(simd, rows, stride, dim).to_array()
-        });
-        true
     }
 
-    /// Whitens r = `values` − `centre`.
-    #[inline(always)]
-    pub fn solve<S: Simd>(&mut self, simd: S, values: &[Lanes], centre: &[f64]) {
-        let (dim, extra, stride) = (self.dim, self.extra, self.stride());
-        let rows = self.rows.take((dim + extra + 1) * stride);
-        for ((entry, value), centre) in rows[(dim + extra) * stride..]
-            .iter_mut()
-            .zip(values)
-            .zip(centre)
-        {
-            *entry = (simd.vector(*value) - *centre).to_array();
-        }
-        substitute::<S, 1>(simd, rows, stride, dim, dim + extra);
-        let products = &mut self.products.take(triangle(extra + 1))[triangle(extra)..];
-        multiply_rows(simd, &rows[dim * stride..], stride, dim, products);
+    /// Whitens B and r = `values` − centre. It factors again only if the noise has changed.
+    ///
+    /// There is one of the `sources` for all the lanes or, up to [`MOST_SIDE_BY_SIDE`], one for each.
+    pub fn whiten(&mut self, sources: &[Source<'_>], [values, variances]: [&[Lanes]; 2]) {
+        (self.dim, self.extra) = sources[0].border.shape();
+        let (dim, extra, stride, first) = (self.dim, self.extra, self.stride(), self.factor_rows());
+        let rows = self.rows.take((first + extra + 1) * stride);
+        let products = self.products.take(triangle(extra + 1));
+        let refactor = first == 0 || self.variances != variances;
+        with_simd!(|simd| {
+            let residual = rows[(first + extra) * stride..].iter_mut().zip(values);
+            for (i, (entry, value)) in residual.enumerate() {
+                let centre = match sources {
+                    [source] => [source.centre[i]; LANES],
+                    each => std::array::from_fn(|lane| each[lane].centre[i]),
+                };
+                *entry = (simd.vector(*value) - simd.vector(centre)).to_array();
+            }
+            if first == 0 {
+                let Source { matrix, border, .. } = sources[0];
+                self.log_volume = self.large.whiten([matrix, border], variances, rows, stride);
+            } else {
+                if refactor {
+                    variances.clone_into(&mut self.variances);
+                    load(simd, sources, variances, rows, stride);
+                    substitute_all(simd, rows, stride, dim, dim + extra);
+                    self.log_volume = log_volume(simd, rows, stride, dim).to_array();
+                }
+                substitute::<_, 1>(simd, rows, stride, dim, dim + extra);
+            }
+            for i in if refactor { 0 } else { extra }..=extra {
+                let out = &mut products[triangle(i)..][..=i];
+                multiply_rows(simd, &rows[first * stride..], stride, dim, out);
+            }
+        });
     }
 
     /// With W = (C + diag s²)⁻¹: the lower triangle of Bᵀ W B, then Bᵀ W r, then rᵀ W r.
@@ -116,7 +116,10 @@ impl Bordered {
     /// ‖L⁻¹ (r − B ξ)‖².
     #[inline(always)]
     pub fn misfit<S: Simd>(&self, simd: S, xi: &[Lanes]) -> S::F64 {
-        let (white, stride) = (&self.rows.rows()[self.dim * self.stride()..], self.stride());
+        let (white, stride) = (
+            &self.rows.rows()[self.factor_rows() * self.stride()..],
+            self.stride(),
+        );
         let mut total = simd.zero();
         for j in 0..self.dim {
             let mut residual = simd.vector(white[self.extra * stride + j]);
@@ -128,6 +131,39 @@ impl Bordered {
             total = residual.mul_add(residual, total);
         }
         total
+    }
+}
+
+/// Lays out the lower triangle of C + diag(s²), and the columns of B under it.
+#[inline(always)]
+fn load<S: Simd>(
+    simd: S,
+    sources: &[Source<'_>],
+    variances: &[Lanes],
+    rows: &mut [Lanes],
+    stride: usize,
+) {
+    let (dim, extra) = sources[0].border.shape();
+    for (i, row) in rows.chunks_exact_mut(stride).take(dim + extra).enumerate() {
+        let row = &mut row[..dim.min(i + 1)];
+        for (lane, Source { matrix, border, .. }) in sources.iter().enumerate() {
+            let source = if i < dim {
+                matrix.col(i)
+            } else {
+                border.col(i - dim)
+            };
+            let entries = row.iter_mut().zip(source.iter());
+            if lane == 0 {
+                for (entry, value) in entries {
+                    *entry = simd.splat(*value).to_array();
+                }
+            } else {
+                entries.for_each(|(entry, value)| entry[lane % LANES] = *value);
+            }
+        }
+        if i < dim {
+            row[i] = (simd.vector(row[i]) + simd.vector(variances[i])).to_array();
+        }
     }
 }
 

@@ -174,8 +174,10 @@ impl Inverter {
     pub(super) fn block_len(&self) -> usize {
         let size = self.0.model.dimensions();
         let len = ((1 << 18) / (size.bands + 4 * size.components)).clamp(64, 256);
+        // A few components need no long block, and long rows would push one out of the cache.
+        let len = len.min((8 * size.components).max((1 << 15) / size.bands));
         // Not a power of two, at which the components' scores would crowd one set of the cache.
-        len.next_multiple_of(32) + 16
+        (len + 15) / 32 * 32 + 16
     }
 
     /// Inverts a block on the calling thread. Its first column has the index `first`.

@@ -1,5 +1,6 @@
 //! The inverse density p(x | y) and the forward density p(y | x).
 
+mod band_maps;
 mod batch;
 mod bordered;
 mod dense_noise;
@@ -10,6 +11,8 @@ mod factored;
 mod findings;
 mod inverse_parameters;
 mod inverter;
+mod irregular;
+mod large_factor;
 mod latent;
 mod local;
 mod noise;

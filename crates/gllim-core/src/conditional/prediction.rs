@@ -5,11 +5,12 @@ use std::ops::Range;
 use covariance::Covariance;
 use faer::{Accum, Mat, MatMut, MatRef};
 use gmm::Components;
-use gmm::panels::{Buffer, Lanes, Table, gather, scatter};
+use gmm::panels::Buffer;
 use run_control::{Observer, Stage, for_each_chunk};
 use serde::{Deserialize, Serialize};
-use vecmath::{LANES, Simd, Vector, dense, padded, with_simd};
+use vecmath::{LANES, dense};
 
+use super::band_maps::{BandMaps, Routed, Spreads};
 use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_row, unwritten};
 use super::noise::{Noise, expect_same_shape, variance};
 use super::predictor::{Predictor, Routes};
@@ -64,7 +65,8 @@ impl TryFrom<Unchecked> for Prediction {
     }
 }
 
-type FillBlock<'a> = dyn Fn(Range<usize>, &mut Routes, &mut [f64]) + Sync + 'a;
+/// Fills the rows of a panel's points, with the help of a spare buffer.
+type FillPanel<'a> = dyn Fn(&Routed<'_>, &mut Buffer, &mut [f64]) + Sync + 'a;
 
 impl Prediction {
     pub(super) fn new(predictor: Predictor, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Self> {
@@ -93,31 +95,10 @@ impl Prediction {
 
     /// The means of y, as a row-major (N, D) array.
     pub fn mean(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
-        let bands = self.predictor.model().n_bands();
-        self.fill(bands, false, observer, &|_, routes, out| {
-            self.write_means(routes, out)
+        let (bands, maps) = (self.model().n_bands(), self.predictor.maps());
+        self.fill(bands, false, observer, &|panel, spare, out| {
+            maps.write_means(panel, spare, out)
         })
-    }
-
-    /// The means of routed points are one product, of all the maps with their weighted inputs.
-    fn write_means(&self, routes: &mut Routes, out: &mut [f64]) {
-        let (maps, width) = (self.predictor.maps(), 1 + self.model().n_observed());
-        let count = out.len() / maps.nrows();
-        let n_panels = count.div_ceil(LANES);
-        let weighted = routes.weighted_inputs.take(maps.ncols() * n_panels);
-        let rows = weighted
-            .chunks_exact_mut(n_panels)
-            .zip(routes.inputs.rows().chunks(n_panels));
-        with_simd!(|simd| for (row, (weighted, inputs)) in rows.enumerate() {
-            let weights = routes.weights.component(row / width);
-            for ((weighted, input), weight) in weighted.iter_mut().zip(inputs).zip(weights) {
-                *weighted = (simd.vector(*input) * simd.vector(*weight)).to_array();
-            }
-        });
-        let weighted =
-            MatRef::from_row_major_slice(weighted.as_flattened(), maps.ncols(), padded(count));
-        let out = MatMut::from_column_major_slice_mut(out, maps.nrows(), count);
-        dense::multiply(out, Accum::Replace, maps, weighted.subcols(0, count), 1.0);
     }
 
     /// N.
@@ -137,54 +118,26 @@ impl Prediction {
 
     /// The standard deviations of y, as a row-major (N, D) array.
     pub fn sd(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
-        let (model, noisy) = (self.predictor.model(), !self.noise.is_empty());
-        let (bands, observed) = (model.n_bands(), model.n_observed());
-        let spreads: Vec<Spread> = (0..model.n_components())
-            .map(|k| Spread::new(&self.predictor, k, noisy))
-            .collect();
-        self.fill(bands, noisy, observer, &|rows, routes, out| {
-            self.write_means(routes, out);
-            let (n_panels, lower) = (rows.len().div_ceil(LANES), triangle(observed));
-            let mut buffers: [Buffer; 5] = Default::default();
-            let [mean, total, local, blur, input] = buffers
-                .each_mut()
-                .map(|buffer| buffer.take(bands.max(1 + observed)));
-            let (input, blur) = (&mut input[..=observed], &mut blur[..bands]);
-            for (panel, out) in out.chunks_mut(LANES * bands).enumerate() {
-                let points: Vec<u32> = (0..(out.len() / bands) as u32).collect();
-                gather(out, bands, &points, mean);
-                total.fill([0.0; LANES]);
-                for (k, spread) in spreads.iter().enumerate() {
-                    let weight = routes.weights.component(k)[panel];
-                    if weight == [0.0; LANES] {
-                        continue;
-                    }
-                    for (j, input) in input.iter_mut().enumerate() {
-                        *input = routes.inputs.rows()[(k * (1 + observed) + j) * n_panels + panel];
-                    }
-                    spread.map.multiply(input, local);
-                    if let Some(table) = &spread.blur {
-                        table.multiply(
-                            &routes.remaining.rows()[(k * n_panels + panel) * lower..][..lower],
-                            blur,
-                        );
-                    }
-                    with_simd!(|simd| spread.add_to(simd, total, weight, [local, mean, blur]));
-                }
-                with_simd!(|simd| for total in total.iter_mut() {
-                    *total = simd.vector(*total).sqrt().to_array();
-                });
-                scatter(&total[..bands], &points, out);
-            }
+        let (model, noisy) = (self.model(), !self.noise.is_empty());
+        let spreads = Spreads {
+            maps: self.predictor.maps(),
+            variances: own_variances(model),
+            blur: noisy.then(|| blur(model)),
+        };
+        self.fill(model.n_bands(), noisy, observer, &|panel, spare, out| {
+            spreads.maps.write_means(panel, spare, out);
+            spreads.write_sds(panel, out);
         })
     }
 
     /// Every component's weight, as a row-major (N, K) array.
     pub fn component_weights(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let count = self.predictor.model().n_components();
-        self.fill(count, false, observer, &|_, routes, out| {
-            for (at, weight) in out.iter_mut().enumerate() {
-                *weight = routes.weights.component(at % count).as_flattened()[at / count];
+        self.fill(count, false, observer, &|panel, _, out| {
+            for (k, weights) in panel.active {
+                for (row, weight) in out.chunks_exact_mut(count).zip(weights) {
+                    row[*k] = *weight;
+                }
             }
         })
     }
@@ -200,19 +153,21 @@ impl Prediction {
         let (bands, observed) = (model.n_bands(), model.n_observed());
         unwritten(&[model.n_components(), bands, bands])?;
         self.route(row..row + 1, noisy, &mut routes)?;
-        let mut components = Components::new(bands);
+        let weights: Vec<f64> = (0..model.n_components())
+            .map(|k| routes.weights.component(k)[0][0])
+            .collect();
+        let (mut components, panel) = (Components::new(bands), routes.panel(0));
         for (k, part) in model.components().iter().enumerate() {
-            let (mean, matrix) = components.push(routes.weights.component(k)[0][0]);
-            for column in k * (1 + observed)..(k + 1) * (1 + observed) {
-                let map = vecmath::packed_columns(self.predictor.maps().subcols(column, 1));
-                vecmath::add_scaled(mean, routes.inputs.rows()[column][0], &map);
+            let (mean, matrix) = components.push(weights[k]);
+            mean.copy_from_slice(&part.mean_y());
+            let shifts = &panel.inputs[k * (1 + observed) + 1..][..observed];
+            for (shift, slope) in shifts.iter().zip(part.a.chunks(bands)) {
+                vecmath::add_scaled(mean, shift[0], slope);
             }
             let latent = part.a().ncols();
             let remaining = Mat::from_fn(latent, latent, |i, j| match (i.max(j), i.min(j)) {
                 (i, j) if i >= observed => f64::from(i == j),
-                (i, j) if noisy => {
-                    routes.remaining.rows()[k * triangle(observed) + triangle(i) + j][0]
-                }
+                (i, j) if noisy => panel.remaining[k * triangle(observed) + triangle(i) + j][0],
                 _ => 0.0,
             });
             let mut matrix = MatMut::from_column_major_slice_mut(matrix, bands, bands);
@@ -250,89 +205,57 @@ impl Prediction {
         width: usize,
         with_remaining: bool,
         observer: &dyn Observer,
-        fill_block: &FillBlock<'_>,
+        fill_panel: &FillPanel<'_>,
     ) -> Result<Vec<f64>> {
         let stage = Stage::begin(observer, "predicting", self.len())?;
         let mut values = unwritten(&[self.len(), width])?;
-        let mut blocks: Vec<_> = values.pieces(BLOCK_LEN * width).collect();
-        for_each_chunk(&mut blocks, TASK_BLOCKS, |task, blocks| {
-            let mut routes = Routes::default();
-            for (block, piece) in blocks.iter_mut().enumerate() {
-                let (first, out) = (
-                    (task * TASK_BLOCKS + block) * BLOCK_LEN,
-                    piece.write_zeros(),
-                );
-                let rows = first..first + out.len() / width;
-                self.route(rows.clone(), with_remaining, &mut routes)?;
-                fill_block(rows.clone(), &mut routes, out);
-                stage.advance(rows.len())?;
-            }
-            Ok::<(), ConditionalError>(())
-        })?;
+        let mut panels: Vec<_> = values.pieces(LANES * width).collect();
+        for_each_chunk(
+            &mut panels,
+            TASK_BLOCKS * BLOCK_LEN / LANES,
+            |task, panels| {
+                let (mut routes, mut spare) = (Routes::default(), Buffer::default());
+                for (block, panels) in panels.chunks_mut(BLOCK_LEN / LANES).enumerate() {
+                    let first = (task * TASK_BLOCKS + block) * BLOCK_LEN;
+                    let rows = first..self.len().min(first + BLOCK_LEN);
+                    self.route(rows.clone(), with_remaining, &mut routes)?;
+                    for (panel, piece) in panels.iter_mut().enumerate() {
+                        fill_panel(&routes.panel(panel), &mut spare, piece.write_zeros());
+                    }
+                    stage.advance(rows.len())?;
+                }
+                Ok::<(), ConditionalError>(())
+            },
+        )?;
         Ok(values.into_vec())
     }
 }
 
-/// What one component adds to the variance of each band.
-struct Spread {
-    /// Takes (1, δ) to the component's mean.
-    map: Table,
-    /// The diagonal of Σ + A_w A_wᵀ.
-    variances: Vec<f64>,
-    /// Takes the lower triangle of V to the diagonal of A V Aᵀ.
-    blur: Option<Table>,
-}
-
-impl Spread {
-    fn new(predictor: &Predictor, k: usize, noisy: bool) -> Self {
-        let part = &predictor.model().components()[k];
-        let (slopes, (bands, observed)) = (part.slopes(), part.slopes().shape());
-        let mut variances = part.sigma.variances();
-        for loading in part.a.chunks(bands).skip(observed) {
-            variances
+/// The diagonal of each Σ + A_w A_wᵀ.
+fn own_variances(model: &Gllim) -> BandMaps {
+    let (bands, parts) = (model.n_bands(), model.components());
+    BandMaps::new(bands, parts.len(), 1, |k, _, column| {
+        column.copy_from_slice(&parts[k].sigma.variances());
+        for loading in parts[k].a.chunks(bands).skip(model.n_observed()) {
+            column
                 .iter_mut()
                 .zip(loading)
                 .for_each(|(variance, value)| *variance += value * value);
         }
-        let blur = noisy.then(|| {
-            let pairs: Vec<_> = (0..observed)
-                .flat_map(|i| (0..=i).map(move |j| (i, j)))
-                .collect();
-            Table::from_fn(bands, pairs.len(), |band, pair| {
-                let (i, j) = pairs[pair];
-                slopes[(band, i)] * slopes[(band, j)] * if i == j { 1.0 } else { 2.0 }
-            })
-        });
-        let map = Table::new(predictor.maps().subcols(k * (1 + observed), 1 + observed));
-        Self {
-            map,
-            variances,
-            blur,
-        }
-    }
+    })
+}
 
-    #[inline(always)]
-    fn add_to<S: Simd>(
-        &self,
-        simd: S,
-        totals: &mut [Lanes],
-        weight: Lanes,
-        [local, mean, blur]: [&[Lanes]; 3],
-    ) {
-        let (weight, count) = (simd.vector(weight), self.variances.len());
-        let (totals, local, mean, blur) = (
-            &mut totals[..count],
-            &local[..count],
-            &mean[..count],
-            &blur[..count],
-        );
-        for (i, variance) in self.variances.iter().enumerate() {
-            let gap = simd.vector(local[i]) - simd.vector(mean[i]);
-            let within = simd.vector(blur[i]).max(simd.zero()) + *variance;
-            totals[i] = gap
-                .mul_add(gap, within)
-                .mul_add(weight, simd.vector(totals[i]))
-                .to_array();
+/// The maps that take the lower triangle of V to the diagonal of A V Aᵀ.
+fn blur(model: &Gllim) -> BandMaps {
+    let (bands, parts) = (model.n_bands(), model.components());
+    let pairs: Vec<_> = (0..model.n_observed())
+        .flat_map(|i| (0..=i).map(move |j| (i, j)))
+        .collect();
+    BandMaps::new(bands, parts.len(), pairs.len(), |k, pair, column| {
+        let ((i, j), a) = (pairs[pair], &parts[k].a);
+        let count = if i == j { 1.0 } else { 2.0 };
+        for ((entry, left), right) in column.iter_mut().zip(&a[i * bands..]).zip(&a[j * bands..]) {
+            *entry = count * left * right;
         }
-    }
+    })
 }

@@ -12,7 +12,8 @@ use gmm::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, Whitening, gather};
 use serde::{Deserialize, Serialize};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
-use super::bordered::Bordered;
+use super::band_maps::{BandMaps, Routed};
+use super::bordered::{Bordered, Source};
 use super::error::Result;
 use super::local::erase;
 use super::noise::Noise;
@@ -28,8 +29,8 @@ pub struct Predictor(Arc<Prepared>);
 #[derive(Debug)]
 struct Prepared {
     model: Gllim,
-    /// D × K (1 + L_t): μ and then A_t, for each component.
-    maps: Mat<f64>,
+    /// μ and then A_t, for each component.
+    maps: BandMaps,
     gates: Vec<Gate>,
 }
 
@@ -48,15 +49,32 @@ pub(super) struct Routes {
     pub weights: Scores,
     /// The first point at which every component's density underflows.
     pub lost: Option<usize>,
-    /// For each component, for a 1 and then each value of δ, a row for each panel.
-    pub inputs: Buffer,
-    /// Room for those, times the weights.
-    pub weighted_inputs: Buffer,
-    /// For each component and panel, the lower triangle of V, if it was asked for.
-    pub remaining: Buffer,
+    /// For each panel and component, a 1 and then δ.
+    inputs: Buffer,
+    /// For each panel and component, the lower triangle of V, if it was asked for.
+    remaining: Buffer,
+    /// The rows that a panel has in each of those two.
+    panel_rows: [usize; 2],
+    components: usize,
+    active: Vec<(usize, Lanes)>,
     panels: [Buffer; 2],
     stages: [Buffer; 2],
     bordered: Bordered,
+}
+
+impl Routes {
+    pub fn panel(&mut self, panel: usize) -> Routed<'_> {
+        self.active.clear();
+        let weights = (0..self.components).map(|k| (k, self.weights.component(k)[panel]));
+        self.active
+            .extend(weights.filter(|(_, weights)| *weights != [0.0; LANES]));
+        let [inputs, remaining] = self.panel_rows;
+        Routed {
+            active: &self.active,
+            inputs: &self.inputs.rows()[panel * inputs..][..inputs],
+            remaining: &self.remaining.rows()[panel * remaining..][..remaining],
+        }
+    }
 }
 
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
@@ -76,14 +94,13 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
 impl From<Gllim> for Predictor {
     fn from(model: Gllim) -> Self {
         let size = model.dimensions();
-        let mut maps = Mat::zeros(size.bands, size.components * (1 + size.observed));
+        let fill = |k: usize, j: usize, column: &mut [f64]| match (&model.components()[k], j) {
+            (part, 0) => column.copy_from_slice(&part.mean_y()),
+            (part, _) => column.copy_from_slice(&part.a[(j - 1) * size.bands..][..size.bands]),
+        };
+        let maps = BandMaps::new(size.bands, size.components, 1 + size.observed, fill);
         let mut gates = Vec::new();
-        for (k, part) in model.components().iter().enumerate() {
-            let first = k * (1 + size.observed);
-            maps.col_as_slice_mut(first).copy_from_slice(&part.mean_y());
-            maps.as_mut()
-                .subcols_mut(first + 1, size.observed)
-                .copy_from(part.slopes());
+        for part in model.components() {
             let log_volume =
                 part.gamma.log_det() + size.observed as f64 * std::f64::consts::TAU.ln();
             gates.push(Gate {
@@ -113,8 +130,8 @@ impl Predictor {
         Prediction::new(self.clone(), x, noise)
     }
 
-    pub(super) fn maps(&self) -> MatRef<'_, f64> {
-        self.0.maps.as_ref()
+    pub(super) fn maps(&self) -> &BandMaps {
+        &self.0.maps
     }
 
     /// Routes points that lie end to end. `variances` are none, one point's, or every point's.
@@ -142,17 +159,16 @@ impl Predictor {
             gather(variances, observed, &sources, noise);
         }
         routes.weights.reshape(parts.len(), count);
-        let inputs = routes.inputs.take(parts.len() * (1 + observed) * n_panels);
-        let remaining = routes
-            .remaining
-            .take(usize::from(with_remaining) * parts.len() * n_panels * lower);
-        for (k, inputs) in inputs
-            .chunks_exact_mut((1 + observed) * n_panels)
-            .enumerate()
-        {
-            let (part, gate, logs) = (&parts[k], &self.0.gates[k], routes.weights.component_mut(k));
-            let (ones, shifts) = inputs.split_at_mut(n_panels);
-            ones.fill([1.0; LANES]);
+        let (width, kept) = (1 + observed, usize::from(with_remaining) * lower);
+        routes.components = parts.len();
+        routes.panel_rows = [width, kept].map(|rows| rows * parts.len());
+        let inputs = routes.inputs.take(n_panels * routes.panel_rows[0]);
+        let remaining = routes.remaining.take(n_panels * routes.panel_rows[1]);
+        for (k, (part, gate)) in parts.iter().zip(&self.0.gates).enumerate() {
+            let logs = routes.weights.component_mut(k);
+            let places = inputs
+                .chunks_exact_mut(routes.panel_rows[0])
+                .map(|inputs| &mut inputs[k * width..][..width]);
             if variances.is_empty() {
                 gate.whitening.log_densities(
                     gate.log_peak,
@@ -162,10 +178,10 @@ impl Predictor {
                     logs,
                 );
                 with_simd!(
-                    |simd| for (j, shifts) in shifts.chunks_exact_mut(n_panels).enumerate() {
-                        for (panel, shift) in shifts.iter_mut().enumerate() {
-                            *shift =
-                                (simd.vector(points[panel * observed + j]) - part.c[j]).to_array();
+                    |simd| for (inputs, point) in places.zip(points.chunks_exact(observed)) {
+                        inputs[0] = [1.0; LANES];
+                        for ((shift, x), c) in inputs[1..].iter_mut().zip(point).zip(&part.c) {
+                            *shift = (simd.vector(*x) - *c).to_array();
                         }
                     }
                 );
@@ -173,27 +189,31 @@ impl Predictor {
             }
             let (bordered, gamma, log_weight) =
                 (&mut routes.bordered, gate.gamma.as_ref(), part.weight.ln());
+            let source = Source {
+                matrix: gamma,
+                border: gamma,
+                centre: &part.c,
+            };
             bordered.forget();
-            for (panel, (point, noise)) in points
+            for (panel, ((point, noise), inputs)) in points
                 .chunks(observed)
                 .zip(noise.chunks(observed))
+                .zip(places)
                 .enumerate()
             {
-                bordered.factor(gamma, gamma, noise);
+                bordered.whiten(&[source], [point, noise]);
                 with_simd!(|simd| {
-                    bordered.solve(simd, point, &part.c);
                     let (explained, shift, distance) = bordered.products();
                     let deviance = simd.vector(distance) + simd.vector(bordered.log_volume());
                     logs[panel] = (deviance * -0.5 + log_weight).to_array();
-                    for (j, shift) in shift.iter().enumerate() {
-                        shifts[j * n_panels + panel] = *shift;
-                    }
+                    inputs[0] = [1.0; LANES];
+                    inputs[1..].copy_from_slice(shift);
                     if with_remaining {
                         subtract_from(
                             simd,
                             gamma,
                             explained,
-                            &mut remaining[(k * n_panels + panel) * lower..],
+                            &mut remaining[(panel * parts.len() + k) * lower..],
                         );
                     }
                 });

@@ -1,7 +1,7 @@
 //! What a posterior computes on request.
 
 use faer::MatRef;
-use gmm::{Components, Mixture};
+use gmm::{Components, Marginal, Mixture};
 use run_control::{Observer, Silent, Stage, for_each_chunk, stream};
 
 use super::error::{ConditionalError, Result, expect_len, expect_row, unwritten};
@@ -48,12 +48,28 @@ impl Posterior {
         if let Some(level) = levels.iter().find(|level| !(0.0..=1.0).contains(*level)) {
             return Err(ConditionalError::Level(*level));
         }
+        let standard = Marginal::new([(1.0, 0.0, 1.0)]);
+        let scores: Vec<f64> = levels
+            .iter()
+            .map(|level| standard.quantile(*level))
+            .collect();
         self.fill(
             [levels.len(), self.dim()],
             Listing::Weighty,
             observer,
             &|row, out| {
                 for coordinate in 0..self.dim() {
+                    if let [_] = row.components.weights() {
+                        let variance = row.components.covariances()[coordinate * (self.dim() + 1)];
+                        let (mean, sd) = (
+                            row.components.means()[coordinate],
+                            variance.max(f64::MIN_POSITIVE).sqrt(),
+                        );
+                        for (out, score) in out.chunks_exact_mut(self.dim()).zip(&scores) {
+                            out[coordinate] = mean + sd * score;
+                        }
+                        continue;
+                    }
                     let marginal = row.components.marginal(coordinate);
                     for (out, level) in out.chunks_exact_mut(self.dim()).zip(levels) {
                         out[coordinate] = marginal.quantile(*level);

@@ -57,10 +57,10 @@ impl Records {
         self.panels * LANES
     }
 
-    /// Room for the next component's records of all the points. Every component must have a turn.
-    pub fn append_all(&mut self) -> &mut [Lanes] {
+    /// Room for the next `components`' records of all the points. Every one must have a turn.
+    pub fn append_all(&mut self, components: usize) -> &mut [Lanes] {
         self.complete = true;
-        self.extend(self.points)
+        self.extend(components * vecmath::padded(self.points))
     }
 
     /// Room for one component's records of the `chosen` points.

@@ -19,9 +19,9 @@ const LARGEST_TERM: f64 = 1e6;
 /// With f = (1, x), ‖e‖² = `quadratic`ᵀ (row ∘ row) + fᵀ `linear`ᵀ row.
 pub(super) struct Expanded {
     /// For each component, a column for each of f and v.
-    linear: Mat<f64>,
+    pub linear: Mat<f64>,
     /// One column for each component.
-    quadratic: Mat<f64>,
+    pub quadratic: Mat<f64>,
 }
 
 impl Expanded {

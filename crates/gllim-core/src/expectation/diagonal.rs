@@ -10,6 +10,7 @@ use vecmath::{Aligned, dense, packed_columns};
 
 use super::blocked::{Blocked, Expanded, recentre};
 use super::bound::{Bound, STRIP, Shape};
+use super::monomials::{Monomials, Polynomials};
 use super::pruned::Pruned;
 use super::tables::Tables;
 use super::{Samples, Sums};
@@ -22,12 +23,14 @@ const PROBED_SAMPLES: usize = STRIP;
 const LEAST_PRUNED_SAMPLES: usize = 200;
 /// The bound is tried with multiples of this many directions.
 const RANK_STEP: usize = 4;
+/// With more products of a row's values, moving them through the cache costs more than they save.
+const MOST_TERMS: f64 = 150.0;
 /// What a block may keep in the second-level cache.
 const CACHED_VALUES: usize = 1 << 16;
 
 thread_local! {
     /// Kept between passes, because fresh memory would cost a large part of a short one.
-    static WORKSPACE: RefCell<(Pruned, Blocked)> = RefCell::default();
+    static WORKSPACE: RefCell<(Pruned, Blocked, Monomials)> = RefCell::default();
     /// The sums of finished tasks, kept for the same reason.
     static SPARE_SUMS: RefCell<Vec<Aligned>> = RefCell::default();
 }
@@ -58,6 +61,7 @@ pub(super) struct Diagonal {
     shapes: Vec<Shape>,
     bound: OnceLock<Bound>,
     expanded: OnceLock<Expanded>,
+    polynomials: OnceLock<Polynomials>,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +69,7 @@ enum Kernel<'a> {
     /// With a bound and the number of its directions to use, or on every pair.
     Pruned(Option<(&'a Bound, usize)>),
     Blocked(&'a Expanded),
+    Monomials(&'a Polynomials),
 }
 
 impl Diagonal {
@@ -82,6 +87,7 @@ impl Diagonal {
             shapes,
             bound: OnceLock::new(),
             expanded: OnceLock::new(),
+            polynomials: OnceLock::new(),
         })
     }
 
@@ -111,7 +117,7 @@ impl Diagonal {
         map_in_tasks(size.components, width * features, |k| {
             let ((cross, squares), (out, out_squares)) =
                 &mut *parts[k].lock().expect("locked once");
-            if let Kernel::Blocked(_) = kernel {
+            if let Kernel::Blocked(_) | Kernel::Monomials(_) = kernel {
                 recentre(
                     &tables.components[k].centre,
                     size.bands,
@@ -195,15 +201,19 @@ impl Diagonal {
             let [x, y] = samples
                 .part(first..range.end.min(first + step))?
                 .map(packed_columns);
-            WORKSPACE.with_borrow_mut(|(pruned, blocked)| {
+            WORKSPACE.with_borrow_mut(|(pruned, blocked, monomials)| {
                 take(match kernel {
                     Kernel::Pruned(screen) => pruned.weigh(tables, screen, &x, &y),
                     Kernel::Blocked(expanded) => blocked.weigh(tables, expanded, &x, &y),
+                    Kernel::Monomials(polynomials) => monomials.weigh(tables, polynomials, &x, &y),
                 });
                 match (kernel, &mut raw) {
                     (_, None) => {}
                     (Kernel::Pruned(_), Some(raw)) => pruned.accumulate(tables, raw),
                     (Kernel::Blocked(_), Some(raw)) => blocked.accumulate(tables, raw),
+                    (Kernel::Monomials(polynomials), Some(raw)) => {
+                        monomials.accumulate(tables, polynomials, raw)
+                    }
                 }
             });
         }
@@ -222,6 +232,9 @@ impl Diagonal {
             }
             Kernel::Blocked(_) => (CACHED_VALUES
                 / (4 * width + components * (self.tables.features() + 2)))
+                .clamp(128, 512),
+            Kernel::Monomials(_) => (CACHED_VALUES
+                / (Polynomials::n_terms(self.tables.size) + components))
                 .clamp(128, 512),
         };
         len.max(1).next_multiple_of(STRIP)
@@ -243,8 +256,13 @@ impl Diagonal {
         let evaluation = vectors * (features + 2.0) + 30.0 + 6.0 * size.hidden as f64;
         let summation = vectors * (features + 2.0) + 20.0;
         let accurate = Expanded::is_accurate(tables, &self.shapes);
+        let blocked = 2.0 * (tables.origin.len() as f64 / 8.0 + 0.5) * (features + 1.0) + 6.0;
+        let terms = Polynomials::n_terms(size) as f64;
+        let expanded = terms / 8.0 * (2.0 + 8.0 / size.components as f64) + 4.0;
+        let by_monomials = size.hidden == 0 && terms <= MOST_TERMS;
         let per_pair = match accurate {
-            true => 2.0 * (tables.origin.len() as f64 / 8.0 + 0.5) * (features + 1.0) + 6.0,
+            true if by_monomials => expanded,
+            true => blocked,
             false => evaluation + summation,
         };
         let (mut least, mut chosen) = (size.components as f64 * per_pair, None);
@@ -271,7 +289,7 @@ impl Diagonal {
                 if screening + evaluation + summation >= least {
                     break;
                 }
-                let [evaluated, summed] = WORKSPACE.with_borrow_mut(|(pruned, _)| {
+                let [evaluated, summed] = WORKSPACE.with_borrow_mut(|(pruned, ..)| {
                     pruned.weigh(tables, Some((bound, rank)), &x, &y);
                     pruned
                         .n_pairs()
@@ -288,6 +306,9 @@ impl Diagonal {
             }
         }
         Ok(match chosen {
+            None if accurate && size.components > 2 && by_monomials => {
+                Kernel::Monomials(get_or_make(&self.polynomials, || Polynomials::new(tables)))
+            }
             None if accurate && size.components > 2 => {
                 Kernel::Blocked(get_or_make(&self.expanded, || Expanded::new(tables)))
             }

@@ -5,6 +5,7 @@ mod bound;
 mod correlated;
 mod diagonal;
 mod kernels;
+mod monomials;
 mod pruned;
 mod sums;
 mod tables;

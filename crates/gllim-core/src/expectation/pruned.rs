@@ -321,27 +321,39 @@ impl Pruned {
                 if len == 0 {
                     break;
                 }
-                self.centre.clear();
-                self.centre
-                    .extend(&component.centre[size.bands..][..1 + size.observed]);
-                self.centre.resize(vecmath::padded(1 + size.observed), 0.0);
-                let centre = &self.centre;
-                with_simd!(|simd| for (i, &pair) in chosen[..len].iter().enumerate() {
-                    let sample = pairs.samples[pair] as usize;
-                    let weight = pairs.values[pair] * self.totals[sample];
-                    self.starts[i] = sample * width;
-                    // Whole vectors are stored: what runs past an end is overwritten next.
-                    let (row, out) = (
-                        &self.rows[sample * width + size.bands..],
-                        &mut self.features[i * stride..],
-                    );
-                    for at in (0..1 + size.observed).step_by(LANES) {
-                        let gap = simd.load(&row[at..]) - simd.load(&centre[at..]);
-                        (gap * weight).store(&mut out[at..]);
+                let (known, hidden) = (1 + size.observed, size.hidden);
+                let (rows, totals) = (&self.rows[size.bands..], &self.totals[..]);
+                let (samples, values) = (&pairs.samples[..], &pairs.values[..]);
+                let (starts, features) = (&mut self.starts[..len], &mut self.features[..]);
+                let weights = &mut [0.0; 256][..len];
+                for ((&pair, start), weight) in chosen.iter().zip(&mut *starts).zip(&mut *weights) {
+                    let sample = samples[pair] as usize;
+                    (*start, *weight) = (sample * width, values[pair] * totals[sample]);
+                }
+                let centre = &component.centre[size.bands..][..known];
+                // Whole vectors are stored: what runs past an end is overwritten next.
+                with_simd!(|simd| if known <= LANES && hidden == 0 {
+                    let centre = simd.load_partial(centre, 0.0);
+                    for (i, (start, weight)) in starts.iter().zip(&*weights).enumerate() {
+                        ((simd.load(&rows[*start..]) - centre) * *weight)
+                            .store(&mut features[i * stride..]);
                     }
-                    for at in (0..size.hidden).step_by(LANES) {
-                        let v = simd.load(&pairs.factors[pair * size.hidden + at..]);
-                        (v * weight).store(&mut out[1 + size.observed + at..]);
+                } else {
+                    self.centre.clear();
+                    self.centre.extend(centre);
+                    self.centre.resize(vecmath::padded(known), 0.0);
+                    let (centre, factors) = (self.centre.as_chunks().0, &pairs.factors[..]);
+                    for (i, (&start, &weight)) in starts.iter().zip(&*weights).enumerate() {
+                        let out = &mut features[i * stride..];
+                        for (part, centre) in centre.iter().enumerate() {
+                            let gap =
+                                simd.load(&rows[start + part * LANES..]) - simd.vector(*centre);
+                            (gap * weight).store(&mut out[part * LANES..]);
+                        }
+                        for part in 0..hidden.div_ceil(LANES) {
+                            let v = simd.load(&factors[chosen[i] * hidden + part * LANES..]);
+                            (v * weight).store(&mut out[known + part * LANES..]);
+                        }
                     }
                 });
                 let members = Members {

@@ -1,5 +1,7 @@
 //! From log joint densities to responsibilities, skipping the components that cannot matter.
 
+use std::ops::Range;
+
 use vecmath::{LANES, Mask, Simd, Vector, exp, ln, with_simd};
 
 use super::{Buffer, Lanes};
@@ -24,6 +26,8 @@ pub struct Scores {
     favourites: Buffer,
     chosen: Vec<u32>,
     exact: Buffer,
+    /// The place and the panel of each vector that has some weight.
+    counted: Vec<[u32; 2]>,
 }
 
 impl Scores {
@@ -47,8 +51,15 @@ impl Scores {
     /// A component's numbers, to be filled.
     #[inline]
     pub fn component_mut(&mut self, component: usize) -> &mut [Lanes] {
+        self.components_mut(component..component + 1)
+    }
+
+    /// Those of several components, one after another.
+    #[inline]
+    pub fn components_mut(&mut self, components: Range<usize>) -> &mut [Lanes] {
         let panels = self.panels();
-        &mut self.values.take(self.components * panels)[component * panels..][..panels]
+        &mut self.values.take(self.components * panels)
+            [components.start * panels..components.end * panels]
     }
 
     /// Replaces each upper bound by the exact value, or by −∞ where that is surely negligible.
@@ -59,7 +70,7 @@ impl Scores {
         let panels = self.panels();
         let values = self.values.take(self.components * panels);
         let (best, favourites) = (self.best.take(panels), self.favourites.take(panels));
-        with_simd!(|simd| largest(simd, values, best, favourites));
+        with_simd!(|simd| largest(simd, values, best, Some(favourites)));
         for first_round in [true, false] {
             for (component, bounds) in values.chunks_exact_mut(panels).enumerate() {
                 self.chosen.clear();
@@ -110,30 +121,42 @@ impl Scores {
         let panels = self.panels();
         let values = self.values.take(self.components * panels);
         let (best, totals) = (self.best.take(panels), self.exact.take(panels));
+        self.counted.resize(values.len() + 1, [0; 2]);
+        let (counted, mut count) = (&mut self.counted[..], 0);
         with_simd!(|simd| {
-            largest(simd, values, best, totals);
+            largest(simd, values, best, None);
             totals.fill([0.0; LANES]);
-            for logs in values.chunks_exact_mut(panels) {
-                for ((log, best), total) in logs.iter_mut().zip(&*best).zip(&mut *totals) {
+            // Listing the vectors that count spares a branch that could not be predicted.
+            for (component, logs) in values.chunks_exact_mut(panels).enumerate() {
+                for (panel, (log, best)) in logs.iter_mut().zip(&*best).enumerate() {
                     let gap = simd.vector(*log) - simd.vector(*best);
                     let counts = simd.splat(-cut).lt(gap);
-                    let mut weight = simd.zero();
-                    if counts.any() {
-                        weight = exp(simd, gap.keep(counts, weight)).keep(counts, weight);
-                        *total = (simd.vector(*total) + weight).to_array();
-                    }
-                    *log = weight.to_array();
+                    // Only the gaps that count are negative, the best one too.
+                    *log = gap
+                        .min(simd.splat(-1e-30))
+                        .keep(counts, simd.zero())
+                        .to_array();
+                    counted[count] = [(component * panels + panel) as u32, panel as u32];
+                    count += usize::from(counts.any());
                 }
+            }
+            for &[at, panel] in &counted[..count] {
+                let (gap, total) = (
+                    simd.vector(values[at as usize]),
+                    &mut totals[panel as usize],
+                );
+                let weight = exp(simd, gap).keep(gap.lt(simd.zero()), simd.zero());
+                *total = (simd.vector(*total) + weight).to_array();
+                values[at as usize] = weight.to_array();
             }
             for (best, total) in best.iter_mut().zip(&mut *totals) {
                 let (sum, one) = (simd.vector(*total), simd.splat(1.0));
                 *best = (simd.vector(*best) + ln(simd, sum)).to_array();
                 *total = (one / sum.max(one)).to_array();
             }
-            for weights in values.chunks_exact_mut(panels) {
-                for (weight, scale) in weights.iter_mut().zip(&*totals) {
-                    *weight = (simd.vector(*weight) * simd.vector(*scale)).to_array();
-                }
+            for &[at, panel] in &counted[..count] {
+                let weight = &mut values[at as usize];
+                *weight = (simd.vector(*weight) * simd.vector(totals[panel as usize])).to_array();
             }
         });
         &best.as_flattened()[..self.points]
@@ -153,20 +176,27 @@ impl Scores {
 
 /// Each point's largest value, ignoring NaN, and the first component that has it.
 #[inline(always)]
-fn largest<S: Simd>(simd: S, values: &[Lanes], best: &mut [Lanes], components: &mut [Lanes]) {
+fn largest<S: Simd>(
+    simd: S,
+    values: &[Lanes],
+    best: &mut [Lanes],
+    mut holders: Option<&mut [Lanes]>,
+) {
     best.fill([f64::NEG_INFINITY; LANES]);
-    components.fill([0.0; LANES]);
+    if let Some(holders) = &mut holders {
+        holders.fill([0.0; LANES]);
+    }
     for (component, values) in values.chunks_exact(best.len()).enumerate() {
-        for ((value, best), holder) in values.iter().zip(&mut *best).zip(&mut *components) {
+        for (panel, (value, best)) in values.iter().zip(&mut *best).enumerate() {
             let better = simd.vector(*best).lt(simd.vector(*value));
             *best = simd
                 .vector(*value)
                 .keep(better, simd.vector(*best))
                 .to_array();
-            *holder = simd
-                .splat(component as f64)
-                .keep(better, simd.vector(*holder))
-                .to_array();
+            if let Some(holders) = &mut holders {
+                let holder = simd.vector(holders[panel]);
+                holders[panel] = simd.splat(component as f64).keep(better, holder).to_array();
+            }
         }
     }
 }

@@ -22,6 +22,7 @@ fn models() -> Vec<Gllim> {
         random_model([3, 2, 6, 6], [Iso, Diag], 0.5),
         random_model([8, 2, 1, 30], [Full, Full], 0.1),
         random_model([3, 9, 0, 11], [Full, Full], 1.0),
+        random_model([2, 2, 1, 123], [Full, Full], 0.2),
     ]
 }
 
@@ -191,7 +192,14 @@ fn no_bit_depends_on_blocks_or_threads() {
             };
             let whole = pool(2).install(|| invert(0, ROWS));
             assert_eq!(pool(1).install(|| invert(0, ROWS)), whole);
-            for (first, count) in [(0, 1), (601, 1), (333, 13), (ROWS - 45, 45)] {
+            for (first, count) in [
+                (0, 1),
+                (601, 1),
+                (77, 2),
+                (90, 3),
+                (333, 13),
+                (ROWS - 45, 45),
+            ] {
                 for (part, whole) in invert(first, count).iter().zip(&whole) {
                     let width = whole.len() / ROWS;
                     assert_eq!(part, &whole[first * width..][..count * width]);

@@ -1,0 +1,267 @@
+//! The means and standard deviations of predictions, with the bands side by side in a vector.
+
+// Indices into tiles of constant size unroll into registers.
+#![allow(clippy::needless_range_loop)]
+
+use gmm::panels::{Buffer, Lanes};
+use vecmath::{LANES, Simd, Vector, with_simd};
+
+/// The vectors of bands in a tile, where the registers allow it.
+const WIDE: usize = 3;
+
+/// For each component, a matrix with a row for each band.
+#[derive(Debug)]
+pub(super) struct BandMaps {
+    bands: usize,
+    /// The columns of one matrix, and of them all.
+    width: usize,
+    columns: usize,
+    /// For each [`LANES`] bands in turn, every column.
+    values: Buffer,
+}
+
+/// A panel of points.
+pub(super) struct Routed<'a> {
+    /// The components that weigh on any of them, with the weights.
+    pub active: &'a [(usize, Lanes)],
+    /// For each component, a 1 and δ.
+    pub inputs: &'a [Lanes],
+    /// For each component, the lower triangle of V, if x has noise.
+    pub remaining: &'a [Lanes],
+}
+
+impl BandMaps {
+    /// `fill(k, j, column)` writes column j of component k.
+    pub fn new(
+        bands: usize,
+        components: usize,
+        width: usize,
+        mut fill: impl FnMut(usize, usize, &mut [f64]),
+    ) -> Self {
+        let (columns, mut values) = (components * width, Buffer::default());
+        let mut column = vec![[0.0; LANES]; bands.div_ceil(LANES)];
+        let all = values.take(column.len() * columns);
+        for at in 0..columns {
+            fill(
+                at / width,
+                at % width,
+                &mut column.as_flattened_mut()[..bands],
+            );
+            for (place, part) in all[at..].iter_mut().step_by(columns).zip(&column) {
+                *place = *part;
+            }
+        }
+        Self {
+            bands,
+            width,
+            columns,
+            values,
+        }
+    }
+
+    /// Adds component `k`'s matrix times its `inputs`, for `T` points from `lane` on and `V`
+    /// vectors of bands from `vector` on.
+    #[inline(always)]
+    fn add_product<S: Simd, const T: usize, const V: usize>(
+        &self,
+        simd: S,
+        k: usize,
+        inputs: &[Lanes],
+        [lane, vector]: [usize; 2],
+        totals: &mut [[S::F64; V]; T],
+    ) {
+        let mut columns = [inputs; V];
+        for v in 0..V {
+            columns[v] =
+                &self.values.rows()[(vector + v) * self.columns + k * self.width..][..inputs.len()];
+        }
+        for j in 0..inputs.len() {
+            let inputs = &inputs[j][lane..][..T];
+            for t in 0..T {
+                for v in 0..V {
+                    totals[t][v] = simd
+                        .vector(columns[v][j])
+                        .mul_add(simd.splat(inputs[t]), totals[t][v]);
+                }
+            }
+        }
+    }
+
+    /// Writes each point's Σ w (μ + A δ), end to end.
+    pub fn write_means(&self, panel: &Routed<'_>, weighted: &mut Buffer, out: &mut [f64]) {
+        let weighted = weighted.take(self.columns);
+        // Neighbouring components make one long product.
+        let mut runs: Vec<std::ops::Range<usize>> = Vec::new();
+        with_simd!(|simd| {
+            for &(k, weight) in panel.active {
+                for j in k * self.width..(k + 1) * self.width {
+                    weighted[j] = (simd.vector(panel.inputs[j]) * simd.vector(weight)).to_array();
+                }
+                match runs.last_mut() {
+                    Some(run) if run.end == k => run.end += 1,
+                    _ => runs.push(k..k + 1),
+                }
+            }
+            let means = Means {
+                maps: self,
+                runs: &runs,
+                weighted,
+            };
+            cover::<_, LANES>(simd, &means, self.bands, out);
+        });
+    }
+}
+
+/// A result for each point and band, found tile by tile.
+trait Tiled {
+    /// `out` holds the rows of the points from `lane` on, as far as there are any.
+    fn tile<S: Simd, const T: usize, const V: usize>(
+        &self,
+        simd: S,
+        place: [usize; 2],
+        out: &[f64],
+    ) -> [[S::F64; V]; T];
+}
+
+/// Fills `out` with tiles of `T` points, or of four where the registers are few.
+#[inline(always)]
+fn cover<S: Simd, const T: usize>(simd: S, result: &impl Tiled, bands: usize, out: &mut [f64]) {
+    let (vectors, mut vector) = (bands.div_ceil(LANES), 0);
+    while vector < vectors {
+        vector += if const { S::REGISTERS < 32 } {
+            strip::<S, 4, 1>(simd, result, bands, vector, out)
+        } else if vectors - vector >= WIDE {
+            strip::<S, T, WIDE>(simd, result, bands, vector, out)
+        } else {
+            strip::<S, LANES, 1>(simd, result, bands, vector, out)
+        };
+    }
+}
+
+#[inline(always)]
+fn strip<S: Simd, const T: usize, const V: usize>(
+    simd: S,
+    result: &impl Tiled,
+    bands: usize,
+    vector: usize,
+    out: &mut [f64],
+) -> usize {
+    for (group, out) in out.chunks_mut(T * bands).enumerate() {
+        let tile = result.tile::<S, T, V>(simd, [group * T, vector], out);
+        for t in 0..T {
+            let Some(row) = out.get_mut(t * bands..(t + 1) * bands) else {
+                break;
+            };
+            for v in 0..V {
+                tile[t][v].store_partial(&mut row[(vector + v) * LANES..]);
+            }
+        }
+    }
+    V
+}
+
+struct Means<'a> {
+    maps: &'a BandMaps,
+    runs: &'a [std::ops::Range<usize>],
+    weighted: &'a [Lanes],
+}
+
+impl Tiled for Means<'_> {
+    #[inline(always)]
+    fn tile<S: Simd, const T: usize, const V: usize>(
+        &self,
+        simd: S,
+        place: [usize; 2],
+        _: &[f64],
+    ) -> [[S::F64; V]; T] {
+        let (mut totals, width) = ([[simd.zero(); V]; T], self.maps.width);
+        for run in self.runs {
+            let inputs = &self.weighted[run.start * width..run.end * width];
+            self.maps
+                .add_product(simd, run.start, inputs, place, &mut totals);
+        }
+        totals
+    }
+}
+
+/// What gives the variance of each band.
+pub(super) struct Spreads<'a> {
+    /// Takes (1, δ) to a component's mean.
+    pub maps: &'a BandMaps,
+    /// The diagonal of Σ + A_w A_wᵀ.
+    pub variances: BandMaps,
+    /// Takes the lower triangle of V to the diagonal of A V Aᵀ.
+    pub blur: Option<BandMaps>,
+}
+
+impl Spreads<'_> {
+    /// Replaces each point's means by its standard deviations.
+    pub fn write_sds(&self, panel: &Routed<'_>, out: &mut [f64]) {
+        with_simd!(|simd| cover::<_, 4>(simd, &(self, panel), self.maps.bands, out));
+    }
+}
+
+impl Tiled for (&Spreads<'_>, &Routed<'_>) {
+    #[inline(always)]
+    fn tile<S: Simd, const T: usize, const V: usize>(
+        &self,
+        simd: S,
+        place: [usize; 2],
+        out: &[f64],
+    ) -> [[S::F64; V]; T] {
+        let ((spreads, panel), [lane, vector]) = (*self, place);
+        let (bands, width) = (spreads.maps.bands, spreads.maps.width);
+        let mut minus_means = [[simd.zero(); V]; T];
+        for t in 0..T {
+            let Some(row) = out.get(t * bands..(t + 1) * bands) else {
+                break;
+            };
+            for v in 0..V {
+                minus_means[t][v] = -simd.load_partial(&row[(vector + v) * LANES..], 0.0);
+            }
+        }
+        let mut totals = [[simd.zero(); V]; T];
+        for &(k, weights) in panel.active {
+            let weights = &weights[lane..][..T];
+            let mut gaps = minus_means;
+            spreads.maps.add_product(
+                simd,
+                k,
+                &panel.inputs[k * width..][..width],
+                place,
+                &mut gaps,
+            );
+            for v in 0..V {
+                let variances = &spreads.variances;
+                let variance =
+                    simd.vector(variances.values.rows()[(vector + v) * variances.columns + k]);
+                for t in 0..T {
+                    let spread = gaps[t][v].mul_add(gaps[t][v], variance);
+                    totals[t][v] = spread.mul_add(simd.splat(weights[t]), totals[t][v]);
+                }
+            }
+            let Some(blur) = &spreads.blur else { continue };
+            let mut blurs = [[simd.zero(); V]; T];
+            blur.add_product(
+                simd,
+                k,
+                &panel.remaining[k * blur.width..][..blur.width],
+                place,
+                &mut blurs,
+            );
+            for t in 0..T {
+                for v in 0..V {
+                    totals[t][v] = blurs[t][v]
+                        .max(simd.zero())
+                        .mul_add(simd.splat(weights[t]), totals[t][v]);
+                }
+            }
+        }
+        for t in 0..T {
+            for v in 0..V {
+                totals[t][v] = totals[t][v].sqrt();
+            }
+        }
+        totals
+    }
+}
