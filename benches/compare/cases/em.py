@@ -120,6 +120,7 @@ CASES = [
     ),
     numpy_case(curves(23, 3), 100, k=3),
     numpy_case(curves(2, 1), 1_000_000, k=10),
+    numpy_case(curves(2, 2), 20_000, k=200),
     numpy_case(curves(23, 3), 20_000, k=1),
     numpy_case(curves(23, 3), 100_000, k=500),
     numpy_case(curves(133, 20), 20_000, k=20),

@@ -9,6 +9,8 @@ use crate::variates::{fill_normal, fill_uniform};
 
 /// Normal variates are made about this many at a time.
 const BATCH_VALUES: usize = 1024;
+/// Past this many components, a search beats comparing with each.
+const MOST_SCANNED: usize = 64;
 
 /// Fills `out` with draws, end to end. `prepare(k)` is called once for each component that is drawn.
 pub(crate) fn draw<E>(
@@ -32,28 +34,58 @@ pub(crate) fn draw<E>(
 
     let batch = BATCH_VALUES.div_ceil(dim).min(out.len() / dim).max(1);
     // Whole vectors are read and written: what runs past a draw's end is overwritten by the next.
-    let mut room = vec![0.0; 2 * (batch * dim + LANES)];
+    let mut room = vec![0.0; batch + 2 * (batch * dim + LANES)];
+    let (picks, room) = room.split_at_mut(batch);
     let (normals, draws) = room.split_at_mut(batch * dim + LANES);
-    let (mut picks, mut laws) = (vec![0; batch], vec![None; weights.len()]);
+    let mut laws = vec![None; weights.len()];
     for out in out.chunks_mut(batch * dim) {
         let picks = &mut picks[..out.len() / dim];
-        let levels = &mut normals[..picks.len()];
-        fill_uniform(rng, levels);
-        for (pick, level) in picks.iter_mut().zip(levels) {
-            let k = edges.partition_point(|edge| *edge <= *level * total);
+        if !edges.is_empty() {
+            fill_uniform(rng, picks);
+            pick(edges, total, picks);
+        }
+        for k in picks.iter().map(|pick| *pick as i32 as usize) {
             if laws[k].is_none() {
                 laws[k] = Some(prepare(k)?);
             }
-            *pick = k;
         }
         fill_normal(rng, &mut normals[..out.len()]);
+        let law = |k: f64| {
+            laws[k as i32 as usize]
+                .as_ref()
+                .expect("prepared when it was picked")
+        };
+        if dim == 1 {
+            for ((draw, normal), &k) in out.iter_mut().zip(&*normals).zip(&*picks) {
+                *draw = law(k).vectors[0][0] + law(k).vectors[1][0] * normal;
+            }
+            continue;
+        }
         with_simd!(|simd| for (i, &k) in picks.iter().enumerate() {
-            let law = laws[k].as_ref().expect("prepared when it was picked");
-            law.transform(simd, dim, &normals[i * dim..], &mut draws[i * dim..]);
+            law(k).transform(simd, dim, &normals[i * dim..], &mut draws[i * dim..]);
         });
         out.copy_from_slice(&draws[..out.len()]);
     }
     Ok(())
+}
+
+/// Replaces each level in (0, 1) by the number of `edges` under that share of the `total`.
+fn pick(edges: &[f64], total: f64, levels: &mut [f64]) {
+    if edges.len() > MOST_SCANNED {
+        for level in levels {
+            *level = edges.partition_point(|edge| *edge <= *level * total) as f64;
+        }
+        return;
+    }
+    with_simd!(|simd| for levels in levels.chunks_mut(LANES) {
+        let (level, mut count) = (simd.load_partial(levels, 0.0) * total, simd.zero());
+        for edge in edges {
+            count += simd
+                .splat(1.0)
+                .keep(simd.splat(*edge).le(level), simd.zero());
+        }
+        count.store_partial(levels);
+    });
 }
 
 /// A Gaussian N(μ, L Lᵀ), laid out for vectors.
@@ -84,10 +116,6 @@ impl Normal {
     /// Writes μ + L `normals`, padded to whole vectors.
     #[inline(always)]
     fn transform<S: Simd>(&self, simd: S, dim: usize, normals: &[f64], draw: &mut [f64]) {
-        if let (1, [mean, sd]) = (dim, &self.vectors[..]) {
-            draw[0] = mean[0] + sd[0] * normals[0];
-            return;
-        }
         let (mut first, mut vectors) = (0, &self.vectors[..]);
         while let [mean, rest @ ..] = vectors {
             let (root, mut shift);

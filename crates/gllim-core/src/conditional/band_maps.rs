@@ -3,6 +3,8 @@
 // Indices into tiles of constant size unroll into registers.
 #![allow(clippy::needless_range_loop)]
 
+use std::ops::Range;
+
 use gmm::panels::{Buffer, Lanes};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
@@ -16,7 +18,7 @@ pub(super) struct BandMaps {
     /// The columns of one matrix, and of them all.
     width: usize,
     columns: usize,
-    /// For each [`LANES`] bands in turn, every column.
+    /// For each vector of bands in turn, every column.
     values: Buffer,
 }
 
@@ -30,6 +32,12 @@ pub(super) struct Routed<'a> {
     pub remaining: &'a [Lanes],
 }
 
+/// Where a vector of bands starts. The last overlaps the one before it, if there is one.
+#[inline(always)]
+fn first_band(vector: usize, bands: usize) -> usize {
+    (vector * LANES).min(bands.saturating_sub(LANES))
+}
+
 impl BandMaps {
     /// `fill(k, j, column)` writes column j of component k.
     pub fn new(
@@ -39,16 +47,12 @@ impl BandMaps {
         mut fill: impl FnMut(usize, usize, &mut [f64]),
     ) -> Self {
         let (columns, mut values) = (components * width, Buffer::default());
-        let mut column = vec![[0.0; LANES]; bands.div_ceil(LANES)];
-        let all = values.take(column.len() * columns);
+        let mut column = vec![0.0; bands.max(LANES)];
+        let all = values.take(bands.div_ceil(LANES) * columns);
         for at in 0..columns {
-            fill(
-                at / width,
-                at % width,
-                &mut column.as_flattened_mut()[..bands],
-            );
-            for (place, part) in all[at..].iter_mut().step_by(columns).zip(&column) {
-                *place = *part;
+            fill(at / width, at % width, &mut column[..bands]);
+            for (vector, place) in all[at..].iter_mut().step_by(columns).enumerate() {
+                place.copy_from_slice(&column[first_band(vector, bands)..][..LANES]);
             }
         }
         Self {
@@ -89,9 +93,14 @@ impl BandMaps {
 
     /// Writes each point's Σ w (μ + A δ), end to end.
     pub fn write_means(&self, panel: &Routed<'_>, weighted: &mut Buffer, out: &mut [f64]) {
+        let means = self.means(panel, weighted);
+        with_simd!(|simd| cover::<_, LANES>(simd, &means, self.bands, out));
+    }
+
+    fn means<'a>(&'a self, panel: &Routed<'_>, weighted: &'a mut Buffer) -> Means<'a> {
         let weighted = weighted.take(self.columns);
         // Neighbouring components make one long product.
-        let mut runs: Vec<std::ops::Range<usize>> = Vec::new();
+        let mut runs: Vec<Range<usize>> = Vec::new();
         with_simd!(|simd| {
             for &(k, weight) in panel.active {
                 for j in k * self.width..(k + 1) * self.width {
@@ -102,24 +111,22 @@ impl BandMaps {
                     _ => runs.push(k..k + 1),
                 }
             }
-            let means = Means {
-                maps: self,
-                runs: &runs,
-                weighted,
-            };
-            cover::<_, LANES>(simd, &means, self.bands, out);
         });
+        Means {
+            maps: self,
+            runs,
+            weighted,
+        }
     }
 }
 
 /// A result for each point and band, found tile by tile.
 trait Tiled {
-    /// `out` holds the rows of the points from `lane` on, as far as there are any.
+    /// For `T` points and `V` vectors of bands, from this lane and this vector on.
     fn tile<S: Simd, const T: usize, const V: usize>(
         &self,
         simd: S,
         place: [usize; 2],
-        out: &[f64],
     ) -> [[S::F64; V]; T];
 }
 
@@ -147,13 +154,19 @@ fn strip<S: Simd, const T: usize, const V: usize>(
     out: &mut [f64],
 ) -> usize {
     for (group, out) in out.chunks_mut(T * bands).enumerate() {
-        let tile = result.tile::<S, T, V>(simd, [group * T, vector], out);
+        let tile = result.tile::<S, T, V>(simd, [group * T, vector]);
         for t in 0..T {
             let Some(row) = out.get_mut(t * bands..(t + 1) * bands) else {
                 break;
             };
+            if V == 1 && bands < LANES {
+                row.iter_mut()
+                    .zip(tile[t][0].to_array())
+                    .for_each(|(out, value)| *out = value);
+                continue;
+            }
             for v in 0..V {
-                tile[t][v].store_partial(&mut row[(vector + v) * LANES..]);
+                tile[t][v].store(&mut row[first_band(vector + v, bands)..]);
             }
         }
     }
@@ -162,7 +175,7 @@ fn strip<S: Simd, const T: usize, const V: usize>(
 
 struct Means<'a> {
     maps: &'a BandMaps,
-    runs: &'a [std::ops::Range<usize>],
+    runs: Vec<Range<usize>>,
     weighted: &'a [Lanes],
 }
 
@@ -172,10 +185,9 @@ impl Tiled for Means<'_> {
         &self,
         simd: S,
         place: [usize; 2],
-        _: &[f64],
     ) -> [[S::F64; V]; T] {
         let (mut totals, width) = ([[simd.zero(); V]; T], self.maps.width);
-        for run in self.runs {
+        for run in &self.runs {
             let inputs = &self.weighted[run.start * width..run.end * width];
             self.maps
                 .add_product(simd, run.start, inputs, place, &mut totals);
@@ -195,29 +207,25 @@ pub(super) struct Spreads<'a> {
 }
 
 impl Spreads<'_> {
-    /// Replaces each point's means by its standard deviations.
-    pub fn write_sds(&self, panel: &Routed<'_>, out: &mut [f64]) {
-        with_simd!(|simd| cover::<_, 4>(simd, &(self, panel), self.maps.bands, out));
+    /// Writes each point's standard deviations, end to end.
+    pub fn write_sds(&self, panel: &Routed<'_>, weighted: &mut Buffer, out: &mut [f64]) {
+        let means = self.maps.means(panel, weighted);
+        with_simd!(|simd| cover::<_, 4>(simd, &(self, panel, &means), self.maps.bands, out));
     }
 }
 
-impl Tiled for (&Spreads<'_>, &Routed<'_>) {
+impl Tiled for (&Spreads<'_>, &Routed<'_>, &Means<'_>) {
     #[inline(always)]
     fn tile<S: Simd, const T: usize, const V: usize>(
         &self,
         simd: S,
         place: [usize; 2],
-        out: &[f64],
     ) -> [[S::F64; V]; T] {
-        let ((spreads, panel), [lane, vector]) = (*self, place);
-        let (bands, width) = (spreads.maps.bands, spreads.maps.width);
-        let mut minus_means = [[simd.zero(); V]; T];
+        let ((spreads, panel, means), [lane, vector]) = (*self, place);
+        let (mut minus_means, width) = (means.tile::<S, T, V>(simd, place), spreads.maps.width);
         for t in 0..T {
-            let Some(row) = out.get(t * bands..(t + 1) * bands) else {
-                break;
-            };
             for v in 0..V {
-                minus_means[t][v] = -simd.load_partial(&row[(vector + v) * LANES..], 0.0);
+                minus_means[t][v] = -minus_means[t][v];
             }
         }
         let mut totals = [[simd.zero(); V]; T];

@@ -125,8 +125,7 @@ impl Prediction {
             blur: noisy.then(|| blur(model)),
         };
         self.fill(model.n_bands(), noisy, observer, &|panel, spare, out| {
-            spreads.maps.write_means(panel, spare, out);
-            spreads.write_sds(panel, out);
+            spreads.write_sds(panel, spare, out)
         })
     }
 

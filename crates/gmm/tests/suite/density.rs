@@ -79,10 +79,14 @@ fn a_bad_point_spoils_only_its_own_density() {
 
 #[test]
 fn draws_have_the_mixtures_moments() {
-    for kind in CovarianceKind::ALL {
-        let mixture = random_mixture(3, 3, kind, 2.0);
+    let shapes = [(3, 3), (1, 2), (5, 1), (70, 11)];
+    for (kind, (count, dim)) in CovarianceKind::ALL
+        .into_iter()
+        .flat_map(|kind| shapes.map(|shape| (kind, shape)))
+    {
+        let mixture = random_mixture(count, dim, kind, 2.0);
         let (draws, mean) = (mixture.sample(100_000, &mut stream(2, 0)), mixture.mean());
-        for (i, j) in [(0, 0), (1, 0), (2, 1), (2, 2)] {
+        for (i, j) in [(0, 0), (dim / 2, 0), (dim - 1, dim / 2), (dim - 1, dim - 1)] {
             let products = draws
                 .col_iter()
                 .map(|draw| (draw[i] - mean[i]) * (draw[j] - mean[j]));

@@ -88,13 +88,15 @@ fn every_covariance_pair_steps_as_the_textbook_does() {
     }
 }
 
-/// Little noise selects the pruned kernel, much noise the blocked one, and K ≤ 2 the plain list.
+/// Little noise selects the pruned kernel, and K ≤ 2 the plain list. Much noise selects the blocked
+/// one, or monomials for short rows with no hidden factors.
 #[test]
 fn every_kernel_steps_as_the_textbook_does_on_ragged_shapes() {
     let shapes = [
         (1, 1, 0, 3),
         (1, 2, 1, 17),
         (3, 12, 0, 20),
+        (4, 37, 0, 6),
         (2, 29, 3, 16),
         (4, 23, 5, 7),
         (5, 40, 11, 4),
