@@ -1,10 +1,13 @@
-//! `cargo xtask regress`: the criterion suite at two revisions, measured in turn.
+//! `cargo xtask regress`: the benchmark suite at two revisions, measured in turn.
+//!
+//! A shared machine changes speed within a second, and from one core to the next. So the two
+//! programs run on one core, and take turns of a few milliseconds.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 
 use crate::shell::{Outcome, cargo, command, output, run, target};
 
@@ -12,10 +15,11 @@ use crate::shell::{Outcome, cargo, command, output, run, target};
 const TOLERATED_RATIO: f64 = 1.15;
 /// After the least rounds, only benchmarks whose median is above this go on.
 const SUSPECT_RATIO: f64 = 1.07;
+/// Each round starts both programs afresh: how memory happens to be laid out lasts for a process.
 const LEAST_ROUNDS: usize = 3;
-const MOST_ROUNDS: usize = 11;
-const CRITERION_SETTINGS: &str = "--bench --noplot --discard-baseline --output-format bencher \
-     --warm-up-time 0.02 --measurement-time 0.04 --sample-size 10 --nresamples 1001";
+const MOST_ROUNDS: usize = 9;
+/// The turns that each program takes at a benchmark in one round, after one to warm up.
+const TURNS: usize = 4;
 
 pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     let revision = match revision {
@@ -33,14 +37,18 @@ pub fn check(base: &str, revision: Option<&str>) -> Outcome {
         if names.is_empty() {
             break;
         }
-        // A shared machine changes speed within a second, so only back-to-back times compare.
-        let (mut old, mut new) = (before.start(&names)?, after.start(&names)?);
-        for _ in &names {
-            let ((name, old), (same_name, new)) = (old.next_time()?, new.next_time()?);
-            if name != same_name {
-                return Err(format!("{name} and {same_name} have changed places").into());
+        let (mut old, mut new) = (before.start()?, after.start()?);
+        for name in &names {
+            old.skip_to(name)?;
+            new.skip_to(name)?;
+            let found = ratios.entry(name.clone()).or_default();
+            for turn in 0..=TURNS {
+                let ratio = match (turn + round) % 2 {
+                    0 => new.time()? / old.time()?,
+                    _ => old.time()?.recip() * new.time()?,
+                };
+                found.extend((turn > 0).then_some(ratio));
             }
-            ratios.entry(name).or_default().push(new / old);
         }
         if round >= LEAST_ROUNDS {
             names.retain(|name| median(&ratios[name]) > SUSPECT_RATIO);
@@ -88,6 +96,12 @@ impl Suite {
             .arg(revision)
             .env("GIT_WORK_TREE", &tree)
             .env("GIT_INDEX_FILE", folder.join("tree.index")))?;
+        if !tree.join("benches/benches/suite/timer.rs").exists() {
+            return Err(format!(
+                "the benchmarks at {revision} cannot take turns: choose a later revision"
+            )
+            .into());
+        }
         let messages = output(
             cargo(
                 "build --release -p benches --bench suite --message-format json-render-diagnostics",
@@ -105,52 +119,68 @@ impl Suite {
     }
 
     fn names(&self) -> Outcome<Vec<String>> {
-        let listing = output(&mut command(&self.0, "--bench --list --format terse"))?;
-        let names = listing
-            .lines()
-            .filter_map(|line| line.strip_suffix(": benchmark"));
-        Ok(names.map(str::to_owned).collect())
+        // With nothing to read, it names each benchmark and times none.
+        let listing = output(command(&self.0, "--in-turns").stdin(Stdio::null()))?;
+        Ok(listing.lines().map(str::to_owned).collect())
     }
 
-    fn start(&self, names: &[String]) -> Outcome<Round> {
-        let mut child = command(&self.0, CRITERION_SETTINGS)
-            .arg(format!("^({})$", names.join("|")))
+    fn start(&self) -> Outcome<Round> {
+        let mut program = command(&self.0, "--in-turns");
+        if let Some(core) = first_core() {
+            program = command("taskset", &format!("--cpu-list {core}"));
+            program.arg(&self.0).arg("--in-turns");
+        }
+        let mut child = program
             .env("RAYON_NUM_THREADS", "1")
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let results = BufReader::new(child.stdout.take().ok_or("no output")?);
-        let round = Round { child, results };
-        round.signal("-STOP")?;
-        Ok(round)
+            .spawn()
+            .map_err(|error| format!("cannot run {program:?}: {error}"))?;
+        Ok(Round {
+            requests: child.stdin.take().ok_or("no input")?,
+            answers: BufReader::new(child.stdout.take().ok_or("no output")?),
+            waiting: false,
+            child,
+        })
     }
 }
 
-/// A benchmark program that is paused except while it is asked for its next time.
+/// A core that this process may use, where Linux tells.
+fn first_core() -> Option<usize> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let cores = between(&status, "Cpus_allowed_list:", "\n")?;
+    cores.trim().split([',', '-']).next()?.parse().ok()
+}
+
+/// A benchmark program that waits except while it is asked for something.
 struct Round {
     child: Child,
-    results: BufReader<ChildStdout>,
+    requests: ChildStdin,
+    answers: BufReader<ChildStdout>,
+    /// Whether it has named a benchmark yet.
+    waiting: bool,
 }
 
 impl Round {
-    fn next_time(&mut self) -> Outcome<(String, f64)> {
-        self.signal("-CONT")?;
-        for line in (&mut self.results).lines() {
-            let line = line?;
-            let name = line
-                .strip_prefix("test ")
-                .and_then(|rest| rest.split(" ...").next());
-            let found = name.zip(between(&line, "bench:", "ns/iter"));
-            if let Some((name, time)) = found {
-                self.signal("-STOP")?;
-                return Ok((name.to_owned(), time.trim().replace(',', "").parse()?));
+    fn skip_to(&mut self, name: &str) -> Outcome {
+        loop {
+            if std::mem::replace(&mut self.waiting, true) {
+                writeln!(self.requests, "next")?;
+            }
+            if self.answer()? == name {
+                return Ok(());
             }
         }
-        Err("a benchmark failed: run `cargo bench` to see why".into())
     }
 
-    fn signal(&self, signal: &str) -> Outcome {
-        output(command("kill", signal).arg(self.child.id().to_string())).map(drop)
+    fn time(&mut self) -> Outcome<f64> {
+        writeln!(self.requests, "time")?;
+        Ok(self.answer()?.parse()?)
+    }
+
+    fn answer(&mut self) -> Outcome<String> {
+        let line = (&mut self.answers).lines().next();
+        Ok(line.ok_or("a benchmark failed, or two have changed places")??)
     }
 }
 

@@ -1,11 +1,11 @@
 //! The inverse and forward densities of `gllim-core`.
 
-use criterion::Criterion;
 use faer::Mat;
 use gllim_core::{CovarianceKind, FitSettings, Gllim, Noise};
 use run_control::Silent;
 
 use crate::data::{BANDS, curves, uniform};
+use crate::timer::Timer;
 
 fn trained(noise: f64, hidden: usize, sigma: CovarianceKind) -> Gllim {
     let (x, y) = curves(10_000, noise, 0);
@@ -19,8 +19,7 @@ fn trained(noise: f64, hidden: usize, sigma: CovarianceKind) -> Gllim {
     settings.fit(x.as_ref(), y.as_ref(), &Silent).unwrap().model
 }
 
-pub fn benches(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("conditional");
+pub fn benches(timer: &mut Timer) {
     let sds = uniform(BANDS, 2048, 4);
     let sds = Mat::from_fn(BANDS, 2048, |i, j| 0.01 * (1.0 + sds[(i, j)]));
     for (name, noise, hidden, sigma, own_noise_rows) in [
@@ -39,8 +38,8 @@ pub fn benches(criterion: &mut Criterion) {
             ("single", 1, false),
         ] {
             let (y, sds) = (y.subcols(0, rows), own_noise.then(|| sds.subcols(0, rows)));
-            group.bench_function(format!("{case}_{name}"), |bencher| {
-                bencher.iter(|| inverter.invert(y, sds, &Silent).unwrap())
+            timer.time(format!("{case}_{name}"), || {
+                inverter.invert(y, sds, &Silent).unwrap()
             });
         }
     }
@@ -52,25 +51,19 @@ pub fn benches(criterion: &mut Criterion) {
     let posterior = model
         .invert(y.as_ref(), Noise::Uniform(0.3), &Silent)
         .unwrap();
-    group.bench_function("prepare", |bencher| {
-        bencher.iter(|| model.invert(y.subcols(0, 1), Noise::None, &Silent).unwrap())
+    timer.time("prepare", || {
+        model.invert(y.subcols(0, 1), Noise::None, &Silent).unwrap()
     });
-    group.bench_function("merge", |bencher| {
-        bencher.iter(|| posterior.merge(2, 1e-10, &Silent).unwrap())
+    timer.time("merge", || posterior.merge(2, 1e-10, &Silent).unwrap());
+    timer.time("quantiles", || {
+        posterior.quantiles(&[0.05, 0.95], &Silent).unwrap()
     });
-    group.bench_function("quantiles", |bencher| {
-        bencher.iter(|| posterior.quantiles(&[0.05, 0.95], &Silent).unwrap())
-    });
-    group.bench_function("sample", |bencher| {
-        bencher.iter(|| posterior.sample(100, 0, 0, &Silent).unwrap())
-    });
-    group.bench_function("forward", |bencher| {
-        bencher.iter(|| {
-            model
-                .forward(x.as_ref(), Noise::None)
-                .unwrap()
-                .mean(&Silent)
-                .unwrap()
-        })
+    timer.time("sample", || posterior.sample(100, 0, 0, &Silent).unwrap());
+    timer.time("forward", || {
+        model
+            .forward(x.as_ref(), Noise::None)
+            .unwrap()
+            .mean(&Silent)
+            .unwrap()
     });
 }

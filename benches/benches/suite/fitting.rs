@@ -1,14 +1,13 @@
 //! The fits of `gllim-core`.
 
-use criterion::Criterion;
 use gllim_core::CovarianceKind::{Diag, Full};
 use gllim_core::{FitSettings, OnlineFit};
 use run_control::Silent;
 
 use crate::data::curves;
+use crate::timer::Timer;
 
-pub fn benches(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("fitting");
+pub fn benches(timer: &mut Timer) {
     for (name, samples, noise, n_hidden, sigma) in [
         ("pruned", 10_000, 0.01, Some(0), Diag),
         ("hidden", 10_000, 0.01, None, Diag),
@@ -24,25 +23,25 @@ pub fn benches(criterion: &mut Criterion) {
             ..FitSettings::default()
         };
         settings.em.max_iter = 0;
-        group.bench_function(format!("start_{name}"), |bencher| {
-            bencher.iter(|| settings.fit(x, y, &Silent).unwrap())
+        timer.time(format!("start_{name}"), || {
+            settings.fit(x, y, &Silent).unwrap()
         });
 
         settings.em.max_iter = 2;
         let online = OnlineFit::start(&settings, x, y, &Silent).unwrap();
-        group.bench_function(format!("iterations_{name}"), |bencher| {
-            bencher.iter(|| online.model().resume(x, y, &settings.em, &Silent).unwrap())
+        timer.time(format!("iterations_{name}"), || {
+            online.model().resume(x, y, &settings.em, &Silent).unwrap()
         });
-        group.bench_function(format!("online_{name}"), |bencher| {
-            bencher.iter(|| online.clone().partial_fit(x, y, &Silent).unwrap())
+        timer.time(format!("online_{name}"), || {
+            online.clone().partial_fit(x, y, &Silent).unwrap()
         });
     }
 
     for (name, samples) in [("defaults", 500), ("defaults_wide", 100)] {
         let (x, y) = curves(samples, 0.3, 0);
-        group.bench_function(name, |bencher| {
-            let settings = FitSettings::default();
-            bencher.iter(|| settings.fit(x.as_ref(), y.as_ref(), &Silent).unwrap())
+        let settings = FitSettings::default();
+        timer.time(name, || {
+            settings.fit(x.as_ref(), y.as_ref(), &Silent).unwrap()
         });
     }
 }

@@ -1,10 +1,11 @@
-use criterion::Criterion;
 use forward_models::{
     AnySampler, BuiltIn, Design, Geometry, Hapke, HapkeSettings, Imis, Noise, Plain,
     RefineSettings, Refiner, Shkuratov, ShkuratovSettings, SimulationNoise, SimulationSettings,
     TestModel, simulate,
 };
 use run_control::Silent;
+
+use crate::timer::Timer;
 
 const NOISE: f64 = 3e-3;
 
@@ -17,8 +18,7 @@ fn goniometer() -> Vec<Geometry> {
     (0..72).map(geometry).collect()
 }
 
-pub fn benches(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("forward-models");
+pub fn benches(timer: &mut Timer) {
     let hapke = BuiltIn::from(Hapke::new(goniometer(), HapkeSettings::default()).unwrap());
     let shkuratov = Shkuratov::new(goniometer(), ShkuratovSettings::default());
     let noisy = SimulationSettings {
@@ -26,14 +26,12 @@ pub fn benches(criterion: &mut Criterion) {
         ..SimulationSettings::default()
     };
     for model in [&hapke, &shkuratov.unwrap().into(), &TestModel.into()] {
-        group.bench_function(format!("simulate_{}", model.name()), |bencher| {
-            bencher.iter(|| simulate(model, 10_000, &noisy, &Silent).unwrap())
+        timer.time(format!("simulate_{}", model.name()), || {
+            simulate(model, 10_000, &noisy, &Silent).unwrap()
         });
     }
     for design in [Design::Sobol, Design::LatinHypercube] {
-        group.bench_function(design.name(), |bencher| {
-            bencher.iter(|| design.points(100_000, 6, 0).unwrap())
-        });
+        timer.time(design.name(), || design.points(100_000, 6, 0).unwrap());
     }
 
     for (model, count, sampler) in [
@@ -50,8 +48,8 @@ pub fn benches(criterion: &mut Criterion) {
         };
         let refiner = Refiner::new(model, settings).unwrap();
         let refine = || refiner.refine(data.y(), Noise::Uniform(NOISE), &|_| Ok(None));
-        group.bench_function(format!("{}_{}", sampler.name(), model.name()), |bencher| {
-            bencher.iter(|| refine().unwrap())
+        timer.time(format!("{}_{}", sampler.name(), model.name()), || {
+            refine().unwrap()
         });
     }
 }

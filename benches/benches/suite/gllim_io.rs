@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use criterion::Criterion;
 use gllim_io::gllim::forward_models::TestModel;
 use gllim_io::gllim::{Trained, Training};
 use gllim_io::{
@@ -11,6 +10,8 @@ use gllim_io::{
 };
 use rand::RngExt;
 use run_control::{Silent, stream};
+
+use crate::timer::Timer;
 
 const ROWS: usize = 4000;
 const BANDS: usize = 71;
@@ -32,7 +33,7 @@ fn read(path: &Path) -> Rows {
     table.read(selection).unwrap().read_all().unwrap()
 }
 
-pub fn benches(criterion: &mut Criterion) {
+pub fn benches(timer: &mut Timer) {
     let (folder, mut rng) = (tempfile::tempdir().unwrap(), stream(0, 0));
     let rows = Rows {
         len: ROWS,
@@ -42,21 +43,17 @@ pub fn benches(criterion: &mut Criterion) {
     for format in ["csv", "npy", "npz"] {
         let path = folder.path().join("table").with_extension(format);
         // An unfinished table is never flushed, so the disk's speed stays out of the figure.
-        criterion.bench_function(&format!("gllim-io/write {format}"), |bencher| {
-            bencher.iter(|| write(&path, &rows))
-        });
+        timer.time(format!("write {format}"), || write(&path, &rows));
         write(&path, &rows).finish().unwrap();
-        criterion.bench_function(&format!("gllim-io/read {format}"), |bencher| {
-            bencher.iter(|| read(&path))
-        });
+        timer.time(format!("read {format}"), || read(&path));
     }
-    criterion.bench_function("gllim-io/save and load a model", |bencher| {
-        let mut training = Training {
-            n_samples: 2000,
-            ..Training::default()
-        };
-        (training.fit.n_hidden, training.fit.em.max_iter) = (Some(2), 1);
-        let trained = Trained::from(training.fit(&TestModel, &Silent).unwrap());
-        bencher.iter(|| model_from_bytes(&model_to_bytes(&trained).unwrap()).unwrap());
+    let mut training = Training {
+        n_samples: 2000,
+        ..Training::default()
+    };
+    (training.fit.n_hidden, training.fit.em.max_iter) = (Some(2), 1);
+    let trained = Trained::from(training.fit(&TestModel, &Silent).unwrap());
+    timer.time("save and load a model", || {
+        model_from_bytes(&model_to_bytes(&trained).unwrap()).unwrap()
     });
 }

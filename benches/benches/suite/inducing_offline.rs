@@ -1,12 +1,12 @@
-use criterion::Criterion;
 use inducing_offline::kernels::{Kernel, SqExponential};
 use inducing_offline::{
     CoverTree, Greedy, GreedyVarSelection, Problem, Quality, RandomSubset, RpCholesky, Selector,
 };
 
 use crate::data::uniform;
+use crate::timer::Timer;
 
-pub fn benches(criterion: &mut Criterion) {
+pub fn benches(timer: &mut Timer) {
     let points = uniform(4, 20_000, 0);
     let y: Vec<f64> = points.row(0).iter().map(|x| (5.0 * x).sin()).collect();
     let weights: Vec<f64> = points.row(1).iter().copied().collect();
@@ -14,7 +14,6 @@ pub fn benches(criterion: &mut Criterion) {
     let problem = Problem::new(points.as_ref()).kernel(&kernel);
     let regression = problem.targets(&y, 0.1);
 
-    let mut group = criterion.benchmark_group("inducing-offline");
     let cases: [(&str, &dyn Selector, Problem); 5] = [
         (
             "greedy_variance",
@@ -31,12 +30,10 @@ pub fn benches(criterion: &mut Criterion) {
         ),
     ];
     for (name, selector, problem) in cases {
-        group.bench_function(name, |bencher| {
-            bencher.iter(|| selector.select(&problem).unwrap())
-        });
+        timer.time(name, || selector.select(&problem).unwrap());
     }
     let inducing = points.subcols(0, 100);
-    group.bench_function("quality", |bencher| {
-        bencher.iter(|| Quality::measure(&regression, inducing).unwrap())
+    timer.time("quality", || {
+        Quality::measure(&regression, inducing).unwrap()
     });
 }

@@ -1,12 +1,11 @@
-use criterion::Criterion;
 use faer::Mat;
 use kernels::{AnyKernel, Kernel, Matern52, SqExponential, fill_matrix, median_distance};
 use run_control::Silent;
 
 use crate::data::uniform;
+use crate::timer::Timer;
 
-pub fn benches(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("kernels");
+pub fn benches(timer: &mut Timer) {
     let per_dimension = Matern52.with_lengthscales(vec![0.5; 20]).unwrap();
     let mut out = Mat::zeros(1000, 1000);
     for (name, dimension, kernel) in [
@@ -16,19 +15,15 @@ pub fn benches(criterion: &mut Criterion) {
         ("sum", 4, SqExponential.plus(Matern52).into()),
     ] {
         let (a, b) = (uniform(dimension, 1000, 0), uniform(dimension, 1000, 1));
-        group.bench_function(name, |bencher| {
-            bencher.iter(|| {
-                fill_matrix(&kernel, a.as_ref(), b.as_ref(), out.as_mut(), &Silent).unwrap()
-            })
+        timer.time(name, || {
+            fill_matrix(&kernel, a.as_ref(), b.as_ref(), out.as_mut(), &Silent).unwrap()
         });
     }
 
     let points = uniform(8, 1000, 2);
     let points = points.as_ref();
-    group.bench_function("symmetric", |bencher| {
-        bencher.iter(|| fill_matrix(&Matern52, points, points, out.as_mut(), &Silent).unwrap())
+    timer.time("symmetric", || {
+        fill_matrix(&Matern52, points, points, out.as_mut(), &Silent).unwrap()
     });
-    group.bench_function("median_distance", |bencher| {
-        bencher.iter(|| median_distance(points).unwrap())
-    });
+    timer.time("median_distance", || median_distance(points).unwrap());
 }

@@ -13,22 +13,22 @@ mod inducing_online;
 mod kernels;
 mod kmeans;
 mod run_control;
+mod timer;
 mod vecmath;
 
 fn main() {
-    let criterion = &mut criterion::Criterion::default().configure_from_args();
-    conditional::benches(criterion);
-    covariance::benches(criterion);
-    fitting::benches(criterion);
-    gllim_io::benches(criterion);
-    forward_models::benches(criterion);
-    gmm::benches(criterion);
-    dpp::benches(criterion);
-    inducing_offline::benches(criterion);
-    inducing_online::benches(criterion);
-    kernels::benches(criterion);
-    kmeans::benches(criterion);
-    run_control::benches(criterion);
-    vecmath::benches(criterion);
-    criterion.final_summary();
+    let mut timer = timer::Timer::from_arguments();
+    conditional::benches(timer.group("conditional"));
+    covariance::benches(timer.group("covariance"));
+    fitting::benches(timer.group("fitting"));
+    gllim_io::benches(timer.group("gllim-io"));
+    forward_models::benches(timer.group("forward-models"));
+    gmm::benches(timer.group("gmm"));
+    dpp::benches(timer.group("dpp"));
+    inducing_offline::benches(timer.group("inducing-offline"));
+    inducing_online::benches(timer.group("inducing-online"));
+    kernels::benches(timer.group("kernels"));
+    kmeans::benches(timer.group("kmeans"));
+    run_control::benches(timer.group("run-control"));
+    vecmath::benches(timer.group("vecmath"));
 }
