@@ -32,12 +32,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
                 .sigma
                 .add_into(joint.get_mut(observed.., observed..), 1.0);
             // Noise below the rounding of that sum is lost in it, and only then is it raised.
-            Full::from_lower(observed + bands, |i, j| joint[(i, j)])
-                .or_else(|_| {
-                    let rounding = Floor::Clamp(&vec![0.0; observed + bands]);
-                    Full::estimate(&(), Scatter::Dense(joint.as_ref()), rounding)
-                })
-                .map_err(in_covariance("Sigma", k))
+            Full::mended(observed + bands, |i, j| joint[(i, j)]).map_err(in_covariance("Sigma", k))
         })?;
         let mut means = Mat::zeros(observed + bands, self.n_components());
         for (k, component) in self.components().iter().enumerate() {

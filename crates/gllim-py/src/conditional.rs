@@ -4,6 +4,7 @@ use faer::MatRef;
 use gllim::gllim_core::{self as core, ConditionalError, gmm};
 use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use run_control::Observer;
 
 use crate::arrays::{Array, Rows, array, by_rows, columns, copy_of, labels, rows_of, zeros};
 use crate::failure::Outcome;
@@ -161,17 +162,18 @@ impl Prediction {
         [self.prediction.len(), model.n_components(), model.n_bands()]
     }
 
-    fn each_law<'py>(
+    /// An array with one `row_shape` for each point.
+    fn query<'py>(
         &self,
         py: Python<'py>,
-        shape: &[usize],
-        fill: fn(&gmm::Components, &mut [f64]),
+        row_shape: &[usize],
+        query: fn(&core::Prediction, &dyn Observer) -> Result<Vec<f64>, ConditionalError>,
     ) -> Outcome<Array<'py>> {
-        let [_, components, bands] = self.sizes();
-        by_rows(py, shape, components * bands * bands, |row, out| {
-            fill(&self.prediction.components(row)?, out);
-            Ok(())
-        })
+        let [points, components, _] = self.sizes();
+        let width = row_shape.iter().product::<usize>().max(50);
+        let cost = (points * components).saturating_mul(width);
+        let values = run::sized(py, cost, |caller| Ok(query(&self.prediction, caller)?))?;
+        array(py, values, &[&[points], row_shape].concat())
     }
 }
 
@@ -195,38 +197,23 @@ impl Prediction {
     }
 
     fn mean<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {
-        let [points, components, bands] = self.sizes();
-        let cost = points * components * bands;
-        let values = run::sized(py, cost, |caller| Ok(self.prediction.mean(caller)?))?;
-        array(py, values, &[points, bands])
+        self.query(py, &self.sizes()[2..], core::Prediction::mean)
     }
 
     fn sd<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {
-        let [points, components, bands] = self.sizes();
-        let cost = points * components * bands;
-        let values = run::sized(py, cost, |caller| Ok(self.prediction.sd(caller)?))?;
-        array(py, values, &[points, bands])
+        self.query(py, &self.sizes()[2..], core::Prediction::sd)
     }
 
     fn weights<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {
-        let [points, components, _] = self.sizes();
-        let values = run::sized(py, points * components * 50, |caller| {
-            Ok(self.prediction.component_weights(caller)?)
-        })?;
-        array(py, values, &[points, components])
+        self.query(py, &self.sizes()[1..2], core::Prediction::component_weights)
     }
 
     fn cov<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {
-        let [points, _, bands] = self.sizes();
-        self.each_law(py, &[points, bands, bands], |law, out| {
-            law.moments_into(&mut vec![0.0; law.dim()], out);
-        })
+        self.query(py, &[self.sizes()[2]; 2], core::Prediction::covariances)
     }
 
     fn means<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {
-        self.each_law(py, &self.sizes(), |law, out| {
-            out.copy_from_slice(law.means())
-        })
+        self.query(py, &self.sizes()[1..], core::Prediction::component_means)
     }
 
     /// One row stands for all, if they are the same.
@@ -237,8 +224,10 @@ impl Prediction {
         } else {
             points
         };
-        self.each_law(py, &[rows, components, bands, bands], |law, out| {
-            out.copy_from_slice(law.covariances());
+        let shape = [rows, components, bands, bands];
+        by_rows(py, &shape, components * bands * bands, |row, out| {
+            out.copy_from_slice(self.prediction.components(row)?.covariances());
+            Ok(())
         })
     }
 }

@@ -7,7 +7,7 @@ use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
 use crate::draws::{Normal, draw};
 use crate::error::require;
-use crate::panels::Lanes;
+use crate::panels::log_normal;
 use crate::{GmmError, Marginal, Mixture};
 
 /// Weighted Gaussians, neither checked nor factored: cheap to refill for each of many mixtures.
@@ -146,22 +146,19 @@ impl Components {
         assert_eq!(point.len(), dim);
         let weighty: Vec<_> = self.iter().filter(|part| part.0 > 0.0).collect();
         let mut logs = Vec::with_capacity(weighty.len() + LANES);
-        // Eight components side by side: V's lower triangle, with x − m as one more row.
-        let mut rows = vec![[0.0; LANES]; (dim + 1) * (dim + 1)];
+        // Eight components side by side.
+        let mut rows = vec![[0.0; LANES]; (dim + 1) * (dim + 2) / 2 + dim];
         for group in weighty.chunks(LANES) {
             let mut weights = [0.0; LANES];
             for lane in 0..LANES {
                 let (weight, mean, matrix) = group[lane.min(group.len() - 1)];
                 weights[lane] = weight;
-                for i in 0..dim {
-                    rows[dim * (dim + 1) + i][lane] = point[i] - mean[i];
-                    for (row, entry) in rows[i * (dim + 1)..]
-                        .iter_mut()
-                        .zip(&matrix[i * dim..][..=i])
-                    {
-                        row[lane] = *entry;
-                    }
-                }
+                let lower = (0..dim).flat_map(|i| &matrix[i * dim..][..=i]).copied();
+                let residual = point.iter().zip(mean).map(|(x, m)| x - m);
+                let mut places = rows.iter_mut();
+                lower
+                    .chain(residual)
+                    .for_each(|value| places.next().expect("a row for each")[lane] = value);
             }
             let found = with_simd!(|simd| (ln(simd, simd.vector(weights))
                 + log_normal(simd, &mut rows, dim))
@@ -235,33 +232,4 @@ pub(crate) fn weighted_mean(weights: &[f64], means: &[f64], out: &mut [f64]) {
         }
         total.store_partial(&mut out[start..]);
     });
-}
-
-/// ln N(r; 0, V) by symmetric elimination, for rows of `dim + 1` values: those of V, and then r.
-#[inline(always)]
-fn log_normal<S: Simd>(simd: S, rows: &mut [Lanes], dim: usize) -> S::F64 {
-    let side = dim + 1;
-    // The unused last column remembers the diagonal, to keep each pivot above its rounding.
-    rows[side * side - 1] = [0.0; LANES];
-    for i in 0..dim {
-        rows[i * side + dim] = rows[i * side + i];
-    }
-    let mut log_det = simd.splat(dim as f64 * std::f64::consts::TAU.ln());
-    for p in 0..dim {
-        let pivot = simd
-            .vector(rows[p * side + p])
-            .max(simd.vector(rows[p * side + dim]) * f64::EPSILON);
-        log_det += ln(simd, pivot);
-        let per_pivot = simd.splat(1.0) / pivot;
-        for i in p + 1..side {
-            let factor = simd.vector(rows[i * side + p]) * per_pivot;
-            for j in p + 1..=i {
-                let entry = simd.vector(rows[i * side + j]);
-                rows[i * side + j] = factor
-                    .neg_mul_add(simd.vector(rows[j * side + p]), entry)
-                    .to_array();
-            }
-        }
-    }
-    (simd.vector(rows[side * side - 1]) - log_det) * 0.5
 }

@@ -94,7 +94,27 @@ impl BandMaps {
     /// Writes each point's Σ w (μ + A δ), end to end.
     pub fn write_means(&self, panel: &Routed<'_>, weighted: &mut Buffer, out: &mut [f64]) {
         let means = self.means(panel, weighted);
-        with_simd!(|simd| cover::<_, LANES>(simd, &means, self.bands, out));
+        with_simd!(|simd| cover::<_, LANES>(simd, &means, [self.bands; 2], out));
+    }
+
+    /// Writes each point's μ + A δ for every component, end to end.
+    pub fn write_component_means(&self, panel: &Routed<'_>, out: &mut [f64]) {
+        let components = self.columns / self.width;
+        let mut means = Means {
+            maps: self,
+            runs: Vec::new(),
+            weighted: panel.inputs,
+        };
+        with_simd!(|simd| for k in 0..components {
+            means.runs.clear();
+            means.runs.push(k..k + 1);
+            cover::<_, LANES>(
+                simd,
+                &means,
+                [self.bands, components * self.bands],
+                &mut out[k * self.bands..],
+            );
+        });
     }
 
     fn means<'a>(&'a self, panel: &Routed<'_>, weighted: &'a mut Buffer) -> Means<'a> {
@@ -131,16 +151,23 @@ trait Tiled {
 }
 
 /// Fills `out` with tiles of `T` points, or of four where the registers are few.
+///
+/// `shape` is the number of bands, and the distance from one point's to the next one's.
 #[inline(always)]
-fn cover<S: Simd, const T: usize>(simd: S, result: &impl Tiled, bands: usize, out: &mut [f64]) {
-    let (vectors, mut vector) = (bands.div_ceil(LANES), 0);
+fn cover<S: Simd, const T: usize>(
+    simd: S,
+    result: &impl Tiled,
+    shape: [usize; 2],
+    out: &mut [f64],
+) {
+    let (vectors, mut vector) = (shape[0].div_ceil(LANES), 0);
     while vector < vectors {
         vector += if const { S::REGISTERS < 32 } {
-            strip::<S, 4, 1>(simd, result, bands, vector, out)
+            strip::<S, 4, 1>(simd, result, shape, vector, out)
         } else if vectors - vector >= WIDE {
-            strip::<S, T, WIDE>(simd, result, bands, vector, out)
+            strip::<S, T, WIDE>(simd, result, shape, vector, out)
         } else {
-            strip::<S, LANES, 1>(simd, result, bands, vector, out)
+            strip::<S, LANES, 1>(simd, result, shape, vector, out)
         };
     }
 }
@@ -149,14 +176,14 @@ fn cover<S: Simd, const T: usize>(simd: S, result: &impl Tiled, bands: usize, ou
 fn strip<S: Simd, const T: usize, const V: usize>(
     simd: S,
     result: &impl Tiled,
-    bands: usize,
+    [bands, stride]: [usize; 2],
     vector: usize,
     out: &mut [f64],
 ) -> usize {
-    for (group, out) in out.chunks_mut(T * bands).enumerate() {
+    for (group, out) in out.chunks_mut(T * stride).enumerate() {
         let tile = result.tile::<S, T, V>(simd, [group * T, vector]);
         for t in 0..T {
-            let Some(row) = out.get_mut(t * bands..(t + 1) * bands) else {
+            let Some(row) = out.get_mut(t * stride..t * stride + bands) else {
                 break;
             };
             if V == 1 && bands < LANES {
@@ -210,7 +237,7 @@ impl Spreads<'_> {
     /// Writes each point's standard deviations, end to end.
     pub fn write_sds(&self, panel: &Routed<'_>, weighted: &mut Buffer, out: &mut [f64]) {
         let means = self.maps.means(panel, weighted);
-        with_simd!(|simd| cover::<_, 4>(simd, &(self, panel, &means), self.maps.bands, out));
+        with_simd!(|simd| cover::<_, 4>(simd, &(self, panel, &means), [self.maps.bands; 2], out));
     }
 }
 

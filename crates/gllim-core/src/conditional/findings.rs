@@ -9,6 +9,7 @@ use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 use super::error::Result;
 use super::factored::Factored;
 use super::inverter::Prepared;
+use super::panel::Panel;
 use super::records::{DISTANCE, MEAN, Records, triangle};
 use super::row::{RowPosterior, Status, Visitor};
 use super::summaries::Summaries;
@@ -29,6 +30,8 @@ pub(super) enum Listing {
 pub(super) enum Output<'a, 'b> {
     Mixtures(Listing, &'a mut Visitor<'b>),
     Moments(&'a mut Summaries<'b>),
+    /// Every component, panel by panel. The few rows that a panel cannot hold are then visited.
+    Panels(&'a mut (dyn FnMut(&Panel<'_>) + 'b), &'a mut Visitor<'b>),
 }
 
 /// Some observations, with every component weighed.
@@ -70,19 +73,33 @@ impl Findings<'_> {
     pub fn deliver(&self, stages: &mut Stages, output: &mut Output<'_, '_>) -> Result<()> {
         let mut components = Components::new(self.prepared.model.n_observed());
         for panel in 0..self.rows.len().div_ceil(LANES) {
-            self.find_active(panel, output.listing(), &mut stages.active);
             let points = panel * LANES..self.rows.len().min((panel + 1) * LANES);
+            let overflowed = points
+                .clone()
+                .filter(|point| !self.log_evidence[*point].is_finite());
             match output {
-                Output::Mixtures(_, visit) => {
+                Output::Mixtures(listing, visit) => {
+                    self.find_active(panel, *listing, &mut stages.active);
                     for point in points {
                         visit(self.mixture(point, &stages.active, &mut components))?;
                     }
                 }
                 Output::Moments(summaries) => {
+                    self.find_active(panel, Listing::Weighty, &mut stages.active);
                     self.moments(panel, stages);
-                    self.summarise(points.clone(), stages, summaries);
-                    for point in points.filter(|point| !self.log_evidence[*point].is_finite()) {
+                    self.summarise(points, stages, summaries);
+                    for point in overflowed {
                         summaries.record(self.mixture(point, &[], &mut components));
+                    }
+                }
+                Output::Panels(take, visit) => {
+                    take(&Panel {
+                        findings: self,
+                        index: panel,
+                        rows: &self.rows[points],
+                    });
+                    for point in overflowed {
+                        visit(self.mixture(point, &[], &mut components))?;
                     }
                 }
             }
@@ -275,6 +292,7 @@ impl Output<'_, '_> {
         match self {
             Self::Mixtures(listing, _) => *listing,
             Self::Moments(_) => Listing::Weighty,
+            Self::Panels(..) => Listing::All,
         }
     }
 }

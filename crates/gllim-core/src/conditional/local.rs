@@ -1,6 +1,6 @@
 //! A component in the coordinates that inversion works in.
 
-use covariance::{AnyCovariance, Covariance, Form};
+use covariance::{AnyCovariance, Covariance};
 use faer::Mat;
 
 use crate::{Component, Gllim};
@@ -21,12 +21,7 @@ pub(super) struct Local {
 impl Local {
     pub fn new<G: Covariance, S>(component: &Component<G, S>) -> Self {
         let observed = component.c.len();
-        let root = match component.gamma.form() {
-            Form::Dense { factor, .. } => factor.to_owned(),
-            _ => Mat::from_fn(observed, observed, |i, j| {
-                component.gamma.entry(i, j).sqrt()
-            }),
-        };
+        let root = component.gamma_root();
         let mut loadings = component.a().to_owned();
         let slopes = loadings.as_mut().subcols_mut(0, observed);
         vecmath::dense::multiply(

@@ -305,6 +305,16 @@ impl Posterior {
         observer: &dyn Observer,
         visit: &mut Visitor<'_>,
     ) -> Result<()> {
+        self.deliver(rows, Output::Mixtures(listing, visit), observer)
+    }
+
+    /// Merged mixtures are all visited: they come in no panels.
+    pub(super) fn deliver(
+        &self,
+        rows: Range<usize>,
+        output: Output<'_, '_>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
         match &self.source {
             Source::Observations { inverter, y, sds } => {
                 let view = |values| {
@@ -315,11 +325,15 @@ impl Posterior {
                     view(y),
                     sds.as_deref().map(view),
                     rows.start,
-                    Output::Mixtures(listing, visit),
+                    output,
                     observer,
                 )
             }
             Source::Merged { count, values } => {
+                let listing = output.listing();
+                let (Output::Mixtures(_, visit) | Output::Panels(_, visit)) = output else {
+                    unreachable!("the moments are kept");
+                };
                 let (stored, mut components) = (stored_len(self.dim), Components::new(self.dim));
                 for index in rows {
                     components.clear();

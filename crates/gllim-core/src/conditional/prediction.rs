@@ -2,24 +2,25 @@
 
 use std::ops::Range;
 
-use covariance::Covariance;
-use faer::{Accum, Mat, MatMut, MatRef};
+use faer::MatRef;
 use gmm::Components;
 use gmm::panels::Buffer;
 use run_control::{Observer, Stage, for_each_chunk};
 use serde::{Deserialize, Serialize};
-use vecmath::{LANES, dense};
+use vecmath::LANES;
 
-use super::band_maps::{BandMaps, Routed, Spreads};
+use super::band_maps::{Routed, Spreads};
 use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_row, unwritten};
 use super::noise::{Noise, expect_same_shape, variance};
+use super::prediction_spread::{Covariances, blur, own_variances, write_covariance};
 use super::predictor::{Predictor, Routes};
-use super::records::triangle;
 use crate::Gllim;
 
 /// The points that are routed together, and the blocks of them that share one task's memory.
 const BLOCK_LEN: usize = 96;
 const TASK_BLOCKS: usize = 8;
+/// Long results make shorter tasks, of about this many values.
+const TASK_VALUES: usize = 1 << 19;
 
 /// p(y | x) for each of N points. Each result is computed on request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -129,6 +130,33 @@ impl Prediction {
         })
     }
 
+    /// The covariances of y, as a row-major (N, D, D) array.
+    pub fn covariances(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        let (model, mut routes) = (self.model(), Routes::default());
+        let (bands, own_noise) = (model.n_bands(), self.noise.len() > model.n_observed());
+        if self.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.route(0..1, !self.noise.is_empty() && !own_noise, &mut routes)?;
+        let covariances = Covariances::new(model, routes.panel(0).remaining)?;
+        self.fill(bands * bands, own_noise, observer, &|panel, spare, out| {
+            covariances.write(self.predictor.maps(), panel, spare, out);
+        })
+    }
+
+    /// Every component's mean, as a row-major (N, K, D) array.
+    pub fn component_means(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        let (model, maps) = (self.model(), self.predictor.maps());
+        self.fill(
+            model.n_components() * model.n_bands(),
+            false,
+            observer,
+            &|panel, _, out| {
+                maps.write_component_means(panel, out);
+            },
+        )
+    }
+
     /// Every component's weight, as a row-major (N, K) array.
     pub fn component_weights(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let count = self.predictor.model().n_components();
@@ -163,22 +191,7 @@ impl Prediction {
             for (shift, slope) in shifts.iter().zip(part.a.chunks(bands)) {
                 vecmath::add_scaled(mean, shift[0], slope);
             }
-            let latent = part.a().ncols();
-            let remaining = Mat::from_fn(latent, latent, |i, j| match (i.max(j), i.min(j)) {
-                (i, j) if i >= observed => f64::from(i == j),
-                (i, j) if noisy => panel.remaining[k * triangle(observed) + triangle(i) + j][0],
-                _ => 0.0,
-            });
-            let mut matrix = MatMut::from_column_major_slice_mut(matrix, bands, bands);
-            let left = dense::product(part.a(), remaining.as_ref());
-            dense::multiply(
-                matrix.as_mut(),
-                Accum::Replace,
-                left.as_ref(),
-                part.a().transpose(),
-                1.0,
-            );
-            part.sigma.add_into(matrix, 1.0);
+            write_covariance(model, k, panel.remaining, matrix);
         }
         Ok(components)
     }
@@ -209,52 +222,20 @@ impl Prediction {
         let stage = Stage::begin(observer, "predicting", self.len())?;
         let mut values = unwritten(&[self.len(), width])?;
         let mut panels: Vec<_> = values.pieces(LANES * width).collect();
-        for_each_chunk(
-            &mut panels,
-            TASK_BLOCKS * BLOCK_LEN / LANES,
-            |task, panels| {
-                let (mut routes, mut spare) = (Routes::default(), Buffer::default());
-                for (block, panels) in panels.chunks_mut(BLOCK_LEN / LANES).enumerate() {
-                    let first = (task * TASK_BLOCKS + block) * BLOCK_LEN;
-                    let rows = first..self.len().min(first + BLOCK_LEN);
-                    self.route(rows.clone(), with_remaining, &mut routes)?;
-                    for (panel, piece) in panels.iter_mut().enumerate() {
-                        fill_panel(&routes.panel(panel), &mut spare, piece.write_zeros());
-                    }
-                    stage.advance(rows.len())?;
+        let task_panels = (TASK_VALUES / LANES / width).clamp(1, TASK_BLOCKS * BLOCK_LEN / LANES);
+        for_each_chunk(&mut panels, task_panels, |task, panels| {
+            let (mut routes, mut spare) = (Routes::default(), Buffer::default());
+            for (block, panels) in panels.chunks_mut(BLOCK_LEN / LANES).enumerate() {
+                let first = task * task_panels * LANES + block * BLOCK_LEN;
+                let rows = first..self.len().min(first + panels.len() * LANES);
+                self.route(rows.clone(), with_remaining, &mut routes)?;
+                for (panel, piece) in panels.iter_mut().enumerate() {
+                    fill_panel(&routes.panel(panel), &mut spare, piece.write_zeros());
                 }
-                Ok::<(), ConditionalError>(())
-            },
-        )?;
+                stage.advance(rows.len())?;
+            }
+            Ok::<(), ConditionalError>(())
+        })?;
         Ok(values.into_vec())
     }
-}
-
-/// The diagonal of each Σ + A_w A_wᵀ.
-fn own_variances(model: &Gllim) -> BandMaps {
-    let (bands, parts) = (model.n_bands(), model.components());
-    BandMaps::new(bands, parts.len(), 1, |k, _, column| {
-        column.copy_from_slice(&parts[k].sigma.variances());
-        for loading in parts[k].a.chunks(bands).skip(model.n_observed()) {
-            column
-                .iter_mut()
-                .zip(loading)
-                .for_each(|(variance, value)| *variance += value * value);
-        }
-    })
-}
-
-/// The maps that take the lower triangle of V to the diagonal of A V Aᵀ.
-fn blur(model: &Gllim) -> BandMaps {
-    let (bands, parts) = (model.n_bands(), model.components());
-    let pairs: Vec<_> = (0..model.n_observed())
-        .flat_map(|i| (0..=i).map(move |j| (i, j)))
-        .collect();
-    BandMaps::new(bands, parts.len(), pairs.len(), |k, pair, column| {
-        let ((i, j), a) = (pairs[pair], &parts[k].a);
-        let count = if i == j { 1.0 } else { 2.0 };
-        for ((entry, left), right) in column.iter_mut().zip(&a[i * bands..]).zip(&a[j * bands..]) {
-            *entry = count * left * right;
-        }
-    })
 }

@@ -1,13 +1,32 @@
 //! What a posterior computes on request.
 
+use std::cell::RefCell;
+
 use faer::MatRef;
+use gmm::panels::{Buffer, Lanes, gather, log_normal, scatter};
 use gmm::{Components, Marginal, Mixture};
 use run_control::{Observer, Silent, Stage, for_each_chunk, stream};
+use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
 
 use super::error::{ConditionalError, Result, expect_len, expect_row, unwritten};
-use super::findings::Listing;
+use super::findings::{Listing, Output};
+use super::panel::Panel;
 use super::posterior::Posterior;
+use super::records::triangle;
 use super::row::RowPosterior;
+
+/// Writes one row's result.
+type FillRow<'a> = dyn Fn(RowPosterior<'_>, &mut [f64]) -> Result<()> + Sync + 'a;
+/// Finds the results of a whole panel, and returns them side by side in the buffer.
+type FindPanel<'a> = dyn for<'b> Fn(&Panel<'_>, &'b mut Buffer) -> &'b [Lanes] + Sync + 'a;
+
+/// The components that a query needs.
+#[derive(Clone, Copy)]
+enum Needs<'a> {
+    Rows(Listing),
+    /// All of them, taken a panel at a time wherever that can be done.
+    Panels(&'a FindPanel<'a>),
+}
 
 /// Arrays are row-major, with the observation first.
 impl Posterior {
@@ -55,7 +74,7 @@ impl Posterior {
             .collect();
         self.fill(
             [levels.len(), self.dim()],
-            Listing::Weighty,
+            Needs::Rows(Listing::Weighty),
             observer,
             &|row, out| {
                 for coordinate in 0..self.dim() {
@@ -86,10 +105,14 @@ impl Posterior {
         expect_len("rows of x", self.len(), x.ncols())?;
         super::error::expect_finite("x", x)?;
         // Far from the mode a component with next to no weight can dominate, so none is left out.
-        self.fill([1, 1], Listing::All, observer, &|row, out| {
+        let x = &vecmath::packed_columns(x);
+        let by_panel = Needs::Panels(&|panel, room| {
+            log_densities(panel, x, [self.n_components(), self.dim()], room)
+        });
+        self.fill([1, 1], by_panel, observer, &|row, out| {
             out[0] = row
                 .components
-                .log_density(&vecmath::packed_columns(x.subcols(row.index, 1)));
+                .log_density(&x[row.index * self.dim()..][..self.dim()]);
             Ok(())
         })
     }
@@ -107,7 +130,7 @@ impl Posterior {
     ) -> Result<Vec<f64>> {
         self.fill(
             [draws, self.dim()],
-            Listing::Weighty,
+            Needs::Rows(Listing::Weighty),
             observer,
             &|row, out| {
                 observer.check()?;
@@ -119,29 +142,50 @@ impl Posterior {
 
     /// Every component's weight: (N, K). After merging, a row's spare components have none.
     pub fn component_weights(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
-        self.list(1, Components::weights, observer)
+        let by_panel = Needs::Panels(&|panel, room| {
+            let weights = room.take(self.n_components());
+            weights
+                .iter_mut()
+                .enumerate()
+                .for_each(|(k, out)| *out = panel.weights(k));
+            weights
+        });
+        self.list(1, Components::weights, by_panel, observer)
     }
 
     /// Every component's mean: (N, K, L_t).
     pub fn component_means(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
-        self.list(self.dim(), Components::means, observer)
+        let by_panel = Needs::Panels(&|panel, room| {
+            let means = room.take(self.n_components() * self.dim());
+            for (k, out) in means.chunks_exact_mut(self.dim()).enumerate() {
+                out.copy_from_slice(panel.mean(k, self.dim()));
+            }
+            means
+        });
+        self.list(self.dim(), Components::means, by_panel, observer)
     }
 
     /// Every component's covariance: (N, K, L_t, L_t). That is large: see
     /// [`shared_covariances`](Self::shared_covariances).
     pub fn component_covariances(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
-        self.list(self.dim() * self.dim(), Components::covariances, observer)
+        self.list(
+            self.dim() * self.dim(),
+            Components::covariances,
+            Needs::Rows(Listing::All),
+            observer,
+        )
     }
 
     fn list(
         &self,
         width: usize,
         part: fn(&Components) -> &[f64],
+        needs: Needs<'_>,
         observer: &dyn Observer,
     ) -> Result<Vec<f64>> {
         self.fill(
             [self.n_components(), width],
-            Listing::All,
+            needs,
             observer,
             &|row, out| {
                 out.copy_from_slice(part(row.components));
@@ -154,9 +198,9 @@ impl Posterior {
     fn fill(
         &self,
         shape: [usize; 2],
-        listing: Listing,
+        needs: Needs<'_>,
         observer: &dyn Observer,
-        fill_row: &(dyn Fn(RowPosterior<'_>, &mut [f64]) -> Result<()> + Sync),
+        fill_row: &FillRow<'_>,
     ) -> Result<Vec<f64>> {
         let mut values = unwritten(&[self.len(), shape[0], shape[1]])?;
         let (width, block_len) = (shape[0].saturating_mul(shape[1]), self.block_len());
@@ -165,11 +209,69 @@ impl Posterior {
         for_each_chunk(&mut blocks, 1, |block, piece| {
             let out = piece[0].write_zeros();
             let (first, count) = (block * block_len, out.len() / width);
-            self.visit(first..first + count, listing, observer, &mut |row| {
-                fill_row(row, &mut out[(row.index - first) * width..][..width])
-            })?;
+            let (out, mut room) = (RefCell::new(out), Buffer::default());
+            let visit = &mut |row: RowPosterior<'_>| {
+                fill_row(
+                    row,
+                    &mut out.borrow_mut()[(row.index - first) * width..][..width],
+                )
+            };
+            match needs {
+                Needs::Rows(listing) => self.visit(first..first + count, listing, observer, visit),
+                Needs::Panels(find) => {
+                    let take = &mut |panel: &Panel<'_>| {
+                        let places = &mut [0; LANES][..panel.rows.len()];
+                        places
+                            .iter_mut()
+                            .zip(panel.rows)
+                            .for_each(|(place, row)| *place = (row - first) as u32);
+                        scatter(find(panel, &mut room), places, &mut out.borrow_mut());
+                    };
+                    self.deliver(first..first + count, Output::Panels(take, visit), observer)
+                }
+            }?;
             stage.advance(count).map_err(ConditionalError::from)
         })?;
         Ok(values.into_vec())
     }
+}
+
+/// [`Components::log_density`] for a panel, at its rows' points among those that lie end to end.
+fn log_densities<'b>(
+    panel: &Panel<'_>,
+    x: &[f64],
+    [components, dim]: [usize; 2],
+    room: &'b mut Buffer,
+) -> &'b [Lanes] {
+    let (logs, rest) = room
+        .take(components + 2 * dim + triangle(dim + 1))
+        .split_at_mut(components);
+    let (point, rows) = rest.split_at_mut(dim);
+    let (first, chosen) = (panel.rows[0], &mut [0; LANES][..panel.rows.len()]);
+    chosen
+        .iter_mut()
+        .zip(panel.rows)
+        .for_each(|(place, row)| *place = (row - first) as u32);
+    gather(&x[first * dim..], dim, chosen, point);
+    logs[0] = with_simd!(|simd| {
+        let nothing = simd.splat(f64::NEG_INFINITY);
+        let mut top = simd.splat(f64::MIN);
+        for (k, log) in logs.iter_mut().enumerate() {
+            let weight = simd.vector(panel.weights(k));
+            let (lower, residual) = rows.split_at_mut(triangle(dim));
+            panel.write_covariance(k, dim, lower);
+            for ((residual, x), mean) in residual.iter_mut().zip(&*point).zip(panel.mean(k, dim)) {
+                *residual = (simd.vector(*x) - simd.vector(*mean)).to_array();
+            }
+            let found = (ln(simd, weight) + log_normal(simd, rows, dim))
+                .keep(simd.zero().lt(weight), nothing);
+            (*log, top) = (found.to_array(), top.max(found));
+        }
+        let mut total = simd.zero();
+        for log in &*logs {
+            total += exp(simd, simd.vector(*log) - top);
+        }
+        (top + ln(simd, total)).to_array()
+    });
+    &logs[..1]
 }

@@ -4,6 +4,7 @@
 //! result never depends on its lane or on its neighbours, so any split of the points into blocks
 //! gives the same bits.
 
+mod normal;
 mod product;
 mod scores;
 mod tiles;
@@ -11,6 +12,7 @@ mod whitening;
 
 use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
 
+pub use normal::log_normal;
 pub use product::Table;
 pub use scores::{NEGLIGIBLE_NATS, Scores};
 pub use whitening::{Projection, Whitening, panels_per_step};

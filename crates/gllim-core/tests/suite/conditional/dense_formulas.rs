@@ -30,7 +30,8 @@ fn models() -> Vec<Gllim> {
 fn posteriors_match() {
     for model in models() {
         let (observed, bands) = (model.n_observed(), model.n_bands());
-        let (sds, y) = untidy(&simulate(&model, ROWS).1, bands, 0.2);
+        let (x, y) = simulate(&model, ROWS);
+        let (sds, y) = untidy(&y, bands, 0.2);
         let (zeros, uniform) = (vec![0.0; y.len()], vec![0.1; y.len()]);
         let per_band = sds[..bands].repeat(ROWS);
         for (noise, sds) in [
@@ -45,6 +46,9 @@ fn posteriors_match() {
                 posterior.component_means(&Silent),
             );
             let (weights, means, count) = (weights.unwrap(), means.unwrap(), model.n_components());
+            let log_densities = posterior
+                .log_density(columns(&x, observed), &Silent)
+                .unwrap();
             for row in (0..ROWS).rev().step_by(31) {
                 let at = row * bands..(row + 1) * bands;
                 let (expected, evidence) =
@@ -59,6 +63,9 @@ fn posteriors_match() {
                     expected.means(),
                     1e-8,
                 );
+                let point = columns(&x, observed).subcols(row, 1);
+                let log_density = expected.to_mixture().unwrap().log_density(point).unwrap();
+                assert_close(&log_densities[row..=row], &log_density, 1e-8);
                 let mixture = posterior.mixture(row).unwrap();
                 assert_close(&flat(mixture.covariance().as_ref()), &covariance, 1e-8);
             }
@@ -83,6 +90,8 @@ fn predictions_match() {
             let prediction = model.forward(columns(&x, observed), noise).unwrap();
             let found_means = prediction.mean(&Silent).unwrap();
             let found_sds = prediction.sd(&Silent).unwrap();
+            let covariances = prediction.covariances(&Silent).unwrap();
+            let component_means = prediction.component_means(&Silent).unwrap();
             for row in (0..rows).rev().step_by(131) {
                 let at = row * observed..(row + 1) * observed;
                 let (expected, _) = condition(
@@ -99,6 +108,13 @@ fn predictions_match() {
                     &covariance,
                     1e-9,
                 );
+                assert_close(
+                    &covariances[row * bands * bands..][..bands * bands],
+                    &covariance,
+                    1e-9,
+                );
+                let len = expected.means().len();
+                assert_close(&component_means[row * len..][..len], expected.means(), 1e-9);
                 let expected_sds: Vec<f64> = covariance
                     .iter()
                     .step_by(bands + 1)
