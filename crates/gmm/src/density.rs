@@ -154,7 +154,7 @@ impl Density {
     /// Enough points for each component to have a few panels, yet few enough to stay in cache.
     pub(crate) fn block_len(&self) -> usize {
         ((1 << 16) / (self.dim + self.components.len()))
-            .clamp(64, 1024)
+            .clamp(if self.diagonal { 16 } else { 64 }, 1024)
             .next_multiple_of(2 * LANES)
     }
 
@@ -184,6 +184,12 @@ impl Density {
         let panels = panels.take(count.div_ceil(LANES) * dim);
         panels::gather(points, dim, &everyone, panels);
         scores.reshape(self.components.len(), count);
+        if self.diagonal {
+            let each = self.components.iter().map(|c| (c.log_peak, &c.whitening));
+            let out = scores.components_mut(0..self.components.len());
+            panels::diagonal_log_densities(&each.collect::<Vec<_>>(), panels, out);
+            return scores.normalise(NEGLIGIBLE_NATS);
+        }
         for (k, component) in self.components.iter().enumerate() {
             let head = component.head.as_ref().filter(|_| screened);
             let whitening = head.unwrap_or(&component.whitening);

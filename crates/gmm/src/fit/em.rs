@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sums;
 use crate::density::map_components;
-use crate::error::{expect_finite, expect_len, require};
+use crate::error::{expect_len, require};
 use crate::{GmmError, Mixture};
 
 /// A component whose responsibilities sum to less than this is dropped.
@@ -205,7 +205,6 @@ impl<'a, C: Covariance> Problem<'a, C> {
                 points: points.ncols(),
             });
         }
-        expect_finite("point", points)?;
         let (means, variances) = spread(points)?;
         let floors = match settings.floor {
             VarianceFloor::Relative(share) => {
@@ -365,20 +364,30 @@ impl<'a, C: Covariance> Problem<'a, C> {
 fn spread(points: MatRef<'_, f64>) -> Result<(Vec<f64>, Vec<f64>), GmmError> {
     let (dim, count) = points.shape();
     let (mut sums, mut squares) = (vec![0.0; dim], vec![0.0; dim]);
-    for index in 0..count {
-        for coordinate in 0..dim {
-            let value = points[(coordinate, index)];
-            if value.abs() > LARGEST_VALUE {
-                return Err(GmmError::NotFinite {
-                    what: "point",
-                    index,
-                    coordinate,
-                    value,
-                });
+    let origin = vecmath::packed_columns(points.subcols(0, 1));
+    let step = (1 << 14) / dim + 1;
+    for first in (0..count).step_by(step) {
+        let block = vecmath::packed_columns(points.subcols(first, step.min(count - first)));
+        let is_ordinary = |value: &f64| value.abs() <= LARGEST_VALUE;
+        // Without an early exit the test is vectorised.
+        if !block
+            .iter()
+            .fold(true, |all, value| all & is_ordinary(value))
+        {
+            let at = block.iter().take_while(|value| is_ordinary(value)).count();
+            return Err(GmmError::NotFinite {
+                what: "point",
+                index: first + at / dim,
+                coordinate: at % dim,
+                value: block[at],
+            });
+        }
+        for point in block.chunks_exact(dim) {
+            let totals = sums.iter_mut().zip(&mut squares);
+            for ((sum, square), (value, origin)) in totals.zip(point.iter().zip(&*origin)) {
+                *sum += value - origin;
+                *square += (value - origin).powi(2);
             }
-            let offset = value - points[(coordinate, 0)];
-            sums[coordinate] += offset;
-            squares[coordinate] += offset * offset;
         }
     }
     let moments = |i: usize| {

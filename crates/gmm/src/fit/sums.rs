@@ -138,22 +138,13 @@ impl Sums {
         let (dim, stride) = (self.dim, self.stride());
         let moments = &mut self.moments[component * stride..][..stride];
         if self.diagonal {
-            moments[0] += members.iter().map(|&i| weights[i as usize]).sum::<f64>();
-            let (first, second) = moments[1..].split_at_mut(dim);
-            with_simd!(|simd| for start in (0..dim).step_by(LANES) {
-                let centre = simd.load_partial(&mean[start..], 0.0);
-                let mut sum = simd.load_partial(&first[start..], 0.0);
-                let mut squares = simd.load_partial(&second[start..], 0.0);
-                for &i in members {
-                    let residual =
-                        simd.load_partial(&points[i as usize * dim + start..], 0.0) - centre;
-                    let weighted = residual * weights[i as usize];
-                    sum += weighted;
-                    squares = weighted.mul_add(residual, squares);
-                }
-                sum.store_partial(&mut first[start..]);
-                squares.store_partial(&mut second[start..]);
-            });
+            let members = Members {
+                mean,
+                points,
+                members,
+                weights,
+            };
+            with_simd!(|simd| members.add_diagonal(simd, moments));
             return;
         }
         // Whole vectors are stored: the next column overwrites what runs past the end of one.
@@ -161,14 +152,22 @@ impl Sums {
         if residuals.len() < len + LANES {
             residuals.resize(len + LANES, 0.0);
         }
-        with_simd!(|simd| for (column, &i) in members.iter().enumerate() {
-            let (point, root) = (&points[i as usize * dim..], weights[i as usize].sqrt());
-            let out = &mut residuals[column * (dim + 1)..];
-            out[0] = root;
-            for start in (0..dim).step_by(LANES) {
-                let residual = simd.load_partial(&point[start..], 0.0)
-                    - simd.load_partial(&mean[start..], 0.0);
-                (residual * root).store(&mut out[1 + start..]);
+        let (whole, rest) = mean.as_chunks::<LANES>();
+        with_simd!(|simd| {
+            let rest = simd.load_partial(rest, 0.0);
+            for (column, &i) in members.iter().enumerate() {
+                let (point, root) = (&points[i as usize * dim..], weights[i as usize].sqrt());
+                let out = &mut residuals[column * (dim + 1)..];
+                out[0] = root;
+                for part in 0..dim.div_ceil(LANES) {
+                    let centre = if part < whole.len() {
+                        simd.vector(whole[part])
+                    } else {
+                        rest
+                    };
+                    let residual = simd.load_partial(&point[part * LANES..], 0.0) - centre;
+                    (residual * root).store(&mut out[1 + part * LANES..]);
+                }
             }
         });
         let scaled = MatRef::from_column_major_slice(&residuals[..len], dim + 1, members.len());
@@ -235,5 +234,74 @@ impl Sums {
         Mat::from_fn(self.dim, self.dim, |i, j| {
             self.scatter_entry(component, i, j)
         })
+    }
+}
+
+/// The points that one component has, among some that lie end to end.
+struct Members<'a> {
+    mean: &'a [f64],
+    points: &'a [f64],
+    members: &'a [u32],
+    weights: &'a [f64],
+}
+
+impl Members<'_> {
+    #[inline(always)]
+    fn add_diagonal<S: Simd>(&self, simd: S, moments: &mut [f64]) {
+        let (dim, mut start) = (self.mean.len(), 0);
+        while start < dim {
+            start += match (dim - start).div_ceil(LANES) {
+                4.. if S::REGISTERS >= 16 => self.add_vectors::<S, 4>(simd, start, moments),
+                3.. if S::REGISTERS >= 16 => self.add_vectors::<S, 3>(simd, start, moments),
+                2.. => self.add_vectors::<S, 2>(simd, start, moments),
+                _ => self.add_vectors::<S, 1>(simd, start, moments),
+            };
+        }
+    }
+
+    /// Sums `V` vectors of coordinates from `start` on, and returns how many those are.
+    /// Lanes past the last coordinate read the next point, and are dropped.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    fn add_vectors<S: Simd, const V: usize>(
+        &self,
+        simd: S,
+        start: usize,
+        moments: &mut [f64],
+    ) -> usize {
+        let dim = self.mean.len();
+        let (mut centre, mut total) = ([simd.zero(); V], 0.0);
+        let (mut sums, mut squares) = (centre, centre);
+        for v in 0..V {
+            centre[v] = simd.load_partial(&self.mean[start + v * LANES..], 0.0);
+        }
+        for &i in self.members {
+            let (point, weight) = (
+                &self.points[i as usize * dim + start..],
+                self.weights[i as usize],
+            );
+            let whole = point.as_chunks::<LANES>().0.first_chunk::<V>();
+            total += weight;
+            for v in 0..V {
+                let values = match whole {
+                    Some(whole) => simd.vector(whole[v]),
+                    None => simd.load_partial(&point[v * LANES..], 0.0),
+                };
+                let residual = values - centre[v];
+                let weighted = residual * weight;
+                sums[v] += weighted;
+                squares[v] = weighted.mul_add(residual, squares[v]);
+            }
+        }
+        if start == 0 {
+            moments[0] += total;
+        }
+        for (moments, found) in moments[1..].chunks_exact_mut(dim).zip([sums, squares]) {
+            for v in 0..V {
+                let out = &mut moments[start + v * LANES..];
+                (simd.load_partial(out, 0.0) + found[v]).store_partial(out);
+            }
+        }
+        V * LANES
     }
 }

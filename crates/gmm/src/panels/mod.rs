@@ -15,6 +15,7 @@ use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
 pub use normal::log_normal;
 pub use product::Table;
 pub use scores::{NEGLIGIBLE_NATS, Scores};
+pub(crate) use whitening::diagonal_log_densities;
 pub use whitening::{Projection, Whitening, panels_per_step};
 
 /// One value for each point of a panel.

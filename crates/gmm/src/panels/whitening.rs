@@ -8,6 +8,8 @@ use super::{Buffer, Lanes, Table, squared_norms};
 
 /// Panel rows that stay in the first-level cache through the stages of an evaluation.
 const CACHED_ROWS: usize = 160;
+/// The diagonal Gaussians that are evaluated together.
+const TOGETHER: usize = 3;
 
 /// How many panels of `rows` rows to take through all the stages of a kernel at once.
 #[inline]
@@ -121,6 +123,67 @@ impl Whitening {
             with_simd!(|simd| for (out, panel) in out.iter_mut().zip(white) {
                 *out = (squared_norms(simd, panel) * -0.5 + log_peak).to_array();
             });
+        }
+    }
+}
+
+/// [`Whitening::log_densities`] for several diagonal Gaussians, which share each pass over a panel.
+///
+/// `out` holds each one's results in turn.
+pub(crate) fn diagonal_log_densities(
+    gaussians: &[(f64, &Whitening)],
+    panels: &[Lanes],
+    out: &mut [Lanes],
+) {
+    let (dim, count) = (gaussians[0].1.mean.len(), out.len() / gaussians.len());
+    let step = panels_per_step(dim);
+    with_simd!(|simd| for first in (0..count).step_by(step) {
+        let panels = &panels[first * dim..count.min(first + step) * dim];
+        for (gaussians, out) in gaussians
+            .chunks(TOGETHER)
+            .zip(out.chunks_mut(TOGETHER * count))
+        {
+            diagonal_tiles(simd, gaussians, panels, &mut out[first..], count);
+        }
+    });
+}
+
+/// Up to [`TOGETHER`] Gaussians on two panels at a time. A short list repeats its last.
+#[inline(always)]
+fn diagonal_tiles<S: Simd>(
+    simd: S,
+    gaussians: &[(f64, &Whitening)],
+    panels: &[Lanes],
+    out: &mut [Lanes],
+    stride: usize,
+) {
+    let dim = gaussians[0].1.mean.len();
+    let mut parts = [[&gaussians[0].1.mean[..dim]; 2]; TOGETHER];
+    for (g, part) in parts.iter_mut().enumerate() {
+        let Whitening {
+            mean,
+            map: Map::Diagonal(scales),
+        } = gaussians[g.min(gaussians.len() - 1)].1
+        else {
+            unreachable!("the Gaussians are diagonal");
+        };
+        *part = [&mean[..dim], &scales[..dim]];
+    }
+    for (pair, panels) in panels.chunks(2 * dim).enumerate() {
+        let rows = [&panels[..dim], &panels[panels.len() - dim..][..dim]];
+        let mut totals = [[simd.zero(); 2]; TOGETHER];
+        for j in 0..dim {
+            for (totals, [mean, scales]) in totals.iter_mut().zip(parts) {
+                for (total, rows) in totals.iter_mut().zip(rows) {
+                    let white = (simd.vector(rows[j]) - mean[j]) * scales[j];
+                    *total = white.mul_add(white, *total);
+                }
+            }
+        }
+        for (g, ((log_peak, _), [first, last])) in gaussians.iter().zip(totals).enumerate() {
+            let out = &mut out[g * stride + 2 * pair..];
+            out[0] = (first * -0.5 + *log_peak).to_array();
+            out[usize::from(panels.len() > dim)] = (last * -0.5 + *log_peak).to_array();
         }
     }
 }

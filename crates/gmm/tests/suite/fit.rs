@@ -14,6 +14,7 @@ fn sums_match_plain_loops_and_add() {
         (CovarianceKind::Full, 3),
         (CovarianceKind::Full, 27),
         (CovarianceKind::Diag, 11),
+        (CovarianceKind::Diag, 53),
     ] {
         let mixture = random_mixture(4, dim, kind, 1.5);
         let (points, density) = (mixture.sample(1500, &mut stream(1, 0)), mixture.density());
