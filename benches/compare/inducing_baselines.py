@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.blas import dtpsv
 from scipy.spatial import cKDTree
 
 Lengthscale = float | np.ndarray
@@ -37,7 +38,7 @@ def lifted(x: np.ndarray, lengthscale: Lengthscale, norm_at: int) -> np.ndarray:
 def kernel_matrix(
     a: np.ndarray, b: np.ndarray, lengthscale: Lengthscale, profile: Profile = gaussian
 ) -> np.ndarray:
-    """The kernel between rows: one matrix product, then the profile on pieces that stay in cache."""
+    """The kernel between rows: one matrix product, then the profile on pieces held in cache."""
     matrix = lifted(a, lengthscale, -1).T @ lifted(b, lengthscale, -2)
     values = matrix.reshape(-1)
     for start in range(0, len(values), 1 << 15):
@@ -105,3 +106,45 @@ def greedy_elbo(
         features[j] = new[best]
         chosen.append(int(candidates[best]))
     return chosen
+
+
+def net_one_by_one(x: np.ndarray, radius: float) -> np.ndarray:
+    """`flat_net` for points that arrive one at a time."""
+    z, half_norms, count = np.empty_like(x), np.empty(len(x)), 0
+    for point in x:
+        half_norm = 0.5 * point.dot(point)
+        scores = half_norms[:count] - z[:count].dot(point)
+        if count == 0 or scores[scores.argmin()] + half_norm > 0.5 * radius**2:
+            z[count], half_norms[count] = point, half_norm
+            count += 1
+    return z[:count]
+
+
+def means_one_by_one(x: np.ndarray, m: int) -> np.ndarray:
+    """The first m points are the centres. Each later one moves the nearest to its running mean."""
+    z, counts = x[:m].copy(), [1] * m
+    half_norms = 0.5 * (z * z).sum(1)
+    for point in x[m:]:
+        nearest = (half_norms - z.dot(point)).argmin()
+        centre = z[nearest]
+        counts[nearest] += 1
+        centre += (point - centre) / counts[nearest]
+        half_norms[nearest] = 0.5 * centre.dot(centre)
+    return z
+
+
+def dpp_one_by_one(x: np.ndarray, lengthscale: float) -> np.ndarray:
+    """Takes each point with odds equal to its residual variance, from a packed Cholesky factor."""
+    rng, count = np.random.default_rng(0), 0
+    z, half_norms, factor = np.empty_like(x), np.empty(len(x)), np.empty(len(x) ** 2 // 2 + len(x))
+    for point in x / lengthscale:
+        half_norm, start = 0.5 * point.dot(point), count * (count + 1) // 2
+        features = gaussian(z[:count].dot(point) - half_norms[:count] - half_norm)
+        if count:
+            features = dtpsv(count, factor[:start], features, trans=1, overwrite_x=1)
+        residual = 1 - features.dot(features)
+        if count == 0 or rng.random() * (1 + residual) < residual:
+            z[count], half_norms[count] = point, half_norm
+            factor[start : start + count], factor[start + count] = features, residual**0.5
+            count += 1
+    return np.asarray(z[:count] * lengthscale)

@@ -65,6 +65,8 @@ JOBS: dict[str, Callable[[], Job]] = {
     "Greedy(50, 50), N = 100,000": partial(selection, inducing.Greedy(50, 50), 100_000, 4, 0.3),
     "CoverTree(0.02), N = 1,000,000": partial(selection, inducing.CoverTree(0.02), 10**6, 3, 1),
     "StdDpp, N = 4,000": partial(selection, inducing.StdDpp(), 4000, 4, 0.3),
+    "StdDpp that keeps half of N = 2,000": partial(selection, inducing.StdDpp(), 2000, 8, 0.2),
+    "KDpp(300), N = 20,000, approximate": partial(selection, inducing.KDpp(300), 20_000, 8, 0.5),
     "KDpp(100), N = 4,000": partial(selection, inducing.KDpp(100), 4000, 4, 0.3),
 }
 CASES = [Case(name, "one thread", 1.7, partial(sides, job)) for name, job in JOBS.items()]

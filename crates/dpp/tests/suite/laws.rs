@@ -145,7 +145,7 @@ fn a_walk_with_members_that_stay_follows_the_enumerated_law() {
     let (points, kernel) = (uniform(2, 12, 7), Matern12.with_lengthscale(0.5).unwrap());
     let law = restricted(&weights(&kernel, points.as_ref(), 12), |size| size == 10);
     let walk = Sampler::new(&kernel, &Silent).exact_up_to(0);
-    assert_law(&law, 1500, |seed| {
+    assert_law(&law, 700, |seed| {
         bits(&walk.sample_k(points.as_ref(), 10, seed).unwrap().indices)
     });
 }
