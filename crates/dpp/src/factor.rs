@@ -1,8 +1,8 @@
 //! A set of points with the Cholesky factor of its kernel matrix.
 
-use faer::{Accum, Mat, MatRef, RowRef};
+use faer::{Accum, Mat, MatMut, MatRef};
 use kernels::Kernel;
-use vecmath::{LANES, dense, packed_columns};
+use vecmath::{LANES, dense, dot, packed_columns};
 
 use crate::DppError;
 use crate::lower::Lower;
@@ -50,14 +50,16 @@ impl Factor {
         if size == 0 {
             return features;
         }
-        kernel.block(points, self.points(), features.as_mut());
         if points.ncols() >= LANES / 2 {
+            kernel.block(points, self.points(), features.as_mut());
             dense::solve_lower(self.lower(), features.as_mut().transpose_mut());
             return features;
         }
-        for row in features.row_iter_mut() {
-            let mut values = Vec::from_iter(row.as_ref().iter().copied());
-            self.lower.solve(&mut values);
+        for (row, point) in features
+            .row_iter_mut()
+            .zip(packed_columns(points).chunks(self.dimension))
+        {
+            let values = self.whiten_one(kernel, point, size);
             row.iter_mut()
                 .zip(values)
                 .for_each(|(out, value)| *out = value);
@@ -65,9 +67,20 @@ impl Factor {
         features
     }
 
+    /// The first `size` values of one point's row of [`whiten`](Self::whiten).
+    pub(crate) fn whiten_one(&self, kernel: &dyn Kernel, point: &[f64], size: usize) -> Vec<f64> {
+        let mut values = Vec::with_capacity(size + LANES);
+        values.resize(size, 0.0);
+        let out = MatMut::from_column_major_slice_mut(&mut values, size, 1);
+        let point = MatRef::from_column_major_slice(point, self.dimension, 1);
+        kernel.block(self.points().subcols(0, size), point, out);
+        self.lower.solve(&mut values);
+        values
+    }
+
     /// Adds a point, given its row of [`whiten`](Self::whiten) and the variance left there.
-    pub(crate) fn push(&mut self, point: &[f64], features: RowRef<'_, f64>, residual: f64) {
-        self.lower.push(features.iter(), residual);
+    pub(crate) fn push(&mut self, point: &[f64], features: &[f64], residual: f64) {
+        self.lower.push(features, residual);
         self.points.extend_from_slice(point);
     }
 
@@ -79,11 +92,19 @@ impl Factor {
         jitter: f64,
     ) -> Result<(), DppError> {
         let added = points.ncols();
+        let raised = |variance: f64| variance * (1.0 + jitter) + f64::MIN_POSITIVE;
+        if added == 1 {
+            let point = packed_columns(points);
+            let features = self.whiten_one(kernel, &point, self.len());
+            let residual = raised(kernel.value(&point, &point)) - dot(&features, &features);
+            let pushed = (residual > 0.0).then(|| self.push(&point, &features, residual));
+            return pushed.ok_or(DppError::Indefinite);
+        }
         let mut corner = kernels::zero_matrix(added, added)?;
         let features = self.whiten(kernel, points);
         kernel.block(points, points, corner.as_mut());
         for i in 0..added {
-            corner[(i, i)] = corner[(i, i)] * (1.0 + jitter) + f64::MIN_POSITIVE;
+            corner[(i, i)] = raised(corner[(i, i)]);
         }
         let (left, right) = (features.as_ref(), features.transpose());
         dense::multiply_lower(corner.as_mut(), Accum::Add, left, right, -1.0);

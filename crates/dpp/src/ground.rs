@@ -113,6 +113,14 @@ impl<'a> Ground<'a> {
         Ok(residuals)
     }
 
+    /// The variance left at one point, given its whitened covariances.
+    pub(crate) fn residual(&self, index: usize, features: &[f64]) -> Result<f64, DppError> {
+        self.counted(
+            index,
+            self.variances[index] - vecmath::dot(features, features),
+        )
+    }
+
     /// A point's residual variance, or zero if that is negligible.
     #[inline]
     pub(crate) fn counted(&self, index: usize, residual: f64) -> Result<f64, DppError> {

@@ -28,20 +28,21 @@ impl Lower {
         self.size = self.size.min(size);
     }
 
-    /// Replaces `values` with L⁻¹ `values`.
+    /// Replaces `values` with L⁻¹ `values`. With fewer values than rows, it uses the first rows.
     pub(crate) fn solve(&self, values: &mut Vec<f64>) {
-        values.resize(padded(self.size), 0.0);
-        with_simd!(|simd| self.substitute(simd, values.as_chunks_mut().0));
-        values.truncate(self.size);
+        let size = values.len();
+        values.resize(padded(size), 0.0);
+        with_simd!(|simd| self.substitute(simd, size, values.as_chunks_mut().0));
+        values.truncate(size);
     }
 
     /// Forward substitution, a vector of unknowns at a time.
     #[inline(always)]
-    fn substitute<S: Simd>(&self, simd: S, mut values: &mut [[f64; LANES]]) {
+    fn substitute<S: Simd>(&self, simd: S, size: usize, mut values: &mut [[f64; LANES]]) {
         let mut first = 0;
         while let Some((solved, rest)) = values.split_first_mut() {
             let mut columns = [&[][..]; LANES];
-            for (j, below) in columns.iter_mut().enumerate().take(self.size - first) {
+            for (j, below) in columns.iter_mut().enumerate().take(size - first) {
                 let column = self.storage.col_as_slice(first + j)[first..]
                     .as_chunks::<LANES>()
                     .0;
@@ -65,13 +66,11 @@ impl Lower {
     }
 
     /// Adds a row, given its entries left of the diagonal and the square of the one on it.
-    pub(crate) fn push<'a>(&mut self, features: impl IntoIterator<Item = &'a f64>, residual: f64) {
+    pub(crate) fn push(&mut self, features: &[f64], residual: f64) {
         self.reserve(self.size + 1);
         let mut row = self.storage.as_mut().row_mut(self.size);
-        row.as_mut()
-            .iter_mut()
-            .zip(features)
-            .for_each(|(out, feature)| *out = *feature);
+        let known = row.as_mut().iter_mut().zip(features);
+        known.for_each(|(out, feature)| *out = *feature);
         row[self.size] = residual.sqrt();
         self.size += 1;
     }

@@ -137,7 +137,10 @@ impl<'a> Sampler<'a> {
         given.check_dimension(points)?;
         let ground = &self.ground(points, 0)?;
         ground.run(|| {
-            if ground.len() <= self.exact_limit {
+            if ground.len() == 1 {
+                let is_drawn = is_lone_point_drawn(ground, &given.factor, seed)?;
+                Ok(Draw::new(Vec::from_iter(is_drawn.then_some(0)), true))
+            } else if ground.len() <= self.exact_limit {
                 Ok(Draw::new(swept_given(ground, &given.factor, seed)?, true))
             } else {
                 Ok(Draw::new(
@@ -166,6 +169,23 @@ fn swept_not_empty(ground: &Ground<'_>, seed: u64) -> Result<Vec<usize>, DppErro
     let mut rng = stream(seed, 0);
     let last = last_point(&triangle, ground.len(), &mut rng).ok_or(NOTHING_TO_DRAW)?;
     sweep(ground, &triangle, last, &|_| true, MANY, &mut rng)
+}
+
+/// The odds are its residual, and a few of the given points often show that to be too small.
+fn is_lone_point_drawn(ground: &Ground<'_>, given: &Factor, seed: u64) -> Result<bool, DppError> {
+    let chance = stream(seed, 0).random::<f64>();
+    let needed = chance / (1.0 - chance);
+    let mut residual = ground.variances[0];
+    let shares = [given.len() / 4, given.len() / 2]
+        .into_iter()
+        .filter(|&size| size >= 32);
+    for size in shares.chain([given.len()]) {
+        if residual > needed {
+            residual =
+                ground.residual(0, &given.whiten_one(ground.kernel, ground.point(0), size))?;
+        }
+    }
+    Ok(residual > needed)
 }
 
 fn swept_given(ground: &Ground<'_>, given: &Factor, seed: u64) -> Result<Vec<usize>, DppError> {
@@ -212,12 +232,12 @@ fn thinned_poisson(ground: &Ground<'_>, seed: u64) -> Result<Vec<usize>, DppErro
         let (mut unspent, mut weight) = (rng.random::<f64>() * trace.exp_m1(), 1.0);
         while unspent >= 0.0 {
             let (index, threshold) = envelope.propose(&mut rng);
-            let features = factor.whiten(ground.kernel, ground.points().subcols(index, 1));
-            let residual = ground.residuals(index..index + 1, &features)?[0];
+            let features = factor.whiten_one(ground.kernel, ground.point(index), factor.len());
+            let residual = ground.residual(index, &features)?;
             if residual <= threshold {
                 continue 'attempt;
             }
-            factor.push(ground.point(index), features.row(0), residual);
+            factor.push(ground.point(index), &features, residual);
             taken.push(index);
             weight *= trace / taken.len() as f64;
             unspent -= weight;

@@ -1,6 +1,9 @@
 //! The trait of every selector, and its result.
 
+use std::convert::Infallible;
+
 use faer::{Mat, MatRef};
+use run_control::for_each_chunk;
 
 use crate::{Error, Problem};
 
@@ -50,18 +53,23 @@ pub(crate) fn gather(data: MatRef<f64>, indices: &[usize]) -> Mat<f64> {
 
 /// These points of `all`, where both lie end to end.
 pub(crate) fn gather_packed(all: &[f64], dimension: usize, indices: &[usize]) -> Vec<f64> {
+    const BLOCK: usize = 4096;
     let mut values = vec![0.0; indices.len() * dimension];
-    if dimension < vecmath::LANES {
-        // For short points one long loop for each axis beats a call for each point.
-        for axis in 0..dimension {
-            for (place, &index) in indices.iter().enumerate() {
-                values[place * dimension + axis] = all[index * dimension + axis];
+    let Ok(()) = for_each_chunk(&mut values, BLOCK * dimension, |at, values| {
+        let indices = &indices[at * BLOCK..][..values.len() / dimension];
+        if dimension < vecmath::LANES {
+            // For short points one long loop for each axis beats a call for each point.
+            for axis in 0..dimension {
+                for (place, &index) in indices.iter().enumerate() {
+                    values[place * dimension + axis] = all[index * dimension + axis];
+                }
+            }
+        } else {
+            for (out, &index) in values.chunks_exact_mut(dimension).zip(indices) {
+                out.copy_from_slice(&all[index * dimension..][..dimension]);
             }
         }
-    } else {
-        for (out, &index) in values.chunks_exact_mut(dimension).zip(indices) {
-            out.copy_from_slice(&all[index * dimension..][..dimension]);
-        }
-    }
+        Ok::<_, Infallible>(())
+    });
     values
 }

@@ -9,6 +9,8 @@ use crate::{KernelError, Profile};
 
 /// Matérn kernels are zero long before this r², and an infinite one would make them NaN.
 const FAR: f64 = 1e10;
+/// Whole powers up to this are products, which need no logarithm.
+const LARGEST_MULTIPLIED: f64 = 4.0;
 
 /// Defines [`Profile::apply`] for the decreasing profile p · exp(−`$rate` · x), from `[x, p]`.
 macro_rules! decaying {
@@ -138,6 +140,16 @@ impl Profile for RationalQuadratic {
 
     fn apply(&self, variance: f64, values: &mut [f64]) {
         let (alpha, half_inverse) = (self.alpha, 0.5 / self.alpha);
+        if alpha <= LARGEST_MULTIPLIED && alpha.fract() == 0.0 {
+            return with_simd!(|simd| for chunk in values.chunks_mut(LANES) {
+                let base = simd.load_partial(chunk, 0.0) * half_inverse + 1.0;
+                let mut power = base;
+                for _ in 1..alpha as u32 {
+                    power *= base;
+                }
+                (simd.splat(variance) / power).store_partial(chunk);
+            });
+        }
         // Two short loops overlap their iterations better than one long one.
         with_simd!(|simd| {
             for chunk in values.chunks_mut(LANES) {

@@ -81,7 +81,8 @@ fn values_follow_the_formulas() {
 #[test]
 fn vectorised_profiles_keep_their_digits_until_they_vanish() {
     let squares = Vec::from_iter((0..1003).map(|step| 1e-9 * 1.04f64.powi(step)));
-    for base in bases() {
+    let whole = [1.0, 2.0, 4.0].map(|alpha| RationalQuadratic::new(alpha).unwrap().into());
+    for base in bases().into_iter().chain(whole) {
         let profile = base.radial().unwrap().profile;
         let mut values = squares.clone();
         profile.apply(3.0, &mut values);

@@ -74,6 +74,20 @@ fn conditional_draws_follow_the_schur_complement() {
 }
 
 #[test]
+fn a_lone_point_is_drawn_with_odds_equal_to_its_residual() {
+    let (points, kernel) = (uniform(2, 141, 8), Matern12.with_lengthscale(0.1).unwrap());
+    let (lone, old) = points.as_ref().split_at_col(1);
+    let mut given = Given::new(&kernel, old.subcols(0, 130)).unwrap();
+    (130..140).for_each(|j| given.extend(&kernel, old.subcols(j, 1)).unwrap());
+    let k = matrix(&kernel, points.as_ref(), points.as_ref()).unwrap();
+    let volume = |first| determinant(k.as_ref(), &Vec::from_iter(first..141));
+    let sampler = Sampler::new(&kernel, &Silent);
+    assert_law(&[volume(1), volume(0)], 10_000, |seed| {
+        bits(&sampler.sample_given(&given, lone, seed).unwrap().indices)
+    });
+}
+
+#[test]
 fn a_faint_kernel_still_gives_a_draw_that_is_not_empty() {
     let points = uniform(2, 5, 2);
     for variance in [0.19, 1e-30] {

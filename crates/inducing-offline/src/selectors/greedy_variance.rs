@@ -1,12 +1,11 @@
 //! Pivoted Cholesky (Burt et al. 2020).
 
 use crate::error::{at_least_one, fraction};
-use crate::nystrom::{Residuals, pivot_on_largest, stored};
+use crate::nystrom::{Residuals, pivot_on_largest, tiled};
 use crate::{Error, Problem, Selection, Selector};
 
 /// Adds the point of largest residual variance, the lowest index among equals, until there are `m`
-/// or that variance is under the tolerance. Nothing is random. It stores N × m values if those
-/// take at most 16 MiB, and otherwise O(N + m²).
+/// or that variance is under the tolerance. Nothing is random, and memory is O(N + m²).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct GreedyVarSelection {
     m: usize,
@@ -35,8 +34,8 @@ impl GreedyVarSelection {
 impl Selector for GreedyVarSelection {
     fn select(&self, problem: &Problem) -> Result<Selection, Error> {
         let kernel = problem.checked_kernel(self.m)?;
-        if problem.points.ncols().saturating_mul(self.m) <= stored::MOST_VALUES {
-            let pivots = problem.run(|| stored::pivots(problem, kernel, self.m, self.tolerance))?;
+        if tiled::suits(problem.points, self.m) {
+            let pivots = problem.run(|| tiled::pivots(problem, kernel, self.m, self.tolerance))?;
             return Ok(Selection::from_indices(problem.points, pivots));
         }
         let mut residuals = Residuals::new(kernel, problem.points, problem.observer)?;

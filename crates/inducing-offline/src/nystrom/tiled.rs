@@ -1,8 +1,8 @@
-//! Pivoting on the largest residual, with every point's features kept.
+//! Pivoting on the largest residual, a tile of points at a time.
 //!
-//! No kernel value is computed twice. A tile of points waits until its old residuals could be the
-//! largest, and then catches up with several pivots in one pass over its features. Neighbours
-//! have like residuals, so a tile of them can wait longest.
+//! A tile waits until its old residuals could be the largest. Neighbours have like residuals, so a
+//! tile of them can wait longest. If its features are kept, it then catches up with several pivots
+//! in one pass over them; if not, it starts again from the first pivot.
 
 use std::collections::BinaryHeap;
 
@@ -18,8 +18,8 @@ use super::{NEGLIGIBLE, checked_variances, is_among};
 use crate::selection::gather_packed;
 use crate::{Error, Problem};
 
-/// The limit on N × m. Larger factors are read from memory more slowly than they are recomputed.
-pub(crate) const MOST_VALUES: usize = 1 << 21;
+/// The most features that are kept. More would be read from memory more slowly than they are made.
+const MOST_KEPT: usize = 1 << 22;
 /// The points in a tile.
 const WIDTH: usize = 64;
 /// Tiles are shared among at most this many tasks, each of at least about this many.
@@ -30,6 +30,16 @@ const SCOUTS: usize = 2;
 
 type Lanes = [f64; WIDTH];
 
+/// Whether this beats [`pivot_on_largest`](super::pivot_on_largest), which does less arithmetic
+/// but has more to do for each point.
+pub(crate) fn suits(points: MatRef<f64>, most: usize) -> bool {
+    let (dimension, count) = points.shape();
+    // The other way is slow where residuals fall fast, and where many points become pivots.
+    let is_slow = dimension <= 2 || count / 8 <= most;
+    let most_values = if is_slow { MOST_KEPT } else { MOST_KEPT / 2 };
+    (most <= 100 && dimension <= 32) || count.saturating_mul(most) <= most_values
+}
+
 /// At most `most` pivots, as [`pivot_on_largest`](super::pivot_on_largest) takes them.
 pub(crate) fn pivots(
     problem: &Problem,
@@ -38,25 +48,34 @@ pub(crate) fn pivots(
     tolerance: f64,
 ) -> Result<Vec<usize>, Error> {
     let stage = Stage::begin(problem.observer, "selecting", most)?;
-    let variances = checked_variances(kernel, problem.points)?;
+    let mut variances = checked_variances(kernel, problem.points)?;
     let order = nearby_order(problem.points);
-    let variances = Vec::from_iter(order.iter().map(|&index| variances[index]));
+    if variances.iter().any(|&variance| variance != variances[0]) {
+        variances = gather_packed(&variances, 1, &order);
+    }
     let count = variances.len().div_ceil(WIDTH);
+    let keeps = variances.len() * most <= MOST_KEPT;
+    let task_count = 1 << (count / FEWEST_TASK_TILES).clamp(1, MOST_TASKS).ilog2();
+    let rooms = if keeps { count } else { task_count };
     let too_large = KernelError::TooLarge {
-        rows: variances.len(),
+        rows: rooms * WIDTH,
         columns: most,
     };
-    let mut storage = vecmath::try_zero_vec(count * most * WIDTH + LANES).ok_or(too_large)?;
+    let mut storage = vecmath::try_zero_vec(rooms * most * WIDTH + LANES).ok_or(too_large)?;
     let start = storage
         .as_ptr()
         .align_offset(size_of::<[f64; LANES]>())
         .min(LANES);
-    let features = storage[start..].as_chunks_mut().0.chunks_mut(most);
-    let task_count = 1 << (count / FEWEST_TASK_TILES).clamp(1, MOST_TASKS).ilog2();
+    let mut rooms = storage[start..].as_chunks_mut().0.chunks_mut(most);
+    // Short runs of tiles share the work evenly, and long ones read memory in order.
+    let run = count.div_ceil(32 * task_count);
     let mut tasks = Vec::from_iter((0..task_count).map(|_| Task::default()));
-    let points = order.chunks(WIDTH).zip(variances.chunks(WIDTH));
-    for (at, (features, (indices, variances))) in features.zip(points).enumerate() {
-        tasks[at % task_count].push(Tile::new(at, indices, variances, features));
+    for (at, (indices, variances)) in order.chunks(WIDTH).zip(variances.chunks(WIDTH)).enumerate() {
+        let task = &mut tasks[at / run % task_count];
+        task.push(Tile::new(at, indices, variances));
+        if keeps || task.rooms.is_empty() {
+            task.rooms.extend(rooms.next());
+        }
     }
 
     let largest = tasks.iter().map(Task::top).max().map_or(0.0, Rank::bound);
@@ -82,7 +101,7 @@ pub(crate) fn pivots(
         let Some(task) = task.filter(|task| task.top() >= lowest) else {
             break;
         };
-        let (top, features) = (task.top(), task.remove_top());
+        let (top, features) = (task.top(), task.remove_top(&factor)?);
         let (index, point) = (
             top.index(),
             packed_columns(problem.points.subcols(top.index(), 1)),
@@ -133,6 +152,9 @@ impl Factor<'_> {
 struct Task<'a> {
     tiles: Vec<Tile<'a>>,
     tops: BinaryHeap<(Rank, usize)>,
+    /// Room for the features of each tile, or else one that they take turns in.
+    rooms: Vec<&'a mut [Lanes]>,
+    last_renewed: usize,
 }
 
 impl<'a> Task<'a> {
@@ -148,37 +170,66 @@ impl<'a> Task<'a> {
 
     /// Brings the top tile up to date, and returns its new top rank.
     fn renew_top(&mut self, factor: &Factor) -> Result<Rank, Error> {
-        let mut top = self.tops.peek_mut().expect("a task has a tile");
-        let tile = &mut self.tiles[top.1];
-        if tile.level < factor.rows.len() {
-            top.0 = tile.catch_up(factor)?;
+        let &(_, at) = self.tops.peek().expect("a task has a tile");
+        if self.tiles[at].level < factor.rows.len() {
+            let top = self.renew(at, factor)?;
+            self.tops.peek_mut().expect("a task has a tile").0 = top;
+            return Ok(top);
         }
-        Ok(top.0)
+        Ok(self.top())
+    }
+
+    fn renew(&mut self, at: usize, factor: &Factor) -> Result<Rank, Error> {
+        let takes_turns = self.rooms.len() < self.tiles.len();
+        let (tile, features) = (
+            &mut self.tiles[at],
+            &mut *self.rooms[if takes_turns { 0 } else { at }],
+        );
+        if takes_turns && self.last_renewed != at {
+            tile.restart(features);
+        }
+        self.last_renewed = at;
+        tile.catch_up(factor, features)
     }
 
     /// Renews tiles until no residual that is out of date is above both `floor` and the exact ones.
     fn settle(&mut self, factor: &Factor, mut floor: Rank) -> Result<(), Error> {
-        while self.top() > floor {
+        for _ in 0..self.tiles.len() / 32 + 16 {
+            if self.top() <= floor {
+                return Ok(());
+            }
             floor = floor.max(self.renew_top(factor)?);
+        }
+        // So many are due that it pays to take them in the order of memory.
+        let mut due = Vec::new();
+        self.tops.retain(|&(top, at)| {
+            due.extend((top > floor).then_some((at, top)));
+            top <= floor
+        });
+        due.sort_unstable_by_key(|&(at, _)| at);
+        for (at, mut top) in due {
+            if top > floor {
+                top = self.renew(at, factor)?;
+                floor = floor.max(top);
+            }
+            self.tops.push((top, at));
         }
         Ok(())
     }
 
     /// Sets the top residual to zero, and returns that point's features.
-    fn remove_top(&mut self) -> Vec<f64> {
-        let mut top = self.tops.peek_mut().expect("a task has a tile");
-        let tile = &mut self.tiles[top.1];
-        let lane = tile
-            .indices
-            .iter()
-            .position(|&index| index == top.0.index());
+    fn remove_top(&mut self, factor: &Factor) -> Result<Vec<f64>, Error> {
+        let (top, at) = self.tops.pop().expect("a task has a tile");
+        self.renew(at, factor)?;
+        let (tile, features) = (&mut self.tiles[at], &self.rooms[at % self.rooms.len()]);
+        let lane = tile.indices.iter().position(|&index| index == top.index());
         let lane = lane.expect("the top point is in its tile");
         tile.residuals[lane] = 0.0;
-        top.0 = with_simd!(|simd| tile.top(simd));
-        tile.features[..tile.level]
+        self.tops.push((with_simd!(|simd| tile.top(simd)), at));
+        Ok(features[..tile.level]
             .iter()
             .map(|feature| feature[lane])
-            .collect()
+            .collect())
     }
 }
 
@@ -187,36 +238,40 @@ struct Tile<'a> {
     first: usize,
     indices: &'a [usize],
     variances: &'a [f64],
-    features: &'a mut [Lanes],
     residuals: Lanes,
     /// How many pivots the features and residuals take account of.
     level: usize,
 }
 
 impl<'a> Tile<'a> {
-    fn new(
-        number: usize,
-        indices: &'a [usize],
-        variances: &'a [f64],
-        features: &'a mut [Lanes],
-    ) -> Self {
+    fn new(number: usize, indices: &'a [usize], variances: &'a [f64]) -> Self {
         let mut residuals = [0.0; WIDTH];
         residuals[..variances.len()].copy_from_slice(variances);
         Self {
             first: number * WIDTH,
             indices,
             variances,
-            features,
             residuals,
             level: 0,
         }
     }
 
+    /// Goes back to before the first pivot, in room that another tile has used.
+    fn restart(&mut self, features: &mut [Lanes]) {
+        for (residual, &variance) in self.residuals.iter_mut().zip(self.variances) {
+            *residual = if *residual > 0.0 { variance } else { 0.0 };
+        }
+        if self.indices.len() < WIDTH {
+            features.fill([0.0; WIDTH]);
+        }
+        self.level = 0;
+    }
+
     /// Takes account of every pivot, and returns the new top rank.
-    fn catch_up(&mut self, factor: &Factor) -> Result<Rank, Error> {
+    fn catch_up(&mut self, factor: &Factor, features: &mut [Lanes]) -> Result<Rank, Error> {
         let new = self.level..factor.rows.len();
         let pivots = MatRef::from_column_major_slice(&factor.points, factor.dimension, new.end);
-        let out = self.features[new.clone()].as_flattened_mut();
+        let out = features[new.clone()].as_flattened_mut();
         let out = MatMut::from_column_major_slice_mut(out, WIDTH, new.len());
         let out = out.subrows_mut(0, self.variances.len());
         factor
@@ -225,12 +280,12 @@ impl<'a> Tile<'a> {
         with_simd!(|simd| {
             for rows in factor.rows[new].chunks(PANEL) {
                 match rows.len() {
-                    1 => self.substitute::<_, 1>(simd, rows),
-                    2 => self.substitute::<_, 2>(simd, rows),
-                    3 => self.substitute::<_, 3>(simd, rows),
-                    4 => self.substitute::<_, 4>(simd, rows),
-                    5 => self.substitute::<_, 5>(simd, rows),
-                    _ => self.substitute::<_, PANEL>(simd, rows),
+                    1 => self.substitute::<_, 1>(simd, rows, features),
+                    2 => self.substitute::<_, 2>(simd, rows, features),
+                    3 => self.substitute::<_, 3>(simd, rows, features),
+                    4 => self.substitute::<_, 4>(simd, rows, features),
+                    5 => self.substitute::<_, 5>(simd, rows, features),
+                    _ => self.substitute::<_, PANEL>(simd, rows, features),
                 }
             }
             self.clear_negligible(simd)?;
@@ -240,11 +295,16 @@ impl<'a> Tile<'a> {
 
     /// Turns the next `R` covariances into features, given their rows of L.
     #[inline(always)]
-    fn substitute<S: Simd, const R: usize>(&mut self, simd: S, rows: &[Vec<f64>]) {
+    fn substitute<S: Simd, const R: usize>(
+        &mut self,
+        simd: S,
+        rows: &[Vec<f64>],
+        features: &mut [Lanes],
+    ) {
         if S::REGISTERS >= 32 {
-            self.substitute_by::<S, R, 4>(simd, rows);
+            self.substitute_by::<S, R, 4>(simd, rows, features);
         } else {
-            self.substitute_by::<S, R, 1>(simd, rows);
+            self.substitute_by::<S, R, 1>(simd, rows, features);
         }
         self.level += R;
     }
@@ -255,8 +315,9 @@ impl<'a> Tile<'a> {
         &mut self,
         simd: S,
         rows: &[Vec<f64>],
+        features: &mut [Lanes],
     ) {
-        let (known, new) = self.features.split_at_mut(self.level);
+        let (known, new) = features.split_at_mut(self.level);
         let (new, rows) = (&mut new[..R], &rows[..R]);
         let mut weights = [&[][..]; R];
         for (weights, row) in weights.iter_mut().zip(rows) {
