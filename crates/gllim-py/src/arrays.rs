@@ -1,5 +1,7 @@
 //! NumPy arrays in and out. A C-ordered (N, D) array is the memory of a (D, N) matrix.
 
+use std::borrow::Cow;
+
 use faer::MatRef;
 use gllim::gllim_core::Noise;
 use numpy::{
@@ -43,11 +45,11 @@ pub fn copy_of<'py>(py: Python<'py>, values: &[f64], shape: &[usize]) -> Outcome
 
 /// A copy of the columns, as rows.
 pub fn rows_of<'py>(py: Python<'py>, matrix: MatRef<'_, f64>) -> Outcome<Array<'py>> {
-    copy_of(
-        py,
-        &vecmath::packed_columns(matrix),
-        &[matrix.ncols(), matrix.nrows()],
-    )
+    let shape = [matrix.ncols(), matrix.nrows()];
+    match vecmath::packed_columns(matrix) {
+        Cow::Borrowed(values) => copy_of(py, values, &shape),
+        Cow::Owned(values) => array(py, values, &shape),
+    }
 }
 
 /// Room for an array, or an error where the allocation would abort.
@@ -80,11 +82,10 @@ pub fn by_rows<'py>(
     array(py, values, shape)
 }
 
-/// An array of strings, of which few are distinct.
-pub fn labels<'py>(
-    py: Python<'py>,
-    labels: impl Iterator<Item = &'static str>,
-) -> PyResult<Bound<'py, PyAny>> {
+/// The distinct strings among many, and the place of each of the many among them.
+pub type Labels<'py> = (Vec<&'static str>, Bound<'py, PyArray1<u8>>);
+
+pub fn labels<'py>(py: Python<'py>, labels: impl Iterator<Item = &'static str>) -> Labels<'py> {
     let mut distinct = Vec::new();
     let code = |label| {
         let known = distinct.iter().position(|known| *known == label);
@@ -94,10 +95,7 @@ pub fn labels<'py>(
         }) as u8
     };
     let codes = PyArray1::from_iter(py, labels.map(code));
-    let names = py
-        .import("numpy")?
-        .call_method1("array", (distinct, "U10"))?;
-    names.get_item(codes)
+    (distinct, codes)
 }
 
 /// Standard deviations, as `gllim._arrays.as_noise` makes them.

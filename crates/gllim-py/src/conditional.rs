@@ -6,7 +6,9 @@ use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use run_control::Observer;
 
-use crate::arrays::{Array, Rows, array, by_rows, columns, copy_of, labels, rows_of, zeros};
+use crate::arrays::{
+    Array, Labels, Rows, array, by_rows, columns, copy_of, labels, rows_of, zeros,
+};
 use crate::failure::Outcome;
 use crate::run::{self, Caller};
 use crate::stored::{self, Reduced};
@@ -60,7 +62,7 @@ impl Posterior {
         self.0.status().iter().all(|&row| row == core::Status::Ok)
     }
 
-    fn status<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn status<'py>(&self, py: Python<'py>) -> Labels<'py> {
         labels(py, self.0.status().iter().map(|status| status.name()))
     }
 
@@ -156,12 +158,6 @@ pub struct Prediction {
 }
 
 impl Prediction {
-    /// N, K and D.
-    fn sizes(&self) -> [usize; 3] {
-        let model = self.prediction.model();
-        [self.prediction.len(), model.n_components(), model.n_bands()]
-    }
-
     /// An array with one `row_shape` for each point.
     fn query<'py>(
         &self,
@@ -194,6 +190,13 @@ impl Prediction {
             shared_noise,
         } = this.get();
         stored::reduce(this, "prediction", &(prediction, shared_noise))
+    }
+
+    /// N, K and D.
+    #[getter]
+    fn sizes(&self) -> [usize; 3] {
+        let model = self.prediction.model();
+        [self.prediction.len(), model.n_components(), model.n_bands()]
     }
 
     fn mean<'py>(&self, py: Python<'py>) -> Outcome<Array<'py>> {

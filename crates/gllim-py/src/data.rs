@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gllim::Gllim;
 use gllim::Trained;
-use gllim::gllim_core::{self as core, Error, Expectation, InMemory, Streamed, TrainingData};
+use gllim::gllim_core::{self as core, Error, InMemory, Streamed, TrainingData};
 use pyo3::prelude::*;
 use run_control::Observer;
 
@@ -140,7 +140,7 @@ impl Sums {
     fn of(py: Python<'_>, x: Rows<'_>, y: Rows<'_>, model: &Model) -> Outcome<Self> {
         let (x, y) = (columns(&x)?, columns(&y)?);
         run::long(py, |caller| {
-            Ok(Self(Expectation::new(model.gllim())?.sums(x, y, caller)?))
+            Ok(Self(model.expectation()?.sums(x, y, caller)?))
         })
     }
 

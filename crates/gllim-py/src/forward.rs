@@ -10,7 +10,7 @@ use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Array, Rows, array, columns};
+use crate::arrays::{Array, Rows, array, columns, zeros};
 use crate::failure::{Failure, Outcome};
 use crate::run::{self, Caller};
 
@@ -222,12 +222,12 @@ fn convert<'py>(
         if x.nrows() != model.n_parameters() {
             return Err(Failure::value("x needs one column for each parameter"));
         }
-        let mut values = vecmath::packed_columns(x).into_owned();
-        for point in values.chunks_exact_mut(x.nrows()) {
-            for (parameter, value) in point.iter_mut().enumerate() {
-                *value = match to_physical {
-                    true => model.to_physical(parameter, *value),
-                    false => model.to_unit(parameter, *value),
+        let mut values = zeros(&[x.ncols(), x.nrows()])?;
+        for (out, point) in values.chunks_exact_mut(x.nrows()).zip(x.col_iter()) {
+            for (parameter, (out, &value)) in out.iter_mut().zip(point.iter()).enumerate() {
+                *out = match to_physical {
+                    true => model.to_physical(parameter, value),
+                    false => model.to_unit(parameter, value),
                 };
             }
         }

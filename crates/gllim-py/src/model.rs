@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use gllim::gllim_core::{Dimensions, Inverter, Parameters, Predictor};
+use gllim::gllim_core::{Dimensions, Expectation, Inverter, Parameters, Predictor};
 use gllim::{Gllim, Noise, Trained};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
@@ -24,6 +24,7 @@ pub struct Model {
     /// The last shared noise, and its factors: they cost far more than one observation does.
     inverter: Mutex<Option<(Vec<f64>, Inverter)>>,
     predictor: OnceLock<Predictor>,
+    expectation: OnceLock<Expectation>,
 }
 
 impl From<Trained> for Model {
@@ -32,6 +33,7 @@ impl From<Trained> for Model {
             trained,
             inverter: Mutex::default(),
             predictor: OnceLock::new(),
+            expectation: OnceLock::new(),
         }
     }
 }
@@ -55,6 +57,15 @@ impl Model {
         };
         let (parameters, bands) = self.names();
         Ok(later.with_names(parameters.to_vec(), bands.to_vec())?)
+    }
+
+    /// The factors for a pass over pairs, which are kept: they cost far more than one pair does.
+    pub fn expectation(&self) -> Outcome<&Expectation> {
+        if let Some(known) = self.expectation.get() {
+            return Ok(known);
+        }
+        let new = Expectation::new(self.gllim())?;
+        Ok(self.expectation.get_or_init(|| new))
     }
 
     fn inverter(&self, noise: Noise<'_>) -> Outcome<Inverter> {
@@ -244,8 +255,7 @@ impl Model {
     ) -> Outcome<Array<'py>> {
         let (x, y) = (columns(&x)?, columns(&y)?);
         let values = run::sized(py, self.cost(x.ncols()), |caller| {
-            let expectation = gllim::gllim_core::Expectation::new(self.gllim())?;
-            Ok(expectation.log_likelihood(x, y, caller)?)
+            Ok(self.expectation()?.log_likelihood(x, y, caller)?)
         })?;
         array(py, values, &[x.ncols()])
     }

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use run_control::stream;
 
-use crate::arrays::{Array, array, by_rows, labels};
+use crate::arrays::{Array, Labels, array, by_rows, labels};
 use crate::failure::{Failure, Outcome};
 use crate::stored::{self, Reduced};
 
@@ -66,7 +66,7 @@ impl Refined {
         self.rows.len()
     }
 
-    fn status<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn status<'py>(&self, py: Python<'py>) -> Labels<'py> {
         labels(py, self.rows.iter().map(|row| row.status.as_str()))
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gllim_io::{Angles, ReadOptions, Role, Table, Wanted};
+use gllim_io::{Angles, ReadOptions, Rows, Table, Wanted};
 use pyo3::prelude::*;
 use run_control::Observer;
 
@@ -10,48 +10,63 @@ use crate::arrays::array;
 use crate::failure::Outcome;
 use crate::run;
 
-const BLOCK_ROWS: usize = 4096;
-
 /// Values, standard deviations, band names, labels (name, numeric, texts), geometries and notes.
 #[pyfunction]
-fn read_table(py: Python<'_>, path: PathBuf, sample: Option<String>) -> Outcome<Bound<'_, PyAny>> {
+fn read_table<'py>(
+    py: Python<'py>,
+    path: PathBuf,
+    sample: Option<String>,
+    labels: Vec<String>,
+    header: Option<&str>,
+    decimal: Option<&str>,
+) -> Outcome<Bound<'py, PyAny>> {
     let options = ReadOptions {
         sample,
-        ..ReadOptions::default()
+        labels,
+        header: header.map(str::parse).transpose()?.unwrap_or_default(),
+        decimal: decimal.map(str::parse).transpose()?,
+        by_position: false,
     };
     let table = py.detach(|| Table::open(&path, &Wanted::default(), &options))?;
-    let values = table.columns.iter().enumerate();
-    let values = values.filter(|(_, column)| column.role == Role::Value);
-    let (values, names): (Vec<_>, Vec<_>) = values.map(|(i, it)| (i, it.name.clone())).unzip();
-    let (selection, has_sd) = (table.selection(values, true), table.has_sd());
-    let mut reader = table.read(selection)?;
-    let columns = reader.labels();
-    let (mut count, mut y, mut sd) = (0, Vec::new(), Vec::new());
-    let mut texts = vec![Vec::new(); columns.len()];
+    let [bands, sd_columns] = table
+        .bands_with_sd()
+        .unwrap_or_else(|| [table.value_columns(), Vec::new()]);
+    let names = Vec::from_iter(bands.iter().map(|&at| table.columns[at].name.clone()));
+    let selection = table.selection([&bands[..], &sd_columns].concat(), true);
+    let (mut reader, mut rows) = (table.read(selection)?, Rows::default());
     run::long(py, |caller| {
-        while let Some(rows) = reader.next_block(BLOCK_ROWS)? {
+        while reader.read_more(&mut rows)? {
             caller.check()?;
-            count += rows.len;
-            y.extend(rows.values);
-            sd.extend(rows.sd.unwrap_or_default());
-            for (i, text) in rows.labels.into_iter().enumerate() {
-                texts[i % columns.len()].push(text);
-            }
         }
         Ok(())
     })?;
-    let shape = [count, names.len()];
-    let sd = has_sd.then(|| array(py, sd, &shape)).transpose()?;
-    let labels = columns.iter().zip(texts);
-    let labels: Vec<_> = labels
-        .map(|(it, texts)| (&it.name, it.is_numeric(), texts))
-        .collect();
-    let table = reader.table();
+    if !sd_columns.is_empty() {
+        let halves = rows.values.chunks(bands.len());
+        let half = |at| {
+            halves
+                .clone()
+                .skip(at)
+                .step_by(2)
+                .flatten()
+                .copied()
+                .collect()
+        };
+        (rows.values, rows.sd) = (half(0), Some(half(1)));
+    }
+    let (shape, columns, table) = ([rows.len, bands.len()], reader.labels(), reader.table());
+    let label = |at: usize| {
+        let texts = rows.labels.iter().skip(at).step_by(columns.len());
+        (
+            &columns[at].name,
+            columns[at].is_numeric(),
+            Vec::from_iter(texts),
+        )
+    };
     let parts = (
-        array(py, y, &shape)?,
-        sd,
+        array(py, rows.values, &shape)?,
+        rows.sd.map(|sd| array(py, sd, &shape)).transpose()?,
         names,
-        labels,
+        Vec::from_iter((0..columns.len()).map(label)),
         &table.geometries,
         &table.notes,
     );

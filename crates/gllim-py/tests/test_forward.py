@@ -152,6 +152,24 @@ def test_a_table_keeps_its_labels(tmp_path):
     assert (table.band_names, list(table.labels["site"])) == (["red", "nir"], ["moor", "lake"])
 
 
+def test_sd_columns_are_a_tables_noise(tmp_path):
+    path = tmp_path / "spectra.csv"
+    path.write_text("wavelength,red,red_sd,nir,nir_sd\n400,0.5,0.01,0.25,0.02\n450,1,0.03,2,0.04\n")
+    table = gllim.read_observations(path)
+    assert_array_equal(table.y, [[0.5, 0.25], [1, 2]])
+    assert_array_equal(table.sd, [[0.01, 0.02], [0.03, 0.04]])
+    assert (table.band_names, list(table.labels["wavelength"])) == (["red", "nir"], [400, 450])
+
+
+def test_arguments_settle_an_ambiguous_table(tmp_path):
+    (path := tmp_path / "sites.csv").write_text("depth;red\nm;V\n3;1,234\n")
+    with pytest.raises(ValueError, match="header"):
+        gllim.read_observations(path)
+    with pytest.warns(gllim.GllimWarning, match="1 other line"):
+        table = gllim.read_observations(path, labels="depth", header=1, decimal="comma")
+    assert (table.y.tolist(), table.labels["depth"].tolist()) == ([[1.234]], [3])
+
+
 def test_laboratory_data_are_inverted(laboratory_file):
     table = gllim.read_observations(laboratory_file)
     assert table.y.shape == table.sd.shape == (181, 71)

@@ -114,7 +114,7 @@ def as_noise(noise: ArrayLike | None, shape: tuple[int, ...]) -> Noise:
 
 def column_names(value: Any) -> list[str] | None:
     """The column names of a data frame, if they are distinct strings."""
-    names = list(getattr(value, "columns", ()))
+    names = _listed(getattr(value, "columns", ()))
     usable = names and all(isinstance(name, str) for name in names)
     return names if usable and len(set(names)) == len(names) else None
 
@@ -139,7 +139,12 @@ def in_order(value: Any, names: list[str]) -> Any:
 
 def _labels(value: Any) -> list[Any]:
     is_series = getattr(value, "ndim", None) == 1 and hasattr(value, "iloc")
-    return list(value.index if is_series else getattr(value, "columns", ()))
+    return _listed(value.index if is_series else getattr(value, "columns", ()))
+
+
+def _listed(labels: Any) -> list[Any]:
+    """Iterating over a pandas index costs more than inverting a row."""
+    return np.asarray(labels).tolist() if hasattr(labels, "to_numpy") else list(labels)
 
 
 def as_measured(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import Floats, as_count, as_number, as_row_number, as_rows, in_order
-from ._results import Result, Stored
+from ._results import Result, Statuses, Stored
 
 
 class Posterior(Result):
@@ -35,7 +35,9 @@ class Posterior(Result):
     def _blanked(self, values: Floats) -> Floats:
         """The prior is no estimate, so it is not shown as one."""
         if not self._posterior.all_ok():
-            values[self.status == "no_data"] = np.nan
+            names, codes = self._statuses
+            if "no_data" in names:
+                values[codes == names.index("no_data")] = np.nan
         return values
 
     @cached_property
@@ -60,6 +62,10 @@ class Posterior(Result):
         "outside" is unlike any training sample. "no_data" has no band: its moments and quantiles
         are NaN, and its components and draws are the prior's.
         """
+        return self._status_names()
+
+    @cached_property
+    def _statuses(self) -> Statuses:
         return self._posterior.status()
 
     @cached_property
@@ -139,10 +145,10 @@ class Prediction(Stored):
         self._prediction = prediction
 
     def __len__(self) -> int:
-        return len(self.mean)
+        return self._prediction.sizes[0]
 
     def __repr__(self) -> str:
-        return f"<Prediction of {self.mean.shape[1]} bands at {len(self)} points>"
+        return f"<Prediction of {self._prediction.sizes[2]} bands at {len(self)} points>"
 
     @cached_property
     def mean(self) -> Floats:

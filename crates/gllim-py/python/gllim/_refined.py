@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Floats, as_count, as_number, as_row_number
-from ._results import Result
+from ._results import Result, Statuses
 
 
 @dataclass(frozen=True)
@@ -143,6 +143,10 @@ class Refined(Result):
         "misfit": the model does not fit within the given errors. "unreliable": the sampler did not
         converge, and the values are its best estimate. "no_data": the values are NaN.
         """
+        return self._status_names()
+
+    @cached_property
+    def _statuses(self) -> Statuses:
         return self._rows.status()
 
     @cached_property

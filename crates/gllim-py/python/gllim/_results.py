@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,9 @@ from ._control import warn
 
 if TYPE_CHECKING:
     import pandas
+
+Statuses: TypeAlias = tuple[list[str], NDArray[np.uint8]]
+"""The statuses that occur, and the place of each observation's among them."""
 
 _MEANINGS = {
     "misfit": "the model does not fit them within the given errors",
@@ -48,6 +51,8 @@ class Result(Stored, ABC):
         def cov(self) -> Floats: ...
         @cached_property
         def status(self) -> NDArray[np.str_]: ...
+        @cached_property
+        def _statuses(self) -> Statuses: ...
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -91,9 +96,14 @@ class Result(Stored, ABC):
         columns.update({name: getattr(self, name) for name in ("status", *self._DIAGNOSTICS)})
         return pandas.DataFrame(columns, index=index)
 
+    def _status_names(self) -> NDArray[np.str_]:
+        names, codes = self._statuses
+        return np.array(names, "U10").take(codes)
+
     def _status_counts(self) -> dict[str, int]:
-        counts = {name: int(np.sum(self.status == name)) for name in ("ok", *_MEANINGS)}
-        return {name: count for name, count in counts.items() if count}
+        names, codes = self._statuses
+        present = (name for name in ("ok", *_MEANINGS) if name in names)
+        return {name: int(np.count_nonzero(codes == names.index(name))) for name in present}
 
     def _warn_of_statuses(self) -> None:
         for name, count in self._status_counts().items():

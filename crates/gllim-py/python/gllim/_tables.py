@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,17 +36,36 @@ class Table:
         return f"<Table of {rows} observations in {bands} bands; has {[*held, *self.labels]}>"
 
 
-def read_observations(path: Path, sample: str | None = None) -> Table:
+def read_observations(
+    path: Path,
+    sample: str | None = None,
+    *,
+    labels: Iterable[str | int] | str = (),
+    header: int | str | None = None,
+    decimal: str | None = None,
+) -> Table:
     """Read laboratory JSON, CSV, TSV, NPY, NPZ or an ENVI cube, whose pixels are the rows.
+
+    Every numeric column is a band, unless each band has a `NAME_sd` column: those are then `sd`.
+    The other arguments are the command's `--sample`, `--labels`, `--header` and `--decimal`.
 
     Args:
         path: The file.
         sample: The one sample to read, of a laboratory file that has several.
+        labels: Columns that hold numbers but are labels, such as a depth.
+        header: The line of the column names, counted from 1, or "none". By default it is found.
+        decimal: "point" or "comma". By default it is found.
     """
-    y, sd, names, labels, geometries, notes = _native.read_table(os.fspath(path), sample)
+    y, sd, names, others, geometries, notes = _native.read_table(
+        os.fspath(path),
+        sample,
+        [labels] if isinstance(labels, str) else [str(name) for name in labels],
+        None if header is None else str(header),
+        decimal,
+    )
     for note in notes:
         warn(note)
-    columns = {name: _label(texts, numeric) for name, numeric, texts in labels}
+    columns = {name: _label(texts, numeric) for name, numeric, texts in others}
     return Table(y, sd, names, columns, None if geometries is None else np.array(geometries))
 
 
