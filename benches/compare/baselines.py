@@ -5,6 +5,7 @@ last `hidden` columns of A load the hidden factors. These trade accuracy for spe
 test oracles.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,8 @@ def em_pass(p: Parameters, x: Array, y: Array, hidden: int = 0) -> tuple[float, 
     return total / len(x), (sums, factor_sums, factor_squares)
 
 
-def invert_shared(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
-    """Posterior means and covariances when every observation has the same noise."""
+def _shared_mixtures(p: Parameters, y: Array, sd: Array) -> Iterator[tuple[Any, ...]]:
+    """For each block its rows, and their components' weights, means and flat covariances."""
     k, d, size = p["A"].shape
     w, centre = 1 / (p["Sigma"] + sd**2), (p["A"] @ p["C"][:, :, None])[:, :, 0] + p["B"]
     loads = p["A"].mT * w[:, None]
@@ -82,7 +83,6 @@ def invert_shared(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
     shift = (gain @ centre[:, :, None]).reshape(-1)
     constant = np.log(p["Pi"]) + np.linalg.slogdet(root)[1]
     constant -= 0.5 * (np.linalg.slogdet(p["Gamma"])[1] - np.log(w).sum(1) + (w * centre**2).sum(1))
-    mean, cov = np.empty((len(y), size)), np.empty((len(y), size, size))
     for start in range(0, len(y), BLOCK):
         yb = y[start : start + BLOCK]
         u = (yb @ gain.reshape(-1, d).T - shift).reshape(len(yb), k, size)
@@ -93,12 +93,31 @@ def invert_shared(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
             + 0.5 * np.einsum("nkl,nkl->nk", u, u)
         )
         means = (u.transpose(1, 0, 2) @ root + p["C"][:, None]).transpose(1, 0, 2)
-        mean[start : start + BLOCK], cov[start : start + BLOCK] = _moments(r, means, r @ covs)
+        yield slice(start, start + BLOCK), r, means, covs
+
+
+def invert_shared(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
+    """Posterior means and covariances when every observation has the same noise."""
+    size = p["A"].shape[2]
+    mean, cov = np.empty((len(y), size)), np.empty((len(y), size, size))
+    for rows, r, means, covs in _shared_mixtures(p, y, sd):
+        mean[rows], cov[rows] = _moments(r, means, r @ covs)
     return mean, cov
 
 
+def summarise_shared(p: Parameters, y: Array, sd: Array) -> Array:
+    """The same as a table of each parameter's mean, sd, and 5% and 95% quantiles."""
+    size = p["A"].shape[2]
+    table = np.empty((len(y), size, 4))
+    for rows, r, means, covs in _shared_mixtures(p, y, sd):
+        mean, cov = _moments(r, means, r @ covs)
+        ends = [quantile(r, means, covs.reshape(-1, size, size), level) for level in (0.05, 0.95)]
+        table[rows] = np.stack([mean, np.sqrt(np.einsum("nii->ni", cov)), *ends], 2)
+    return table.reshape(len(y), -1)
+
+
 def invert_each(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
-    """The same with a row of standard deviations for each observation."""
+    """As `invert_shared`, with a row of standard deviations for each observation."""
     k, d, size = p["A"].shape
     centre, prior = (p["A"] @ p["C"][:, :, None])[:, :, 0] + p["B"], np.linalg.inv(p["Gamma"])
     outer = (p["A"][:, :, :, None] * p["A"][:, :, None]).reshape(k, d, -1)
