@@ -17,7 +17,7 @@ const TOP_BITS: u64 = 0x80 * EACH_BYTE;
 
 /// The correctly rounded value of each of the `cells` of `text` that is like `-12.5e-3`.
 ///
-/// `mark` stands for the point. NaN leaves a cell to the general parser: it may be a number even so.
+/// `mark` stands for the point. NaN leaves a cell to the general parser: it may still be a number.
 pub fn convert(text: &[u8], cells: &[Range<usize>], mark: u8, values: &mut [f64]) {
     let mut batch = Batch {
         words: [[0; BATCH]; WORDS],
@@ -32,7 +32,12 @@ pub fn convert(text: &[u8], cells: &[Range<usize>], mark: u8, values: &mut [f64]
                     batch.lens[lane] = 0;
                 }
             }
-            values.copy_from_slice(&batch.values(mark)[..cells.len()]);
+            let converted = match batch.lens.iter().fold(0, |most, &len| len.max(most)) {
+                ..=8 => batch.values::<1>(mark),
+                9..=16 => batch.values::<2>(mark),
+                _ => batch.values::<WORDS>(mark),
+            };
+            values.copy_from_slice(&converted[..cells.len()]);
         }
     );
 }
@@ -69,16 +74,16 @@ impl Batch {
         Some(())
     }
 
+    /// Looks at each number's last `USED` words.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "a lane indexes every array")]
-    fn values(&self, mark: u8) -> [f64; BATCH] {
+    fn values<const USED: usize>(&self, mark: u8) -> [f64; BATCH] {
         let [low, middle, high] = &self.words;
         let mut groups = [[0.0; BATCH]; WORDS];
         let mut places = [0; BATCH];
         for lane in 0..BATCH {
             let words = [low[lane], middle[lane], high[lane]];
-            let (digits, decimals, is_plain) = significand(words, self.lens[lane], mark);
-            for at in 0..WORDS {
+            let (digits, decimals, is_plain) = significand::<USED>(words, self.lens[lane], mark);
+            for at in 0..USED {
                 groups[at][lane] = f64::from(digits[at] as i32);
             }
             let place = (self.powers[lane] - decimals + MOST_POWER) as u64;
@@ -92,12 +97,10 @@ impl Batch {
         for lane in 0..BATCH {
             powers[lane] = POWERS[places[lane] as usize];
         }
-        let mut values = [0.0; BATCH];
+        let ([low, middle, high], mut values) = (&groups, [0.0; BATCH]);
         for lane in 0..BATCH {
-            let size = scaled(
-                [groups[0][lane], groups[1][lane], groups[2][lane]],
-                powers[lane],
-            );
+            let digits = joined::<USED>(low[lane], middle[lane], high[lane]);
+            let size = scaled(digits, powers[lane]);
             values[lane] = f64::from_bits(size.to_bits() | self.signs[lane]);
         }
         values
@@ -122,10 +125,14 @@ fn exponent(text: &[u8]) -> Option<i64> {
 /// The digits in the last `len` bytes in groups of eight, the last first; how many of them follow
 /// the mark; and whether there is nothing else.
 #[inline(always)]
-fn significand(words: [u64; WORDS], len: i64, mark: u8) -> ([u64; WORDS], i64, bool) {
+fn significand<const USED: usize>(
+    words: [u64; WORDS],
+    len: i64,
+    mark: u8,
+) -> ([u64; WORDS], i64, bool) {
     // With an empty word before the first, each has a neighbour.
     let mut digits = [0; WORDS + 1];
-    for at in 0..WORDS {
+    for at in 0..USED {
         let foreign = (8 * (at as i64 + 1) - len).max(0);
         let own = if foreign < 8 {
             u64::MAX << (8 * foreign)
@@ -136,7 +143,7 @@ fn significand(words: [u64; WORDS], len: i64, mark: u8) -> ([u64; WORDS], i64, b
     }
     let mut groups = [0; WORDS];
     let (mut faults, mut decimals, mut has_mark) = (0, 0, false);
-    for at in 0..WORDS {
+    for at in 0..USED {
         let marks = !at_least(digits[at] ^ (u64::from(mark ^ b'0') * EACH_BYTE), 1) & TOP_BITS;
         // The bytes before the mark move up, into its place.
         let moved = match (has_mark, marks) {
@@ -144,11 +151,11 @@ fn significand(words: [u64; WORDS], len: i64, mark: u8) -> ([u64; WORDS], i64, b
             (false, 0) => 0,
             (false, _) => (marks << 1).wrapping_sub(1),
         };
-        let joined = digits[at] & !moved | (digits[at] << 8 | digits[at + 1] >> 56) & moved;
-        faults |= at_least(joined, 10) & TOP_BITS | marks & marks.wrapping_sub(1);
+        let closed = digits[at] & !moved | (digits[at] << 8 | digits[at + 1] >> 56) & moved;
+        faults |= at_least(closed, 10) & TOP_BITS | marks & marks.wrapping_sub(1);
         has_mark |= marks != 0;
         decimals += !moved & EACH_BYTE;
-        groups[at] = eight_digits(joined);
+        groups[at] = eight_digits(closed);
     }
     let decimals = if has_mark {
         decimals.wrapping_mul(EACH_BYTE) >> 56
@@ -175,19 +182,40 @@ fn eight_digits(word: u64) -> u64 {
     (fours & 0xffff) * 10_000 + (fours >> 32)
 }
 
-/// The double nearest to the digits times `power`; NaN if that is too near a tie to tell.
-///
-/// Each number here is the sum of two doubles, which holds it to 100 bits.
+/// The sum of a double and a far smaller one, which holds a number to 100 bits.
+type Pair = [f64; 2];
+
+/// The integer with these groups of eight digits, exactly.
 #[inline(always)]
-fn scaled([low, middle, high]: [f64; WORDS], [power, power_rest]: [f64; 2]) -> f64 {
+fn joined<const USED: usize>(low: f64, middle: f64, high: f64) -> Pair {
     const GROUP: f64 = 1e8;
+    let [raised, rest] = match USED {
+        WORDS => exact_product(high * GROUP + middle, GROUP),
+        _ => [middle * GROUP, 0.0],
+    };
+    let sum = raised + low;
+    [sum, (raised - sum + low) + rest]
+}
+
+/// Dekker's product. A fused multiply-add would do, but is very slow where it has no instruction.
+#[inline(always)]
+fn exact_product(a: f64, b: f64) -> Pair {
+    #[inline(always)]
+    fn halves(value: f64) -> Pair {
+        let spread = value * f64::from(1 << 27 | 1);
+        let first = spread - (spread - value);
+        [first, value - first]
+    }
+    let ([a1, a2], [b1, b2], product) = (halves(a), halves(b), a * b);
+    [product, a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2]
+}
+
+/// The double nearest to the product; NaN if that is too near a tie to tell.
+#[inline(always)]
+fn scaled([digits, digits_rest]: Pair, [power, power_rest]: Pair) -> f64 {
     const DOUBT: f64 = 1.0 / (1u128 << 90) as f64;
-    let upper = high * GROUP + middle;
-    let raised = upper * GROUP;
-    let digits = raised + low;
-    let digits_rest = (raised - digits + low) + upper.mul_add(GROUP, -raised);
-    let product = digits * power;
-    let rest = digits.mul_add(power, -product) + (digits * power_rest + digits_rest * power);
+    let [product, rest] = exact_product(digits, power);
+    let rest = rest + (digits * power_rest + digits_rest * power);
     let doubt = product * DOUBT;
     let (below, above) = (product + (rest - doubt), product + (rest + doubt));
     if below == above { below } else { f64::NAN }
@@ -196,14 +224,14 @@ fn scaled([low, middle, high]: [f64; WORDS], [power, power_rest]: [f64; 2]) -> f
 /// The last entry of [`POWERS`], which is NaN.
 const NO_POWER: u64 = 2 * MOST_POWER as u64 + 1;
 
-/// Each power of ten from the least, as the sum of two doubles.
-static POWERS: [[f64; 2]; NO_POWER as usize + 1] = {
+/// Each power of ten from the least.
+static POWERS: [Pair; NO_POWER as usize + 1] = {
     /// 128 bits that start with a one, and the power of two that scales them.
     const fn leading(bits: u128, exponent: i64) -> (u128, i64) {
         let zeros = bits.leading_zeros();
         (bits << zeros, exponent - zeros as i64)
     }
-    const fn as_doubles((bits, exponent): (u128, i64)) -> [f64; 2] {
+    const fn as_doubles((bits, exponent): (u128, i64)) -> Pair {
         let scale = f64::from_bits(((1023 + exponent) as u64) << 52);
         let first = bits >> 75 << 75;
         [first as f64 * scale, (bits - first) as f64 * scale]

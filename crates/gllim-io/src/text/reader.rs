@@ -95,14 +95,22 @@ impl TextReader {
         records: &mut Vec<Record>,
     ) -> Result<()> {
         records.clear();
-        while records.len() < most {
+        let separator = self.separator;
+        let is_padding = |&byte: &u8| byte == separator || matches!(byte, b' ' | b'\t' | b'"');
+        loop {
+            if self.empty_rows == 0 {
+                let is_data = |first| !is_padding(&first) && first != b'#';
+                self.window
+                    .take_plain_records(&mut self.cursor, is_data, most, records);
+            }
+            if records.len() == most {
+                break;
+            }
             let mut after = self.cursor;
             let Some(record) = self.window.next_record(&mut after, self.separator)? else {
                 break;
             };
             let bytes = &self.window.buffer[record.bytes.clone()];
-            let is_padding =
-                |&byte: &u8| byte == self.separator || matches!(byte, b' ' | b'\t' | b'"');
             if bytes.iter().all(is_padding) {
                 let has_cells =
                     self.separator != SPACES && bytes.contains(&self.separator) || bytes == b"\"\"";

@@ -79,6 +79,35 @@ impl Window {
         self.extend(READ_BYTES.max(self.buffer.len()))
     }
 
+    /// Adds the rows from `cursor` on to `records`, while that has fewer than `most`, they have no
+    /// quotes, and `is_data` holds for their first byte. It is the quick way through most tables.
+    #[inline(always)]
+    pub fn take_plain_records(
+        &self,
+        cursor: &mut Cursor,
+        is_data: impl Fn(u8) -> bool,
+        most: usize,
+        records: &mut Vec<Record>,
+    ) {
+        let (mut start, mut line) = (cursor.offset, cursor.line);
+        let mut ends = self.breaks_and_quotes.starting_at(start);
+        while records.len() < most
+            && let Some(end) = ends.find(|&end| end >= start)
+            && start < end
+            && is_data(self.buffer[start])
+        {
+            let next = match self.buffer[end..] {
+                [b'\n', ..] => end + 1,
+                [b'\r', b'\n', ..] => end + 2,
+                _ => break,
+            };
+            let bytes = start..end;
+            records.push(Record { bytes, line });
+            (start, line) = (next, line + 1);
+        }
+        (cursor.offset, cursor.line) = (start, line);
+    }
+
     /// The row at `cursor`, or `None` if the buffer holds no further whole row.
     #[inline(always)]
     pub fn next_record(&self, cursor: &mut Cursor, separator: u8) -> Result<Option<Record>> {
