@@ -58,7 +58,7 @@ def predict(data: Dataset, count: int, k: int, kind: str) -> Sides:
     write(f"x.{kind}", data.make(count, seed=1)[0], "x", digits=6)
     return from_files(
         f"predict x.{kind} --trained model.gllim",
-        lambda: baselines.forward_mean(dict(np.load("model.npz")), read(f"x.{kind}")),
+        lambda: baselines.forward(dict(np.load("model.npz")), read(f"x.{kind}")),
         kind,
         1e-8,
     )
