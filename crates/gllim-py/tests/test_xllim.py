@@ -123,7 +123,7 @@ def test_the_workflow_runs_with_only_the_import_changed(hidden):
     truth = np.array([[0.3, 0.4, 0.2, 0.6], [0.7, 0.5, 0.1, 0.3]]).T
     y_obs, y_obs_noise = model.F(truth), np.full((9, 2), 0.05)
     predictions = g.inverseDensities(y_obs, y_obs_noise)
-    results = model.importanceSampling(predictions.fullGMM, y_obs, y_obs_noise, 5000)
+    results = model.importanceSampling(predictions.fullGMM, y_obs, y_obs_noise, 20_000)
 
     assert g.getDimensions() == f"GLLiM dimensions are (L={4 + hidden}, D=9, K=12)"
     assert g.getConstraints() == "GLLiM constraints are gamma_type = 'full', sigma_type = 'diag'"
