@@ -12,6 +12,10 @@ pub fn benches(timer: &mut Timer) {
     timer.time("any_size", || {
         sample(&kernel, few.as_ref(), 0, &Silent).unwrap()
     });
+    let short = SqExponential.with_lengthscale(0.05).unwrap();
+    timer.time("any_size_in_blocks", || {
+        sample(&short, few.as_ref(), 0, &Silent).unwrap()
+    });
     timer.time("given", || {
         sample_given(&kernel, &given, few.as_ref(), 0, &Silent).unwrap()
     });

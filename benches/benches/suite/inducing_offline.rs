@@ -14,10 +14,15 @@ pub fn benches(timer: &mut Timer) {
     let problem = Problem::new(points.as_ref()).kernel(&kernel);
     let regression = problem.targets(&y, 0.1);
 
-    let cases: [(&str, &dyn Selector, Problem); 5] = [
+    let cases: [(&str, &dyn Selector, Problem); 6] = [
         (
             "greedy_variance",
             &GreedyVarSelection::new(150).unwrap(),
+            problem,
+        ),
+        (
+            "greedy_variance_tiled",
+            &GreedyVarSelection::new(60).unwrap(),
             problem,
         ),
         ("rp_cholesky", &RpCholesky::new(300).unwrap(), problem),

@@ -1,12 +1,13 @@
-"""Inducing-point selectors, on uniform points of the unit cube unless a case says otherwise."""
+"""Inducing-point selectors, on uniform points of the unit cube unless a case says otherwise.
+
+Peers are imported by the cases that use them, since every case starts a process of its own.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 
 import numpy as np
-from dppy.finite_dpps import FiniteDPP
 from scipy.spatial import cKDTree
-from sklearn.cluster import MiniBatchKMeans
 
 from gllim import inducing, kernels
 
@@ -67,7 +68,6 @@ def similar_size(ours: int, peer: int, slack: float) -> None:
 
 def k_means(n: int, d: int, m: int, *, is_clustered: bool = False) -> Sides:
     """Default settings, against 100 iterations of faiss on all the points in single precision."""
-    # Imported late, or its loader would log into the table.
     import faiss
 
     x = clustered(n, d) if is_clustered else uniform(n, d)
@@ -133,6 +133,8 @@ def greedy() -> Sides:
 
 def sequential_dpp() -> Sides:
     """Ten batches of 500, each drawn given the points so far."""
+    from dppy.finite_dpps import FiniteDPP
+
     batches, kernel = np.split(uniform(5000, 4), 10), kernels.SqExponential(0.3)
 
     def peer() -> np.ndarray:
@@ -161,6 +163,8 @@ def feed(state: inducing.State, batches: Iterable[np.ndarray]) -> np.ndarray:
 
 def determinantal(m: int | None) -> Sides:
     """One exact draw, kernel matrix included. The crate's own tests check the law."""
+    from dppy.finite_dpps import FiniteDPP
+
     x, kernel = uniform(2000, 4), kernels.SqExponential(0.3)
     selector = inducing.StdDpp() if m is None else inducing.KDpp(m)
 
@@ -208,6 +212,8 @@ def streamed(
     selector: type[inducing.Webscale | inducing.StreamKMeans], n: int, d: int, m: int, slack: float
 ) -> Sides:
     """Batches of 1,000 points."""
+    from sklearn.cluster import MiniBatchKMeans
+
     x = uniform(n, d)
     batches = np.split(x, n // 1000)
 

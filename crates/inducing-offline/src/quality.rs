@@ -7,9 +7,9 @@ use kernels::{Kernel, KernelError};
 use kmeans::NearestCentres;
 use run_control::{Cancelled, Quiet, Stage, reduce_blocks};
 use vecmath::dense::{cholesky_in_place, cholesky_log_det, multiply, multiply_lower, solve_lower};
-use vecmath::{dot, packed_columns, with_simd};
+use vecmath::{dot, packed_columns};
 
-use crate::nystrom::{Basis, Residuals, TILE, pivot_on_largest, subtract_squares};
+use crate::nystrom::{Basis, Residuals, TILE, pivot_on_largest};
 use crate::{Error, Problem};
 
 /// The points in one thread's task.
@@ -142,11 +142,7 @@ fn project(
     let points = problem.points.subcols(block.start, block.len());
     let mut residuals = vec![0.0; block.len()];
     basis.kernel.diagonal(points, &mut residuals);
-    if let Some(at) = vecmath::first_non_finite(&residuals) {
-        let point = block.start + at;
-        return Err(Error::InvalidKernel { point });
-    }
-    let size = basis.len();
+    let (prepared, size) = (basis.kernel.prepare(points), basis.len());
     let mut room = basis.room(0..size);
     let mut regression = problem.targets.map(|_| Regression {
         gram: Mat::zeros(size, size),
@@ -155,17 +151,20 @@ fn project(
     });
     for (start, residuals) in (0..).step_by(TILE).zip(residuals.chunks_mut(TILE)) {
         let count = residuals.len();
-        let prepared = basis.kernel.prepare(points.subcols(start, count));
-        let features = basis.features(&*prepared, 0, count, 0..size, &mut room);
-        let mut changes = [0.0; TILE];
-        with_simd!(|simd| subtract_squares(simd, features, &[0.0; TILE], &mut changes));
-        if let Some(at) = vecmath::first_non_finite(&changes[..count]) {
-            let point = block.start + start + at;
-            return Err(Error::InvalidKernel { point });
+        let features = basis.features(&*prepared, start, count, 0..size, &mut room);
+        for feature in features.chunks(TILE) {
+            for (residual, feature) in residuals.iter_mut().zip(feature) {
+                *residual -= feature * feature;
+            }
         }
-        for (residual, change) in residuals.iter_mut().zip(changes) {
-            *residual = (*residual + change).max(0.0);
+        if let Some(at) = vecmath::first_non_finite(residuals) {
+            return Err(Error::InvalidKernel {
+                point: block.start + start + at,
+            });
         }
+        residuals
+            .iter_mut()
+            .for_each(|residual| *residual = residual.max(0.0));
         if let Some((sums, (y, _))) = regression.as_mut().zip(problem.targets) {
             let features = MatRef::from_column_major_slice(features, TILE, size).subrows(0, count);
             let y = MatRef::from_column_major_slice(&y[block.start + start..][..count], count, 1);
@@ -202,9 +201,7 @@ impl Summary {
         Self {
             weighted_sum: dot(values, weights),
             weight: weights.iter().sum(),
-            largest: values
-                .iter()
-                .fold(0.0, |top, &v| if v > top { v } else { top }),
+            largest: values.iter().copied().fold(0.0, f64::max),
         }
     }
 

@@ -16,7 +16,7 @@ pub(crate) mod tiled;
 pub(crate) use basis::{Basis, TILE};
 pub(crate) use in_turn::{Proposal, accept_in_turn};
 pub(crate) use largest_first::pivot_on_largest;
-pub(crate) use residuals::{Residuals, checked_variances, subtract_squares};
+pub(crate) use residuals::{Residuals, checked_variances};
 
 /// A residual under this share of the point's variance is rounding error, and counts as zero.
 const NEGLIGIBLE: f64 = 1e-13;

@@ -183,7 +183,7 @@ impl<'a> Residuals<'a> {
 
 /// Takes from each bound the squares of the features from its level on. They start at `levels[0]`.
 #[inline(always)]
-pub(crate) fn subtract_squares<S: Simd>(
+fn subtract_squares<S: Simd>(
     simd: S,
     features: &[f64],
     levels: &[f64; TILE],

@@ -13,8 +13,9 @@ use crate::error::at_least_one;
 use crate::nystrom::{Proposal, Residuals, accept_in_turn};
 use crate::{Error, Problem, Selection, Selector};
 
-/// How many proposals of a round should outlive the pivots of earlier rounds, at first and at most.
+/// How many proposals of a round should outlive the pivots of earlier rounds.
 const FIRST_SURVIVORS: usize = 32;
+const SPARE_SURVIVORS: usize = 8;
 const MOST_SURVIVORS: usize = 256;
 /// Proposals are first judged against at least this many pivots.
 const FIRST_LEVEL: usize = 64;
@@ -44,7 +45,8 @@ impl RpCholesky {
         let mut count = wanted;
         for round in 0.. {
             let before = residuals.pivots.len();
-            // A proposal costs several times a refresh, unless there are pivots to skip.
+            // When few survive, it is quicker to bring every point up to date. The more pivots
+            // there are, the more that costs beside a proposal, which can fail on the first ones.
             if count > total.min(total / 16 * (1 + before / FIRST_LEVEL)) {
                 residuals.refresh(&Vec::from_iter(0..total), before)?;
                 count = wanted;
@@ -64,17 +66,15 @@ impl RpCholesky {
             proposals.truncate(wanted + wanted / 4);
             accept_in_turn(residuals, &proposals, self.m - before)?;
 
-            let (taken, left) = (
-                residuals.pivots.len() - before,
-                self.m - residuals.pivots.len(),
-            );
+            let taken = residuals.pivots.len() - before;
+            let left = self.m - before - taken;
             stage.advance(taken)?;
             if left == 0 {
                 break;
             }
             // When residuals fall fast, a round has use for only a few survivors.
             let enough = (left * (proposals.len() + 1)).div_ceil(taken + 1) + left / 4;
-            wanted = (2 * taken).min(enough).min(MOST_SURVIVORS - 8) + 8;
+            wanted = ((2 * taken).min(enough) + SPARE_SURVIVORS).min(MOST_SURVIVORS);
             count = (count * wanted).div_ceil(survivors.max(wanted / 8));
         }
         Ok(())

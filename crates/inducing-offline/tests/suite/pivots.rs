@@ -60,6 +60,33 @@ fn the_tolerance_is_relative_and_stops_at_the_first_chance() {
     assert!(largest(pivots.len()) < 1.0 && largest(pivots.len() - 1) >= 1.0);
 }
 
+/// Enough pivots for proposals to fail on the first ones, and for blocks of new ones.
+#[test]
+fn late_random_pivots_are_drawn_in_proportion_to_their_residuals() {
+    let (points, kernel) = (uniform(5, 3000, 12), gaussian(0.4));
+    // The share of the total residual that lies in smaller residuals than the pivot's is uniform.
+    let mut shares = Vec::new();
+    for seed in 0..4 {
+        let problem = Problem::new(points.as_ref()).kernel(&kernel).seed(seed);
+        let pivots = indices(&RpCholesky::new(250).unwrap(), &problem);
+        let mut dense = Cholesky::new(&kernel, &points, &pivots[..100]);
+        for &pivot in &pivots[100..] {
+            let smaller = dense
+                .residuals
+                .iter()
+                .filter(|&&r| r < dense.residuals[pivot]);
+            shares.push(smaller.sum::<f64>() / dense.trace());
+            dense.add(pivot);
+        }
+    }
+    shares.sort_by(f64::total_cmp);
+    let count = shares.len() as f64;
+    for (rank, share) in shares.iter().enumerate() {
+        // Kolmogorov's bound at the level 0.001.
+        assert!((share - rank as f64 / count).abs() < 1.95 / count.sqrt());
+    }
+}
+
 #[test]
 fn random_pivots_stop_when_the_kernel_is_exhausted() {
     let (points, kernel) = (uniform(2, 3000, 10), gaussian(0.5));
