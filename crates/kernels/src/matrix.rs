@@ -1,10 +1,8 @@
 //! Whole kernel matrices: checked, and made on every thread.
 
-use std::array::from_fn;
-
 use faer::{Mat, MatMut, MatRef};
 use run_control::{Observer, Silent, Stage, for_each_chunk};
-use vecmath::LANES;
+use vecmath::{LANES, Simd, with_simd};
 
 use crate::{Kernel, KernelError, check_points};
 
@@ -150,24 +148,36 @@ fn bands(mut rest: MatMut<'_, f64>, height: usize) -> Vec<MatMut<'_, f64>> {
     bands
 }
 
-/// Reads eight columns side by side, so that each write fills a cache line.
+/// Goes by squares, so that each read and each write is a whole vector.
 fn copy_transposed(from: MatRef<'_, f64>, mut to: MatMut<'_, f64>) {
-    let whole = match (from.try_as_col_major(), to.as_mut().try_as_col_major_mut()) {
-        (Some(from), Some(mut to)) => {
-            let whole = from.ncols() / LANES * LANES;
-            for first in (0..whole).step_by(LANES) {
-                let sources: [&[f64]; LANES] = from_fn(|j| from.col(first + j).as_slice());
-                for (i, target) in to.as_mut().col_iter_mut().enumerate() {
-                    let line: [f64; LANES] = from_fn(|j| sources[j][i]);
-                    target.as_slice_mut()[first..first + LANES].copy_from_slice(&line);
+    let (Some(source), Some(target), 0, 0) = (
+        from.try_as_col_major(),
+        to.as_mut().try_as_col_major_mut(),
+        from.nrows() % LANES,
+        from.ncols() % LANES,
+    ) else {
+        return to.copy_from(from.transpose());
+    };
+    let sources = Vec::from_iter(
+        source
+            .col_iter()
+            .map(|column| column.as_slice().as_chunks().0),
+    );
+    let targets = target.col_iter_mut();
+    let mut targets = Vec::from_iter(targets.map(|column| column.as_slice_mut().as_chunks_mut().0));
+    with_simd!(
+        |simd| for (i, targets) in targets.chunks_mut(LANES).enumerate() {
+            for (j, sources) in sources.chunks_exact(LANES).enumerate() {
+                let mut square = [[0.0; LANES]; LANES];
+                for (line, source) in square.iter_mut().zip(sources) {
+                    *line = source[i];
+                }
+                for (target, line) in targets.iter_mut().zip(simd.transpose(square)) {
+                    target[j] = line;
                 }
             }
-            whole
         }
-        _ => 0,
-    };
-    let rest = from.subcols(whole, from.ncols() - whole).transpose();
-    to.subrows_mut(whole, rest.nrows()).copy_from(rest);
+    );
 }
 
 /// A matrix of zeros, or an error when there is no memory for it.
