@@ -116,6 +116,18 @@ def summarise_shared(p: Parameters, y: Array, sd: Array) -> Array:
     return table.reshape(len(y), -1)
 
 
+def log_density(p: Parameters, x: Array, y: Array, sd: Array) -> Array:
+    """ln p(x | y) under shared noise. Only points near their posterior are right."""
+    size, out = x.shape[1], np.empty(len(x))
+    for rows, r, means, covs in _shared_mixtures(p, y, sd):
+        if rows.start == 0:
+            whiten = np.linalg.inv(np.linalg.cholesky(covs.reshape(-1, size, size)))
+            peaks = np.linalg.slogdet(whiten)[1] - 0.5 * size * LOG_2PI
+        z = (x[rows] - means.transpose(1, 0, 2)) @ whiten.mT
+        out[rows] = _softmax(np.log(r) + peaks - 0.5 * np.vecdot(z, z).T)[1]
+    return out
+
+
 def invert_each(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
     """As `invert_shared`, with a row of standard deviations for each observation."""
     k, d, size = p["A"].shape
@@ -188,28 +200,43 @@ def invert_each_full(p: Parameters, y: Array, sd: Array) -> tuple[Array, Array]:
     return mean, cov
 
 
+def _gates(p: Parameters, x: Array, block: int) -> Iterator[tuple[slice, Array, Array]]:
+    """For each block its rows, their (x, 1), and their components' weights."""
+    root = np.linalg.inv(np.linalg.cholesky(p["Gamma"]))
+    whiten = np.concatenate([root, -root @ p["C"][:, :, None]], 2).reshape(-1, x.shape[1] + 1)
+    constant = np.log(p["Pi"]) + np.linalg.slogdet(root)[1]
+    for start in range(0, len(x), block):
+        rows = slice(start, start + block)
+        xb = np.c_[x[rows], np.ones(len(x[rows]))]
+        u = (xb @ whiten.T).reshape(len(xb), len(root), -1)
+        yield rows, xb, _softmax(constant - 0.5 * np.einsum("nkl,nkl->nk", u, u))[0]
+
+
 def forward(p: Parameters, x: Array, sd: bool = False) -> Array:
     """The mean of y given x, or else its standard deviation, without hidden factors."""
-    k, d, size = p["A"].shape
-    root = np.linalg.inv(np.linalg.cholesky(p["Gamma"]))
-    whiten = np.concatenate([root, -root @ p["C"][:, :, None]], 2).reshape(-1, size + 1)
-    affine = np.concatenate([p["A"], p["B"][:, :, None]], 2).mT
-    constant = np.log(p["Pi"]) + np.linalg.slogdet(root)[1]
+    (_, d, size), affine = p["A"].shape, np.concatenate([p["A"], p["B"][:, :, None]], 2).mT
     if sd:
         i, j = np.triu_indices(size + 1)
         squares = affine[:, i] * affine[:, j] * (2 - (i == j))[:, None]
         squares[:, -1] += p["Sigma"]
     affine, out = affine.reshape(-1, d), np.empty((len(x), d))
-    for start in range(0, len(x), BLOCK):
-        rows = slice(start, start + BLOCK)
-        xb = np.c_[x[rows], np.ones(len(x[rows]))]
-        u = (xb @ whiten.T).reshape(len(xb), k, size)
-        r, _ = _softmax(constant - 0.5 * np.einsum("nkl,nkl->nk", u, u))
+    for rows, xb, r in _gates(p, x, BLOCK):
         out[rows] = (r[:, :, None] * xb[:, None]).reshape(len(xb), -1) @ affine
         if sd:
             pairs = (r[:, :, None] * (xb[:, i] * xb[:, j])[:, None]).reshape(len(xb), -1)
             out[rows] = np.sqrt(pairs @ squares.reshape(-1, d) - out[rows] ** 2)
     return out
+
+
+def forward_covariance(p: Parameters, x: Array) -> Array:
+    """The covariance of y given x, without hidden factors."""
+    (k, d, size), (xb, r) = p["A"].shape, next(_gates(p, x, len(x)))[1:]
+    affine = np.concatenate([p["A"], p["B"][:, :, None]], 2).reshape(-1, size + 1)
+    spread = (xb @ affine.T).reshape(len(x), k, d)
+    spread -= r[:, None] @ spread
+    cov = (spread * r[:, :, None]).mT @ spread
+    np.einsum("nii->ni", cov)[:] += r @ p["Sigma"]
+    return cov
 
 
 def draw(weights: Array, means: Array, covs: Array, count: int) -> Array:

@@ -61,10 +61,27 @@ def merging(data: Dataset, count: int, k: int, _: int) -> Sides:
 
 def forward(member: str, data: Dataset, count: int, k: int, _: int) -> Sides:
     model, (x, _) = data.fit(TRAINING, k), data.make(count, seed=1)
+    baseline = {
+        "mean": baselines.forward,
+        "sd": partial(baselines.forward, sd=True),
+        "cov": baselines.forward_covariance,
+    }[member]
     return Sides(
         lambda: getattr(model.forward(x), member),
-        partial(baselines.forward, model.parameters, x, sd=member == "sd"),
+        partial(baseline, model.parameters, x),
         partial(assert_allclose, atol=1e-8),
+    )
+
+
+def log_density(data: Dataset, count: int, k: int, _: int) -> Sides:
+    model, (_x, y) = data.fit(TRAINING, k), data.make(count, seed=1)
+    sd = np.full(y.shape[1], data.noise)
+    posterior = model.invert(y, noise=sd)
+    x = posterior.sample(1)[:, 0]
+    return Sides(
+        lambda: posterior.log_prob(x),
+        partial(baselines.log_density, model.parameters, x, y, sd),
+        partial(assert_allclose, atol=1e-5),
     )
 
 
@@ -104,6 +121,8 @@ JOBS: dict[str, Callable[[Dataset, int, int, int], Sides]] = {
     "Merged to 2": merging,
     "Forward mean": partial(forward, "mean"),
     "Forward sd": partial(forward, "sd"),
+    "Forward covariance": partial(forward, "cov"),
+    "Log density": log_density,
     "A quantile": quantiles,
     "100 draws each": draws,
 }
@@ -149,6 +168,8 @@ CASES = [
     case("Forward mean", curves(2000, 4), 2000, k=5),
     case("Forward mean", CURVES, 2000),
     case("Forward sd", HAPKE, 20_000),
+    case("Forward covariance", HAPKE, 500),
+    case("Log density", HAPKE, 5000),
     case("A quantile", HAPKE, 5000),
     case("100 draws each", HAPKE, 5000),
 ]

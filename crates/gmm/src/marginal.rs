@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 use std::sync::LazyLock;
 
-use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
+use vecmath::{LANES, Mask, Simd, Vector, exp, ln, with_simd};
 
 use crate::panels::Lanes;
 
@@ -316,7 +316,7 @@ impl Marginal {
         (mean, sd)
     }
 
-    /// The mean, the standard deviation, and standardised moments 3 to 5, by quadrature.
+    /// The mean, the standard deviation, and standardised moments 3 to 5.
     fn moments(&self) -> (f64, f64, [f64; 3]) {
         if self.mass.is_nan() {
             return (f64::NAN, f64::NAN, [f64::NAN; 3]);
@@ -351,6 +351,7 @@ impl Marginal {
     }
 
     /// The integrals of ((x − origin) / unit)ⁿ, over the components taller than `least`.
+    /// Only those that the interval cuts need quadrature.
     #[inline(always)]
     fn power_sums<S: Simd>(&self, simd: S, origin: f64, unit: f64, least: f64) -> [f64; 6] {
         let [nodes, weights] = &*GAUSS_LEGENDRE;
@@ -372,11 +373,29 @@ impl Marginal {
                 ((left + right) * 0.5).to_array(),
                 ((right - left) * 0.5).to_array(),
             );
-            let (offset, stretch) = (((top - origin) / unit).to_array(), (sd / unit).to_array());
-            for lane in 0..LANES {
-                if group.height[lane] <= least {
-                    continue;
-                }
+            let (offset, stretch) = ((top - origin) / unit, sd / unit);
+            let height = simd.vector(group.height);
+            let (tall, whole) = (
+                simd.splat(least).lt(height),
+                left.eq(-radius) & right.eq(radius),
+            );
+            // A normal's moments follow from the two before them.
+            let (mut before, mut moment) = (simd.zero(), height * TAU.sqrt());
+            for (n, total) in totals.iter_mut().enumerate() {
+                *total += moment.keep(tall & whole, simd.zero());
+                (before, moment) = (
+                    moment,
+                    offset.mul_add(moment, stretch * stretch * before * n as f64),
+                );
+            }
+            let (offset, stretch, mut cut) = (
+                offset.to_array(),
+                stretch.to_array(),
+                (tall & !whole).bits(),
+            );
+            while cut != 0 {
+                let lane = cut.trailing_zeros() as usize % LANES;
+                cut &= cut - 1;
                 for (node, weight) in nodes.as_chunks().0.iter().zip(weights.as_chunks().0) {
                     let t = simd.vector(*node) * half[lane] + middle[lane];
                     let bell = exp(simd, t * (t * -0.5 - group.anchor[lane]));

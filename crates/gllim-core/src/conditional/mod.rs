@@ -18,6 +18,7 @@ mod local;
 mod noise;
 mod noise_volume;
 mod panel;
+mod point_density;
 mod posterior;
 mod prediction;
 mod prediction_spread;

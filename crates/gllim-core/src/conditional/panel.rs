@@ -3,8 +3,9 @@
 use gmm::panels::Lanes;
 use vecmath::LANES;
 
+use super::factored::Factored;
 use super::findings::Findings;
-use super::records::{MEAN, triangle};
+use super::records::MEAN;
 
 /// Every component of up to [`LANES`] observations.
 pub(super) struct Panel<'a> {
@@ -25,17 +26,20 @@ impl Panel<'_> {
         &self.record(component)[MEAN..][..dim]
     }
 
-    /// Writes the lower triangle of a component's covariance, of `dim` dimensions, row by row.
+    /// The lower triangle of a component's covariance, unless all observations share that.
     #[inline(always)]
-    pub fn write_covariance(&self, component: usize, dim: usize, out: &mut [Lanes]) {
-        let Some(shared) = self.findings.shared else {
-            return out.copy_from_slice(&self.record(component)[MEAN + dim..]);
-        };
-        for (i, row) in shared[component].covariance.chunks_exact(dim).enumerate() {
-            for (out, entry) in out[triangle(i)..][..=i].iter_mut().zip(row) {
-                *out = [*entry; LANES];
-            }
-        }
+    pub fn own_covariance(&self, component: usize, dim: usize) -> Option<&[Lanes]> {
+        Some(&self.record(component)[MEAN + dim..]).filter(|lower| !lower.is_empty())
+    }
+
+    /// Each lane's row, counted from row `first`.
+    pub fn places(&self, first: usize) -> [u32; LANES] {
+        std::array::from_fn(|lane| (self.rows[lane.min(self.rows.len() - 1)] - first) as u32)
+    }
+
+    /// The covariances that observations share, if these do.
+    pub fn shared(&self) -> &[Factored] {
+        self.findings.shared.unwrap_or_default()
     }
 
     #[inline(always)]

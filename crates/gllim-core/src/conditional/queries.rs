@@ -3,16 +3,15 @@
 use std::cell::RefCell;
 
 use faer::MatRef;
-use gmm::panels::{Buffer, Lanes, gather, log_normal, scatter};
+use gmm::panels::{Buffer, Lanes, scatter};
 use gmm::{Components, Marginal, Mixture};
 use run_control::{Observer, Silent, Stage, for_each_chunk, stream};
-use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
 
 use super::error::{ConditionalError, Result, expect_len, expect_row, unwritten};
 use super::findings::{Listing, Output};
 use super::panel::Panel;
+use super::point_density::PointDensity;
 use super::posterior::Posterior;
-use super::records::triangle;
 use super::row::RowPosterior;
 
 /// Writes one row's result.
@@ -106,9 +105,8 @@ impl Posterior {
         super::error::expect_finite("x", x)?;
         // Far from the mode a component with next to no weight can dominate, so none is left out.
         let x = &vecmath::packed_columns(x);
-        let by_panel = Needs::Panels(&|panel, room| {
-            log_densities(panel, x, [self.n_components(), self.dim()], room)
-        });
+        let density = PointDensity::new(self);
+        let by_panel = Needs::Panels(&|panel, room| density.evaluate(panel, x, room));
         self.fill([1, 1], by_panel, observer, &|row, out| {
             out[0] = row
                 .components
@@ -220,11 +218,7 @@ impl Posterior {
                 Needs::Rows(listing) => self.visit(first..first + count, listing, observer, visit),
                 Needs::Panels(find) => {
                     let take = &mut |panel: &Panel<'_>| {
-                        let places = &mut [0; LANES][..panel.rows.len()];
-                        places
-                            .iter_mut()
-                            .zip(panel.rows)
-                            .for_each(|(place, row)| *place = (row - first) as u32);
+                        let places = &panel.places(first)[..panel.rows.len()];
                         scatter(find(panel, &mut room), places, &mut out.borrow_mut());
                     };
                     self.deliver(first..first + count, Output::Panels(take, visit), observer)
@@ -234,44 +228,4 @@ impl Posterior {
         })?;
         Ok(values.into_vec())
     }
-}
-
-/// [`Components::log_density`] for a panel, at its rows' points among those that lie end to end.
-fn log_densities<'b>(
-    panel: &Panel<'_>,
-    x: &[f64],
-    [components, dim]: [usize; 2],
-    room: &'b mut Buffer,
-) -> &'b [Lanes] {
-    let (logs, rest) = room
-        .take(components + 2 * dim + triangle(dim + 1))
-        .split_at_mut(components);
-    let (point, rows) = rest.split_at_mut(dim);
-    let (first, chosen) = (panel.rows[0], &mut [0; LANES][..panel.rows.len()]);
-    chosen
-        .iter_mut()
-        .zip(panel.rows)
-        .for_each(|(place, row)| *place = (row - first) as u32);
-    gather(&x[first * dim..], dim, chosen, point);
-    logs[0] = with_simd!(|simd| {
-        let nothing = simd.splat(f64::NEG_INFINITY);
-        let mut top = simd.splat(f64::MIN);
-        for (k, log) in logs.iter_mut().enumerate() {
-            let weight = simd.vector(panel.weights(k));
-            let (lower, residual) = rows.split_at_mut(triangle(dim));
-            panel.write_covariance(k, dim, lower);
-            for ((residual, x), mean) in residual.iter_mut().zip(&*point).zip(panel.mean(k, dim)) {
-                *residual = (simd.vector(*x) - simd.vector(*mean)).to_array();
-            }
-            let found = (ln(simd, weight) + log_normal(simd, rows, dim))
-                .keep(simd.zero().lt(weight), nothing);
-            (*log, top) = (found.to_array(), top.max(found));
-        }
-        let mut total = simd.zero();
-        for log in &*logs {
-            total += exp(simd, simd.vector(*log) - top);
-        }
-        (top + ln(simd, total)).to_array()
-    });
-    &logs[..1]
 }
