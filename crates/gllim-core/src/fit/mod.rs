@@ -1,5 +1,6 @@
 //! The loop that drives EM.
 
+mod average;
 mod floors;
 pub(crate) mod maximise;
 pub(crate) mod moments;

@@ -6,27 +6,106 @@ use run_control::{Observer, Stage};
 use serde::{Deserialize, Serialize};
 use vecmath::dense;
 
+use super::average::average;
 use super::maximise::moments_of;
 use super::moments::{Moments, add_outer};
 use super::settings::check_floor;
 use crate::error::require;
 use crate::expectation::factor_precision_root;
-use crate::{Component, Error, Expectation, FitSettings, Gllim, Summary, VarianceFloor};
+use crate::{
+    Component, Error, Expectation, FitSettings, Gllim, RepairKind, Summary, VarianceFloor,
+};
 
-/// After this many samples for each component, the memory begins to grow in step with them.
-const SETTLING_SAMPLES: f64 = 12_000.0;
+/// The model is a mean of the iterates, each weighed by this power of the samples seen by then.
+const RECENCY: i32 = 4;
+/// An iterate remembers this share of the samples seen, and so many more for each regressor.
+const REMEMBERED_SHARE: f64 = 0.02;
+const SAMPLES_PER_REGRESSOR: f64 = 2.5;
 /// A batch is taken in steps of this share of the memory.
-const STEP_SHARE: f64 = 0.25;
+const STEP_SHARE: f64 = 0.5;
 
 /// A model that goes on learning from batches that are seen once.
 ///
-/// Each step blends a batch's moments with those that the model implies, then makes an M step.
+/// Each step blends a batch's moments with those that the last iterate implies, then makes an M
+/// step. The iterates have a short memory, so they move quickly but are noisy. The model is their
+/// running mean.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(bound(deserialize = "Gllim<G, S>: Deserialize<'de>"))]
+#[serde(
+    try_from = "Stored<G, S>",
+    into = "Stored<G, S>",
+    bound(
+        serialize = "G: Clone + Serialize, S: Clone + Serialize",
+        deserialize = "G: Covariance + Deserialize<'de>, S: Covariance + Deserialize<'de>"
+    )
+)]
 pub struct OnlineFit<G = AnyCovariance, S = AnyCovariance> {
     model: Gllim<G, S>,
+    iterate: Gllim<G, S>,
     summary: Summary,
     floor: VarianceFloor,
+}
+
+/// The layout of a stored [`OnlineFit`].
+#[derive(Serialize, Deserialize)]
+#[serde(bound(deserialize = "Gllim<G, S>: Deserialize<'de>"))]
+struct Stored<G, S> {
+    model: Gllim<G, S>,
+    summary: Summary,
+    #[serde(rename = "floor")]
+    rest: Rest<G, S>,
+}
+
+/// The first three variants are those of [`VarianceFloor`], which ends a state that has no iterate.
+#[derive(Serialize, Deserialize)]
+#[serde(bound(deserialize = "Gllim<G, S>: Deserialize<'de>"))]
+enum Rest<G, S> {
+    Relative(f64),
+    Absolute(f64),
+    Added(f64),
+    WithIterate(VarianceFloor, Gllim<G, S>),
+}
+
+impl<G, S> From<OnlineFit<G, S>> for Stored<G, S> {
+    fn from(fit: OnlineFit<G, S>) -> Self {
+        Self {
+            model: fit.model,
+            summary: fit.summary,
+            rest: Rest::WithIterate(fit.floor, fit.iterate),
+        }
+    }
+}
+
+impl<G: Covariance, S: Covariance> TryFrom<Stored<G, S>> for OnlineFit<G, S> {
+    type Error = Error;
+
+    fn try_from(
+        Stored {
+            model,
+            summary,
+            rest,
+        }: Stored<G, S>,
+    ) -> Result<Self, Error> {
+        let (floor, iterate) = match rest {
+            Rest::Relative(value) => (VarianceFloor::Relative(value), model.clone()),
+            Rest::Absolute(value) => (VarianceFloor::Absolute(value), model.clone()),
+            Rest::Added(value) => (VarianceFloor::Added(value), model.clone()),
+            Rest::WithIterate(floor, iterate) => (floor, iterate),
+        };
+        check_floor(floor)?;
+        let shape =
+            |of: &Gllim<G, S>| (of.dimensions(), of.gamma_structure(), of.sigma_structure());
+        if shape(&iterate) != shape(&model) {
+            return Err(Error::Mismatch(
+                "the online fit's two models differ in shape",
+            ));
+        }
+        Ok(Self {
+            model,
+            iterate,
+            summary,
+            floor,
+        })
+    }
 }
 
 impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
@@ -37,8 +116,10 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
         y: MatRef<'_, f64>,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
+        let model = settings.fit(x, y, observer)?.model;
         Ok(Self {
-            model: settings.fit(x, y, observer)?.model,
+            iterate: model.clone(),
+            model,
             summary: Summary::of(x, y, 0)?,
             floor: settings.em.floor,
         })
@@ -61,6 +142,7 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
         let of_y = (0..model.n_bands()).map(|j| (total.mean[latent + j], total.squares[(j, 0)]));
         Ok(Self {
             summary: Summary::from_moments(n_samples, of_x, of_y),
+            iterate: model.clone(),
             model,
             floor,
         })
@@ -73,7 +155,6 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
         y: MatRef<'_, f64>,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
-        check_floor(self.floor)?;
         let mut summary = self.summary.clone();
         summary.add(&Summary::of(x, y, 0)?)?;
         // The model already holds its floor, which would otherwise be added again at every step.
@@ -84,29 +165,42 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
         let maximiser = self.model.maximiser(floor, &summary)?;
         let dense_noise = !S::kind(&self.model.sigma_structure()).is_diagonal();
         let stage = Stage::begin(observer, "training", x.ncols())?;
-        let (mut model, mut done) = (self.model.clone(), 0);
+        let (mut model, mut iterate, mut done) = (self.model.clone(), self.iterate.clone(), 0);
         while done < x.ncols() {
             let seen = self.summary.n_samples() as f64 + done as f64;
-            let memory = memory(&model, seen, dense_noise);
+            let memory = memory(&iterate, seen, dense_noise);
             let left = x.ncols() - done;
             let len = left.div_ceil(left.div_ceil(1 + (STEP_SHARE * memory) as usize));
-            let sums = Expectation::new(&model)?.sums(
-                x.subcols(done, len),
-                y.subcols(done, len),
-                observer,
-            )?;
+            let (x, y) = (x.subcols(done, len), y.subcols(done, len));
+            let (sums, total) = (
+                Expectation::new(&iterate)?.sums(x, y, observer)?,
+                seen + len as f64,
+            );
             let blend = |k: usize| {
-                let component = &model.components()[k];
-                let mut moments =
-                    implied_moments(component, memory * component.weight, dense_noise)?;
-                moments.absorb(&moments_of(&model, &sums, k));
+                let (component, batch) = (&iterate.components()[k], moments_of(&iterate, &sums, k));
+                // A light component remembers as many samples as a typical one, and counts all that
+                // it has had. It would otherwise grow noisy or be held still, and never recover.
+                let share = component.weight.max(1.0 / iterate.n_components() as f64);
+                let mut moments = implied_moments(component, memory * share, dense_noise)?;
+                moments.absorb(&batch);
+                let weight = (memory * component.weight + batch.count) / (memory + len as f64);
+                moments.count = weight * total;
                 Ok(moments)
             };
-            model = maximiser.step_with(&model, &blend)?.0;
+            let (next, repairs) = maximiser.step_with(&iterate, &blend)?;
+            // A reseeded component has nothing to do with its earlier self.
+            let reseeded = repairs
+                .iter()
+                .any(|(_, kind)| *kind == RepairKind::Reseeded);
+            model = match reseeded {
+                true => next.clone(),
+                false => average(&model, &next, 1.0 - (seen / total).powi(RECENCY + 1))?,
+            };
+            iterate = next;
             done += len;
             stage.advance(len)?;
         }
-        (self.model, self.summary) = (model, summary);
+        (self.model, self.iterate, self.summary) = (model, iterate, summary);
         Ok(())
     }
 
@@ -167,15 +261,12 @@ fn implied_moments<G: Covariance, S: Covariance>(
     })
 }
 
-/// How many samples the model counts for, after it has `seen` so many.
+/// How many samples an iterate counts for, after it has `seen` so many.
 ///
-/// At first the memory is short, so that EM makes the equal of over a hundred iterations, though
-/// never too short for a component's regression. Then it grows, and the noise averages out.
+/// Each doubling of the stream is then worth some thirty iterations of EM.
 fn memory<G: Covariance, S: Covariance>(model: &Gllim<G, S>, seen: f64, dense_noise: bool) -> f64 {
     let size = model.dimensions();
-    let regressors = (1 + size.latent() + if dense_noise { size.bands / 2 } else { 0 }) as f64;
-    let each = seen / size.components as f64;
-    let moving = ((regressors / 4.5).max(1.5) * each.sqrt()).max(8.0 * regressors);
-    let settling = (each - SETTLING_SAMPLES).max(0.0) / 2.0;
-    (moving + settling).min(each) * size.components as f64
+    let regressors = 1 + size.latent() + if dense_noise { size.bands } else { 0 };
+    let least = SAMPLES_PER_REGRESSOR * (regressors * size.components) as f64;
+    (least + REMEMBERED_SHARE * seen).min(seen)
 }
