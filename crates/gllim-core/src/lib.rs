@@ -42,7 +42,7 @@ pub use conditional::{
     ConditionalError, InverseComponent, Inverter, Noise, Posterior, Prediction, Predictor,
     RowPosterior, Status,
 };
-pub use data::{BlockSource, InMemory, Rows, Streamed, Summary, TrainingData, VisitBlock};
+pub use data::{BlockSource, Fold, InMemory, Rows, Streamed, Summary, TrainingData, VisitBlock};
 pub use error::{Error, SourceError};
 pub use expectation::{Expectation, Sums};
 pub use fit::{

@@ -2,8 +2,8 @@
 
 use faer::MatRef;
 use forward_models::ForwardModel;
-use gllim_core::{Fit, FitSettings, Gllim, Noise, Start, TrainingData};
-use rand::seq::{SliceRandom, index};
+use gllim_core::{Fit, FitSettings, Fold, Gllim, Noise, Repair, RepairKind, Start, TrainingData};
+use rand::seq::index;
 use run_control::{Observer, Quiet, Stage, child_seed, stream};
 use serde::{Deserialize, Serialize};
 
@@ -12,9 +12,8 @@ use crate::error::expect_len;
 use crate::marginals::ParameterPosterior;
 use crate::training::check_sizes;
 
-/// Cross-validation holds out a fifth of the samples at a time, until this many have been tested.
-const LEAST_PAIRS: usize = 500;
-const FOLDS: usize = 5;
+/// Cross-validation needs a sample for each of its folds.
+const LEAST_SAMPLES: usize = 5;
 /// Cross-validation trains on no more values than this.
 const MOST_TRAINING_VALUES: usize = 1 << 22;
 
@@ -81,7 +80,8 @@ impl Calibration {
         Self::of(&trials(model, forward, x, y, noise, observer)?)
     }
 
-    /// Cross-validates the `fit` that `settings` gave on `data`, with its K and hidden factors.
+    /// Cross-validates the `fit` that `settings` gave on `data`, with its K and hidden factors
+    /// unless it was calibrated, when each fold chooses and calibrates for itself.
     ///
     /// Large data are subsampled. Each fold trains on fewer samples than `fit` did, so the figures
     /// err on the poor side. `None` if there are too few samples to hold any out.
@@ -96,46 +96,36 @@ impl Calibration {
         let most = (MOST_TRAINING_VALUES / (size.observed + size.bands))
             .max(20 * size.components * (size.latent() + 1));
         let count = fit.report.n_samples.min(most);
-        let held = (count / FOLDS).min(Self::MOST_PAIRS);
-        if held == 0 || count - held < size.components {
+        if count < LEAST_SAMPLES {
             return Ok(None);
         }
-        let folds = LEAST_PAIRS.div_ceil(held).min(FOLDS);
-        let stage = Stage::begin(observer, "checking calibration", folds)?;
-        let (quiet, mut rng) = (Quiet(observer), stream(child_seed(settings.seed, 7), 0));
-        let mut numbers = index::sample(&mut rng, fit.report.n_samples, count).into_vec();
+        let (quiet, seed) = (Quiet(observer), child_seed(settings.seed, 7));
+        let mut numbers =
+            index::sample(&mut stream(seed, 0), fit.report.n_samples, count).into_vec();
         numbers.sort_unstable();
-        let rows = data.rows(&numbers, &quiet)?;
-        let mut sets = rows.replicates();
-        sets.shuffle(&mut rng);
-        let mut order = sets.concat();
-
-        let refit = FitSettings {
-            n_components: Some(size.components),
-            n_hidden: Some(size.hidden),
+        let folds = data.rows(&numbers, &quiet)?.folds(seed)?;
+        if folds
+            .iter()
+            .any(|fold| fold.training.len() < size.components)
+        {
+            return Ok(None);
+        }
+        let mut refit = FitSettings {
             start: Start::default(),
             n_init: 1,
             ..settings.clone()
         };
-        let mut rows = gllim_core::InMemory::new(rows.x(), rows.y())?;
-        let mut pick = |numbers: &[usize]| {
-            let mut numbers = numbers.to_vec();
-            numbers.sort_unstable();
-            (&mut rows as &mut dyn TrainingData).rows(&numbers, &quiet)
-        };
+        // Given sizes would leave out the calibrating step.
+        let calibrated = |repair: &Repair| repair.kind == RepairKind::Calibrated;
+        if !fit.report.repairs.iter().any(calibrated) {
+            (refit.n_components, refit.n_hidden) = (Some(size.components), Some(size.hidden));
+        }
+        let stage = Stage::begin(observer, "checking calibration", folds.len())?;
         let mut all = Vec::new();
-        for _ in 0..folds {
-            let (test, train) = (pick(&order[..held])?, pick(&order[held..])?);
-            let model = refit.fit(train.x(), train.y(), &quiet)?.model;
-            all.extend(trials(
-                &model,
-                forward,
-                test.x(),
-                test.y(),
-                Noise::None,
-                &quiet,
-            )?);
-            order.rotate_left(held);
+        for Fold { training, held_out } in &folds {
+            let model = refit.fit(training.x(), training.y(), &quiet)?.model;
+            let (x, y) = (held_out.x(), held_out.y());
+            all.extend(trials(&model, forward, x, y, Noise::None, &quiet)?);
             stage.advance(1)?;
         }
         Self::of(&all).map(Some)

@@ -22,7 +22,7 @@ pub enum Error {
     RepeatedName(String),
     /// A parameter lies outside the forward model's range.
     #[error(
-        "{name} is {value} in row {row} (counting from 0), outside the model's range of {lower} to {upper}"
+        "{name} is {value:?} in row {row} (counting from 0), outside the model's range of {lower:?} to {upper:?}"
     )]
     OutOfRange {
         /// The sample.

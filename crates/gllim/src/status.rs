@@ -13,7 +13,7 @@ pub enum Status {
     Unreliable,
     /// GLLiM alone: the observation is unlike anything in the training data.
     Outside,
-    /// No band is usable, and the values are NaN.
+    /// No band has both a value and, if refined, an error. The values are NaN.
     NoData,
 }
 

@@ -3,7 +3,8 @@
 use covariance::Covariance;
 use run_control::{Observer, Stage};
 
-use super::folds::Folds;
+use super::folds::{Folds, least_samples};
+use super::trial::Trial;
 use super::wide::SAMPLES_PER_BAND;
 use super::{Plan, mean};
 use crate::data::subsample;
@@ -18,22 +19,27 @@ const NEARLY_LINEAR: usize = 8;
 pub(super) const MOST_REGRESSED_BANDS: usize = 256;
 
 impl<G: Covariance, S: Covariance> FitSettings<G, S> {
-    /// Doubles K while short fits to a subsample predict held-out x better.
+    /// The most components that the samples can support.
+    pub(super) fn most_components(&self, summary: &Summary) -> usize {
+        let (hidden, bands) = (self.n_hidden.unwrap_or(0), summary.n_bands());
+        let for_noise = match S::kind(&self.sigma).is_diagonal() {
+            true => 0,
+            false => bands,
+        };
+        let per_component = 4 * (summary.n_observed() + hidden.min(bands) + 2) + for_noise;
+        (summary.n_samples() / per_component).clamp(1, MOST_COMPONENTS)
+    }
+
+    /// Doubles K, up to `most`, while short fits to a subsample predict held-out x better.
     pub(super) fn choose_components(
         &self,
+        most: usize,
         summary: &Summary,
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<Plan, Error> {
-        let (hidden, bands) = (self.n_hidden.unwrap_or(0), summary.n_bands());
-        let for_noise = if S::kind(&self.sigma).is_diagonal() {
-            0
-        } else {
-            bands
-        };
-        let per_component = 4 * (summary.n_observed() + hidden.min(bands) + 2) + for_noise;
-        let most = (summary.n_samples() / per_component).min(MOST_COMPONENTS);
-        if most < 2 {
+        let too_few = summary.n_samples() < least_samples(summary.n_observed());
+        if too_few || (most == 1 && !self.chooses_factors()) {
             return Ok(Plan::plain(1, self.n_hidden));
         }
         let rows = subsample(data, summary, most, self.seed, observer)?;
@@ -41,32 +47,37 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         let places = rows.sets_of_equal_x().len() / (summary.n_observed() + 2);
         let doublings = most.min(places).max(1).ilog2() as usize;
         let stage = Stage::begin(observer, "choosing the components", doublings + 2)?;
-        let (folds, settings) = (Folds::new(&rows, self.seed)?, self.trial());
+        let folds = Folds::new(&rows, self.seed)?;
         drop(rows);
         let trial = |components, hidden| {
-            let plan = Plan::plain(components, hidden);
-            let scores = folds.log_densities(&settings, &plan, observer)?;
+            let trial =
+                self.try_plan(Plan::plain(components, hidden), &folds, summary, observer)?;
             stage.advance(1)?;
-            Ok::<_, Error>((plan, scores))
+            Ok::<_, Error>(trial)
         };
         let mut best = trial(1, self.n_hidden)?;
         for components in (1..=doublings).map(|power| 1 << power) {
-            // One doubling that does not help may be chance; two in a row end the search.
-            if components > 4 * best.0.components {
+            let other = trial(components, self.n_hidden)?;
+            if other.beats(&best, 1.0) {
+                best = other;
+                continue;
+            }
+            // One doubling that does not help may be chance, unless it clearly overfits.
+            let overfits = other.plan.correction.is_some() && best.beats(&other, 3.0);
+            if overfits || components >= 4 * best.plan.components {
                 break;
             }
-            let other = trial(components, self.n_hidden)?;
-            if is_better(&other.1, &best.1) {
+        }
+        if best.plan.components <= NEARLY_LINEAR && self.may_regress(summary) {
+            let other = trial(1, Some(summary.n_bands() - 1))?;
+            if other.beats(&best, 1.0) {
                 best = other;
             }
         }
-        if best.0.components <= NEARLY_LINEAR && self.may_regress(summary) {
-            let other = trial(1, Some(bands - 1))?;
-            if is_better(&other.1, &best.1) {
-                best = other;
-            }
+        match best.plan.components == 1 && self.is_wide(summary) {
+            true => self.plan_wide(best.means, &folds, summary, observer),
+            false => Ok(best.plan),
         }
-        Ok(best.0)
     }
 
     /// Whether to try one component with D − 1 factors, whose posterior mean is the least-squares
@@ -74,17 +85,19 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
     /// residuals' smallest direction, which no fewer factors reach.
     fn may_regress(&self, summary: &Summary) -> bool {
         let bands = summary.n_bands();
-        self.n_hidden.is_none()
-            && S::kind(&self.sigma).is_diagonal()
+        self.chooses_factors()
             && (2..=MOST_REGRESSED_BANDS).contains(&bands)
             && summary.n_samples() > SAMPLES_PER_BAND * bands
     }
 }
 
-/// Whether these held-out log densities are clearly above the `old` ones of the same samples.
-fn is_better(new: &[f64], old: &[f64]) -> bool {
-    let gains: Vec<f64> = new.iter().zip(old).map(|(new, old)| new - old).collect();
-    let gain = mean(&gains);
-    let squares: f64 = gains.iter().map(|each| (each - gain).powi(2)).sum();
-    gain > LEAST_GAIN.max(squares.sqrt() / gains.len() as f64)
+impl Trial {
+    /// Whether its held-out log densities are higher by so many standard `errors`.
+    fn beats(&self, other: &Self, errors: f64) -> bool {
+        let pairs = self.log_densities.iter().zip(&other.log_densities);
+        let gains: Vec<f64> = pairs.map(|(own, other)| own - other).collect();
+        let gain = mean(&gains);
+        let squares: f64 = gains.iter().map(|each| (each - gain).powi(2)).sum();
+        gain > LEAST_GAIN.max(errors * squares.sqrt() / gains.len() as f64)
+    }
 }

@@ -1,101 +1,101 @@
 //! Cross-validation.
 
+use std::ops::Range;
+
 use covariance::Covariance;
 use faer::MatRef;
-use rand::seq::SliceRandom;
-use run_control::{Observer, Quiet, stream};
+use run_control::{Observer, Quiet, map_blocks};
+use vecmath::packed_columns;
 
 use super::Plan;
-use crate::{Error, FitSettings, InMemory, Noise, Posterior, Rows, Summary};
+use crate::{Error, FitSettings, Fold, Gllim, InMemory, Noise, Posterior, Rows, Summary};
 
-const FOLDS: usize = 5;
-/// Further folds are left untried once this many samples have been held out.
-const ENOUGH_HELD_OUT: usize = 500;
+/// The fewest samples whose folds can measure a model's errors.
+pub(super) fn least_samples(observed: usize) -> usize {
+    2 * (observed + 3)
+}
 
-/// Pairs of training and held-out samples.
-pub(super) struct Folds(Vec<[Rows; 2]>);
+pub(super) struct Folds(Vec<Fold>);
+
+/// What the folds' models make of the samples that they did not see.
+pub(super) struct HeldOut {
+    /// ln p(x | y) of each sample.
+    pub log_densities: Vec<f64>,
+    /// The posterior means, end to end.
+    pub means: Vec<f64>,
+    /// Each mean's error, in posterior standard deviations.
+    pub scores: Vec<f64>,
+}
 
 impl Folds {
     pub fn new(rows: &Rows, seed: u64) -> Result<Self, Error> {
-        let (x, y, samples) = (rows.x(), rows.y(), rows.len());
-        if samples < 2 {
-            return Err(Error::Empty("samples to hold out"));
-        }
-        let sets = rows.replicates();
-        let mut of_sets: Vec<usize> = (0..sets.len()).map(|set| set % FOLDS).collect();
-        of_sets.shuffle(&mut stream(seed, 1));
-        let mut folds = vec![0; samples];
-        for (set, fold) in sets.iter().zip(of_sets) {
-            set.iter().for_each(|&sample| folds[sample] = fold);
-        }
-        let part = |fold: usize, held_out: bool| {
-            let numbers: Vec<usize> = (0..samples)
-                .filter(|&n| (folds[n] == fold) == held_out)
-                .collect();
-            let mut rows = Rows::new(x.nrows(), y.nrows());
-            rows.pick(x, y, 0, &numbers).map(|()| rows)
-        };
-        let tried = (FOLDS * ENOUGH_HELD_OUT)
-            .div_ceil(sets.len())
-            .min(FOLDS)
-            .min(sets.len());
-        let pairs = (0..tried).map(|fold| Ok([part(fold, false)?, part(fold, true)?]));
-        pairs.collect::<Result<_, _>>().map(Self)
+        rows.folds(seed).map(Self)
     }
 
     /// The x of every held-out sample, end to end.
     pub fn held_out_x(&self) -> Vec<f64> {
-        let of = |[_, held_out]: &[Rows; 2]| vecmath::packed_columns(held_out.x()).into_owned();
+        let of = |fold: &Fold| packed_columns(fold.held_out.x()).into_owned();
         self.0.iter().flat_map(of).collect()
     }
 
-    /// ln p(x | y) of each held-out sample.
-    pub fn log_densities<G: Covariance, S: Covariance>(
-        &self,
-        settings: &FitSettings<G, S>,
-        plan: &Plan,
-        observer: &dyn Observer,
-    ) -> Result<Vec<f64>, Error> {
-        self.predict(settings, plan, observer, &|posterior, x| {
-            Ok(posterior.log_density(x, &Quiet(observer))?)
-        })
+    /// The number of samples that the first fold trains on.
+    pub fn n_training(&self) -> usize {
+        self.0[0].training.len()
     }
 
-    /// The posterior mean of each held-out sample, end to end.
-    pub fn means<G: Covariance, S: Covariance>(
+    /// A model for each fold. If the plan leaves L_w open, the first fold chooses it for all.
+    pub fn fit<G: Covariance, S: Covariance>(
         &self,
         settings: &FitSettings<G, S>,
         plan: &Plan,
         observer: &dyn Observer,
-    ) -> Result<Vec<f64>, Error> {
-        self.predict(settings, plan, observer, &|posterior, _| {
-            Ok(vecmath::packed_columns(posterior.mean()).into_owned())
-        })
-    }
-
-    fn predict<G: Covariance, S: Covariance>(
-        &self,
-        settings: &FitSettings<G, S>,
-        plan: &Plan,
-        observer: &dyn Observer,
-        read: &Read<'_>,
-    ) -> Result<Vec<f64>, Error> {
-        let quiet = &Quiet(observer);
-        let folds = run_control::map_blocks(self.0.len(), 1, |fold| {
-            let [training, held_out] = &self.0[fold.start];
+    ) -> Result<Vec<Gllim<G, S>>, Error> {
+        let fit = |fold: usize, hidden| {
+            let (training, plan) = (&self.0[fold].training, Plan::plain(plan.components, hidden));
             let summary = Summary::of(training.x(), training.y(), 0)?;
             let data = &mut InMemory::new(training.x(), training.y())?;
-            let model = settings
-                .run_starts(plan, &summary, data, None, None, quiet)?
-                .model;
-            read(
-                &model.invert(held_out.y(), Noise::None, quiet)?,
-                held_out.x(),
-            )
+            let fit = settings.run_starts(&plan, &summary, data, None, None, &Quiet(observer))?;
+            Ok::<_, Error>(fit.model)
+        };
+        let mut models = Vec::new();
+        if plan.hidden.is_none() {
+            models.push(fit(0, None)?);
+        }
+        let (done, hidden) = (models.len(), models.first().map(Gllim::n_hidden));
+        let others = |fold: Range<usize>| fit(done + fold.start, plan.hidden.or(hidden));
+        models.extend(map_blocks(self.0.len() - done, 1, others)?);
+        Ok(models)
+    }
+
+    pub fn test<G: Covariance, S: Covariance>(
+        &self,
+        models: &[Gllim<G, S>],
+        observer: &dyn Observer,
+    ) -> Result<HeldOut, Error> {
+        let quiet = &Quiet(observer);
+        let folds = map_blocks(self.0.len(), 1, |fold| {
+            let held_out = &self.0[fold.start].held_out;
+            let posterior = models[fold.start].invert(held_out.y(), Noise::None, quiet)?;
+            HeldOut::new(&posterior, held_out.x(), quiet)
         })?;
-        Ok(folds.concat())
+        let joined = |of: fn(&HeldOut) -> &Vec<f64>| folds.iter().flat_map(of).copied().collect();
+        Ok(HeldOut {
+            log_densities: joined(|fold| &fold.log_densities),
+            means: joined(|fold| &fold.means),
+            scores: joined(|fold| &fold.scores),
+        })
     }
 }
 
-/// Takes numbers from a fold's posterior, given the true x.
-type Read<'a> = dyn Fn(&Posterior, MatRef<'_, f64>) -> Result<Vec<f64>, Error> + Sync + 'a;
+impl HeldOut {
+    fn new(posterior: &Posterior, x: MatRef<f64>, observer: &dyn Observer) -> Result<Self, Error> {
+        let (means, sds) = (packed_columns(posterior.mean()), posterior.sd());
+        let (truths, sds) = (packed_columns(x), packed_columns(sds.as_ref()));
+        let score = |i: usize| (means[i] - truths[i]) / sds[i];
+        Ok(Self {
+            log_densities: posterior.log_density(x, observer)?,
+            scores: (0..means.len()).map(score).collect(),
+            means: means.into_owned(),
+        })
+    }
+}

@@ -1,20 +1,19 @@
 //! Choosing the numbers of components and of hidden factors.
 
 mod components;
+mod correction;
 mod folds;
 mod search;
+mod trial;
 mod wide;
 
 use covariance::Covariance;
 use run_control::Observer;
 
+use correction::Correction;
 pub use search::{Candidate, Criterion, Search};
-use wide::Correction;
 
-use crate::{EmSettings, Error, FitSettings, Start, Summary, TrainingData};
-
-/// A trial fit runs this many iterations.
-const TRIAL_ITERATIONS: usize = 4;
+use crate::{Error, FitSettings, Summary, TrainingData};
 
 /// What is settled before the first start.
 pub(crate) struct Plan {
@@ -26,38 +25,18 @@ pub(crate) struct Plan {
 }
 
 impl<G: Covariance, S: Covariance> FitSettings<G, S> {
-    /// `components` is K, if it has been chosen before.
     pub(crate) fn plan(
         &self,
-        components: Option<usize>,
         summary: &Summary,
         data: &mut dyn TrainingData<G, S>,
         observer: &dyn Observer,
     ) -> Result<Plan, Error> {
-        let plan = match components
-            .or(self.n_components)
-            .or(self.start.n_components())
-        {
-            Some(components) => Plan::plain(components, self.n_hidden),
-            None => self.choose_components(summary, data, observer)?,
+        let most = match self.n_components.or(self.start.n_components()) {
+            None => self.most_components(summary),
+            Some(1) if self.is_wide(summary) => 1,
+            Some(components) => return Ok(Plan::plain(components, self.n_hidden)),
         };
-        if plan.components == 1 && self.is_wide(summary) {
-            return self.plan_wide(summary, data, observer);
-        }
-        Ok(plan)
-    }
-
-    /// These settings, cut down to one short run.
-    fn trial(&self) -> Self {
-        Self {
-            start: Start::default(),
-            n_init: 1,
-            em: EmSettings {
-                max_iter: TRIAL_ITERATIONS,
-                ..self.em
-            },
-            ..self.clone()
-        }
+        self.choose_components(most, summary, data, observer)
     }
 }
 

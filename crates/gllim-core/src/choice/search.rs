@@ -99,10 +99,8 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
                     Some(folds) => {
                         settings.check()?;
                         let plan = Plan::plain(n_components, Some(n_hidden));
-                        (
-                            -mean(&folds.log_densities(&settings, &plan, observer)?),
-                            None,
-                        )
+                        let models = folds.fit(&settings, &plan, observer)?;
+                        (-mean(&folds.test(&models, observer)?.log_densities), None)
                     }
                     None => {
                         let fit = settings.fit(x, y, &Quiet(observer))?;

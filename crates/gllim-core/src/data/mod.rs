@@ -9,7 +9,7 @@ use faer::MatRef;
 use rand::RngExt;
 use run_control::Observer;
 
-pub use rows::Rows;
+pub use rows::{Fold, Rows};
 pub use streamed::{BlockSource, Streamed, VisitBlock};
 pub use summary::Summary;
 

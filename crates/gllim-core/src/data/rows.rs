@@ -3,9 +3,22 @@
 use std::collections::HashMap;
 
 use faer::MatRef;
+use rand::seq::SliceRandom;
 
 use super::check_shapes;
 use crate::Error;
+
+const FOLDS: usize = 5;
+const ENOUGH_HELD_OUT: usize = 500;
+
+/// One split of the samples, from [`Rows::folds`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fold {
+    /// The samples to fit.
+    pub training: Rows,
+    /// The samples to test that fit on.
+    pub held_out: Rows,
+}
 
 /// Pairs (x, y) that own their memory.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,16 +90,37 @@ impl Rows {
         (x, &self.y[number * self.bands..][..self.bands])
     }
 
-    /// The samples' numbers in the sets that cross-validation must hold out whole: those with the
-    /// same x, for a model that has seen one of them predicts the others too well.
+    /// The folds of five-fold cross-validation, as far as is needed to hold out 500 values of x.
     ///
-    /// When x has too few values to spare any, each sample is a set of its own.
-    pub fn replicates(&self) -> Vec<Vec<usize>> {
-        let sets = self.sets_of_equal_x();
-        match sets.len() >= 2 * (self.observed + 2) {
-            true => sets,
-            false => (0..self.len).map(|number| vec![number]).collect(),
+    /// Samples with the same x are held out together, for a model that has seen one of them
+    /// predicts the others too well, unless x has too few values to spare any.
+    pub fn folds(&self, seed: u64) -> Result<Vec<Fold>, Error> {
+        if self.len < 2 {
+            return Err(Error::Empty("samples to hold out"));
         }
+        let mut sets = self.sets_of_equal_x();
+        if sets.len() < 2 * (self.observed + 2) {
+            sets = (0..self.len).map(|number| vec![number]).collect();
+        }
+        let mut of_sets: Vec<usize> = (0..sets.len()).map(|set| set % FOLDS).collect();
+        of_sets.shuffle(&mut run_control::stream(seed, 1));
+        let mut of_samples = vec![0; self.len];
+        for (set, fold) in sets.iter().zip(of_sets) {
+            set.iter().for_each(|&sample| of_samples[sample] = fold);
+        }
+        let picked = |numbers: Vec<usize>| {
+            let mut rows = Self::new(self.observed, self.bands);
+            rows.pick(self.x(), self.y(), 0, &numbers).map(|()| rows)
+        };
+        let fold = |fold| {
+            let (held_out, training) = (0..self.len).partition(|&n| of_samples[n] == fold);
+            Ok(Fold {
+                training: picked(training)?,
+                held_out: picked(held_out)?,
+            })
+        };
+        let needed = (FOLDS * ENOUGH_HELD_OUT).div_ceil(sets.len());
+        (0..needed.min(FOLDS).min(sets.len())).map(fold).collect()
     }
 
     pub(crate) fn sets_of_equal_x(&self) -> Vec<Vec<usize>> {

@@ -111,13 +111,13 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         if let Some(from) = &from {
             self.check_checkpoint(from, &summary)?;
         }
-        // A checkpoint has already made the automatic choices.
-        let (components, hidden) = from
-            .as_ref()
-            .map(|from| from.current.starting_sizes())
-            .unzip();
-        let mut plan = self.plan(components, &summary, data, observer)?;
-        plan.hidden = hidden.or(plan.hidden);
+        // A checkpoint holds the sizes but not the correction, so the plan is made again.
+        let mut plan = self.plan(&summary, data, observer)?;
+        if let Some(from) = &from {
+            let (components, hidden) = from.current.starting_sizes();
+            plan.correction = plan.correction.filter(|_| components == plan.components);
+            (plan.components, plan.hidden) = (components, Some(hidden));
+        }
         let mut fit = self.run_starts(&plan, &summary, data, from, save, observer)?;
         if let Some(correction) = plan.correction {
             fit.model = correction.apply(&fit.model)?;
@@ -125,7 +125,9 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
             report
                 .history
                 .push(mean_log_likelihood(&sums, report.n_samples)?);
-            report.record(report.iterations(), 0, RepairKind::Calibrated);
+            for k in 0..fit.model.n_components() {
+                report.record(report.iterations(), k, RepairKind::Calibrated);
+            }
         }
         Ok(fit)
     }
@@ -177,7 +179,8 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
                 .map_err(Error::Source),
                 None => Ok(()),
             };
-            run.iterate(&maximiser, &self.em, data, &mut offer, observer)?;
+            let em = self.em_for(&run.fit.model, summary.n_samples());
+            run.iterate(&maximiser, &em, data, &mut offer, observer)?;
 
             let likelihood = run.fit.report.log_likelihood();
             finished.push(likelihood);
@@ -262,3 +265,8 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         )
     }
 }
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/fitting.md")]
+struct Manual;

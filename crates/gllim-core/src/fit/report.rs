@@ -28,8 +28,8 @@ pub enum RepairKind {
     /// The start left it no samples, as when x has fewer distinct values than there are
     /// components. It is not in the model.
     Dropped,
-    /// It is the one component of a fit to few samples of many bands, and was corrected by
-    /// cross-validation after the last iteration. The likelihood falls at this step.
+    /// The samples were few, so after the last iteration its posteriors were made as wide as the
+    /// errors that cross-validation found. The likelihood falls at this step.
     Calibrated,
 }
 

@@ -4,7 +4,7 @@ use covariance::{AnyCovariance, Covariance, CovarianceKind};
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
-use crate::{Error, Start, VarianceFloor};
+use crate::{Error, Gllim, Start, VarianceFloor};
 
 pub(super) fn check_floor(floor: VarianceFloor) -> Result<(), Error> {
     use VarianceFloor::{Absolute, Added, Relative};
@@ -20,6 +20,9 @@ pub struct EmSettings {
     pub max_iter: usize,
     /// EM stops when an iteration raises the mean log-likelihood by no more than this. With 0 it
     /// runs every iteration. Default 1e-3.
+    ///
+    /// A fit that chooses L_w widens it for a model with over 8 factors, or over two parameters for
+    /// each sample.
     pub tol: f64,
     /// Default `Relative(1e-10)`.
     pub floor: VarianceFloor,
@@ -92,5 +95,25 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         require(self.n_init > 0, "n_init", "at least 1", 0.0)?;
         self.start.check(self.n_components)?;
         self.em.check()
+    }
+
+    /// Whether the fit may have as many factors as it sees fit.
+    pub(crate) fn chooses_factors(&self) -> bool {
+        self.n_hidden.is_none() && S::kind(&self.sigma).is_diagonal()
+    }
+
+    /// How to run EM from this model. One that was free to grow needs a wider tolerance.
+    pub(super) fn em_for(&self, model: &Gllim<G, S>, n_samples: usize) -> EmSettings {
+        if !self.chooses_factors() {
+            return self.em;
+        }
+        // Fitting the samples' own noise gains about this much in all.
+        let chance = 0.5 * model.n_parameters() as f64 / n_samples as f64;
+        // Many factors mean little noise, and a likelihood that feels what no posterior does.
+        let sharpness = (model.n_hidden() as f64 / 8.0).clamp(1.0, 6.0).powi(2);
+        EmSettings {
+            tol: self.em.tol * chance.max(1.0) * sharpness,
+            ..self.em
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Hidden factors from the spectrum of a component's residuals.
 
-use faer::Mat;
+use faer::{Mat, MatRef};
+use vecmath::with_simd;
 
 use crate::principal::leading_directions;
 
@@ -17,7 +18,7 @@ pub(super) fn choose_hidden(spectra: &[(f64, Spectrum)], most: usize) -> usize {
     let score = |hidden: usize| -> f64 {
         let of = |(freedom, spectrum): &(f64, Spectrum)| {
             let parameters = (hidden * spectrum.live) as f64;
-            freedom * spectrum.log_det(hidden) + PENALTY * parameters
+            freedom * spectrum.deviance(hidden) + PENALTY * parameters
         };
         spectra.iter().map(of).sum()
     };
@@ -39,31 +40,44 @@ pub(super) struct Spectrum {
     total: f64,
     /// The number of bands whose residuals are not negligible.
     live: usize,
+    /// The typical floor of a live band. Directions with less variance need no factor.
+    floor: f64,
 }
 
 impl Spectrum {
     /// Of `residuals`, with each band in units of the root of its entry in `variances`.
-    pub fn new(residuals: &Mat<f64>, variances: &[f64], rank: usize, seed: u64) -> Self {
+    pub fn new(
+        residuals: &Mat<f64>,
+        variances: &[f64],
+        floors: &[f64],
+        rank: usize,
+        seed: u64,
+    ) -> Self {
         let units: Vec<f64> = variances.iter().map(|variance| variance.sqrt()).collect();
         let scales: Vec<f64> = units.iter().map(|unit| unit.recip()).collect();
-        let (mut scaled, mut squares) = (residuals.clone(), vec![0.0; units.len()]);
-        for i in 0..scaled.ncols() {
-            let column = scaled.col_as_slice_mut(i);
-            for ((value, scale), square) in column.iter_mut().zip(&scales).zip(&mut squares) {
-                *value *= scale;
-                *square += *value * *value;
+        let (bands, samples) = residuals.shape();
+        let (mut scaled, mut squares) = (Vec::with_capacity(bands * samples), vec![0.0; bands]);
+        with_simd!(|_simd| for sample in 0..samples {
+            let pairs = residuals.col_as_slice(sample).iter().zip(&scales);
+            scaled.extend(pairs.map(|(value, scale)| value * scale));
+            for (square, value) in squares.iter_mut().zip(&scaled[sample * bands..]) {
+                *square += value * value;
             }
-        }
-        let (values, directions) = leading_directions(scaled.as_ref(), rank, 4, 2, seed);
+        });
+        let scaled = MatRef::from_column_major_slice(&scaled, bands, samples);
+        let (values, directions) = leading_directions(scaled, rank, 4, 2, seed);
+        let live = (0..units.len()).filter(|&j| squares[j] > NEGLIGIBLE_SHARE);
+        let mut log_floors: Vec<f64> = live.map(|j| floors[j] / variances[j]).collect();
+        vecmath::ln_in_place(&mut log_floors);
         Self {
             units,
             values,
             directions,
             total: squares.iter().sum(),
-            live: squares
-                .iter()
-                .filter(|square| **square > NEGLIGIBLE_SHARE)
-                .count(),
+            live: log_floors.len(),
+            floor: (log_floors.iter().sum::<f64>() / log_floors.len().max(1) as f64)
+                .exp()
+                .max(1e-12),
             squares,
         }
     }
@@ -98,13 +112,17 @@ impl Spectrum {
         (self.total - explained).max(0.0) / self.live.saturating_sub(hidden).max(1) as f64
     }
 
-    /// ln |C| of the covariance that probabilistic PCA fits with `hidden` factors.
-    fn log_det(&self, hidden: usize) -> f64 {
+    /// −2 ln p of a sample under probabilistic PCA with `hidden` factors, less a constant.
+    fn deviance(&self, hidden: usize) -> f64 {
         let hidden = hidden
             .min(self.values.len())
             .min(self.live.saturating_sub(1));
-        let leading: f64 = self.values[..hidden].iter().map(|value| value.ln()).sum();
-        leading + (self.live - hidden) as f64 * self.remainder(hidden).max(1e-12).ln()
+        let cost = |variance: f64| {
+            let fitted = variance.max(self.floor);
+            fitted.ln() + variance / fitted
+        };
+        let leading: f64 = self.values[..hidden].iter().copied().map(cost).sum();
+        leading + (self.live - hidden) as f64 * cost(self.remainder(hidden))
     }
 
     /// The loadings (D × `hidden`) of probabilistic PCA.

@@ -83,14 +83,15 @@ impl LocalFit {
             of_x,
             -1.0,
         );
-        let mut spectrum = Spectrum::new(&residuals, &variances, rank, seed);
-        for _ in 0..if kind == CovarianceKind::Iso {
-            0
-        } else {
-            refinements
-        } {
+        let mut spectrum = Spectrum::new(&residuals, &variances, floors, rank, seed);
+        if kind == CovarianceKind::Iso {
+            return spectrum;
+        }
+        for _ in 0..refinements {
             match spectrum.own_variances(residuals.ncols(), rank, floors) {
-                Some(variances) => spectrum = Spectrum::new(&residuals, &variances, rank, seed),
+                Some(variances) => {
+                    spectrum = Spectrum::new(&residuals, &variances, floors, rank, seed)
+                }
                 None => break,
             }
         }

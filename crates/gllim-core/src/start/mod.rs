@@ -29,10 +29,9 @@ const SURVEYED_GROUPS: usize = 10;
 const REFINEMENTS: usize = 3;
 /// It asks for this many samples in a component for each factor.
 const SAMPLES_PER_FACTOR: f64 = 4.0;
-/// It stops here, for further factors cost time and add little; a few components may each have up
-/// to four times as many, within a total.
-const USUAL_MOST_FACTORS: usize = 8;
-const MOST_FACTORS_IN_ALL: usize = 120;
+/// It looks at this many directions, and at twice as many whenever it wants nearly all of them.
+const FIRST_RANK: usize = 12;
+const MOST_FACTORS: usize = 48;
 
 /// How the samples are first shared among the components. One M step then gives the parameters.
 ///
@@ -235,7 +234,7 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
         // The size of the group that the average sample is in.
         let typical =
             groups.iter().map(|group| group.count.powi(2)).sum::<f64>() / self.rows.len() as f64;
-        let most = most_factors(typical, groups.len(), observed, bands);
+        let most = most_factors(typical, observed, bands);
         if most == 0 || S::kind(&self.settings.sigma) == CovarianceKind::Full {
             return Ok(0);
         }
@@ -243,29 +242,26 @@ impl<'a, G: Covariance, S: Covariance> Starter<'a, G, S> {
             .iter()
             .filter(|group| group.count >= 0.75 * typical)
             .collect();
-        let spectra =
-            run_control::map_blocks(large.len(), large.len().div_ceil(SURVEYED_GROUPS), |run| {
+        let stride = large.len().div_ceil(SURVEYED_GROUPS);
+        let mut rank = FIRST_RANK.min(most);
+        loop {
+            let spectra = run_control::map_blocks(large.len(), stride, |run| {
                 observer.check()?;
                 let group = large[run.start];
-                let freedom = group.count - (observed + 1) as f64;
-                Ok::<_, Error>((
-                    freedom,
-                    self.spectrum(&self.local_fit(group), most, REFINEMENTS, seed),
-                ))
+                let spectrum = self.spectrum(&self.local_fit(group), rank, REFINEMENTS, seed);
+                Ok::<_, Error>((group.count - (observed + 1) as f64, spectrum))
             })?;
-        Ok(choose_hidden(&spectra, most))
+            let hidden = choose_hidden(&spectra, rank);
+            if hidden + 1 < rank || rank == most {
+                return Ok(hidden);
+            }
+            rank = (2 * rank).min(most);
+        }
     }
 }
 
-/// The most factors that are chosen for `components` components of `samples` samples each.
-pub(crate) fn most_factors(
-    samples: f64,
-    components: usize,
-    observed: usize,
-    bands: usize,
-) -> usize {
+/// The most factors that are chosen for components of `samples` samples each.
+pub(crate) fn most_factors(samples: f64, observed: usize, bands: usize) -> usize {
     let supported = ((samples - (observed + 1) as f64) / SAMPLES_PER_FACTOR) as usize;
-    let affordable =
-        (MOST_FACTORS_IN_ALL / components).clamp(USUAL_MOST_FACTORS, 4 * USUAL_MOST_FACTORS);
-    supported.min(affordable).min(bands - 1)
+    supported.min(MOST_FACTORS).min(bands - 1)
 }

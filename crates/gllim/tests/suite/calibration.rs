@@ -65,7 +65,7 @@ fn a_right_model_is_calibrated_on_fresh_and_on_held_out_pairs() {
         .with_calibration(held_out)
         .unwrap()
         .to_string();
-    assert!(summary.contains("2000 held-out pairs"), "{summary}");
+    assert!(summary.contains("4000 held-out pairs"), "{summary}");
 }
 
 #[test]

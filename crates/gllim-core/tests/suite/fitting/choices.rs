@@ -1,7 +1,7 @@
 //! The automatic choices, and the search.
 
 use forward_models::{Hapke, HapkeSettings, SimulationNoise, SimulationSettings, simulate};
-use gllim_core::{Criterion, Noise};
+use gllim_core::{Criterion, Noise, Stop};
 
 use super::*;
 use crate::reference_data::numbers;
@@ -118,18 +118,71 @@ fn repeated_samples_do_not_inflate_the_components() {
     );
 }
 
+/// Each of `observed` parameters is a signed sum of 30 unrelated bands, with noise 0.2.
+fn sums_of_bands(samples: usize, observed: usize, seed: u64) -> Data {
+    let mut rng = stream(seed, 0);
+    let mut normal = |_, _| rng.sample::<f64, _>(StandardNormal);
+    let y = Mat::from_fn(30, samples, &mut normal);
+    let term = |l: usize, band: usize, n| y[(band, n)] * [1.0, -1.0][band >> l & 1];
+    let sum = |l, n| (0..30).map(|band| term(l, band, n)).sum::<f64>();
+    let x = Mat::from_fn(observed, samples, |l, n| sum(l, n) + 0.2 * normal(0, 0));
+    Data { x, y }
+}
+
 #[test]
-fn a_sum_of_unrelated_bands_is_predicted_as_least_squares_would() {
-    let [data, fresh] = [(300, 9), (1000, 10)].map(|(samples, seed)| {
-        let mut rng = stream(seed, 0);
-        let mut normal = |_, _| rng.sample::<f64, _>(StandardNormal);
-        let y = Mat::from_fn(30, samples, &mut normal);
-        let sum = |n| y.col_as_slice(n).iter().sum::<f64>();
-        let x = Mat::from_fn(1, samples, |_, n| sum(n) + 0.2 * normal(0, 0));
-        Data { x, y }
+fn sums_of_unrelated_bands_get_the_errors_of_least_squares_and_intervals_to_match() {
+    for (samples, observed) in [(72, 1), (72, 3), (300, 1), (300, 3)] {
+        let fresh = sums_of_bands(500, observed, 99);
+        let (mut error, mut coverage) = (0.0, 0.0);
+        for seed in 0..6 {
+            let fit = sums_of_bands(samples, observed, seed).fit(&FitSettings::default());
+            let found = accuracy(&fit.model, &fresh);
+            (error, coverage) = (error + found.0 / 6.0, coverage + found.1 / 6.0);
+        }
+        let expected = 0.2 * ((samples - 2) as f64 / (samples - 32) as f64).sqrt();
+        assert!(
+            error < 1.1 * expected && (0.865..0.94).contains(&coverage),
+            "{samples} {observed}: {error} {coverage}"
+        );
+    }
+}
+
+#[test]
+fn small_components_are_calibrated_unless_their_sizes_are_given() {
+    let [data, fresh] = [(600, 2), (1000, 3)].map(|(n, seed)| Data::curves(n, 2, 60, 0.01, seed));
+    let Fit { model, report } = data.fit(&FitSettings::default());
+    let last = report.repairs.last().unwrap();
+    assert!(last.kind == RepairKind::Calibrated && last.component > 0);
+    let given = data.fit(&settings(model.n_components(), model.n_hidden() - 2, 10));
+    assert_never_falls(&given.report);
+    let [automatic, given] = [model, given.model].map(|model| accuracy(&model, &fresh).1);
+    assert!(
+        (0.86..0.94).contains(&automatic) && given < 0.85,
+        "{automatic} {given}"
+    );
+}
+
+/// The residuals of six parameters' quadratic terms span 21 directions, and there is nothing else.
+#[test]
+fn noise_free_data_get_a_factor_for_each_direction_of_their_residuals() {
+    let mut rng = stream(0, 0);
+    let mixing = Mat::from_fn(40, 27, |_, _| rng.sample::<f64, _>(StandardNormal));
+    let x = Mat::from_fn(6, 3200, |_, _| rng.random::<f64>());
+    let y = Mat::from_fn(40, 3200, |band, n| {
+        let products = (0..6).flat_map(|i| (0..=i).map(move |j| (i, j)));
+        let products = products.map(|(i, j)| x[(i, n)] * x[(j, n)]);
+        let terms = x.col_as_slice(n).iter().copied().chain(products);
+        terms
+            .enumerate()
+            .map(|(term, value)| mixing[(band, term)] * value)
+            .sum()
     });
-    let (error, coverage) = accuracy(&data.fit(&FitSettings::default()).model, &fresh);
-    assert!(error < 0.23 && coverage > 0.8, "{error} {coverage}");
+    let sixteen = FitSettings {
+        n_hidden: None,
+        ..settings(16, 0, 0)
+    };
+    let hidden = Data { x, y }.fit(&sixteen).model.n_hidden();
+    assert!((21..=22).contains(&hidden), "{hidden}");
 }
 
 #[test]
@@ -188,37 +241,32 @@ fn the_default_factors_calibrate_hapke_at_laboratory_geometries() {
         ..HapkeSettings::default()
     };
     let hapke = Hapke::new(geometries.collect(), older).unwrap();
-    let [data, fresh] =
-        [(32_768, "sobol", 0), (2000, "random", 1)].map(|(samples, design, seed)| {
-            let settings = SimulationSettings {
-                design: design.parse().unwrap(),
-                noise: SimulationNoise::Absolute(1e-3),
-                seed,
-            };
-            let pairs = simulate(&hapke, samples, &settings, &Silent).unwrap();
-            Data {
-                x: pairs.x().to_owned(),
-                y: pairs.y().to_owned(),
-            }
-        });
-    let model = data
-        .fit(&FitSettings {
+    for (noise, most_error, least_coverage) in [(1e-3, 0.16, 0.84), (0.0, 0.135, 0.88)] {
+        let [data, fresh] =
+            [(32_768, "sobol", 0), (2000, "random", 1)].map(|(samples, design, seed)| {
+                let settings = SimulationSettings {
+                    design: design.parse().unwrap(),
+                    noise: SimulationNoise::Absolute(noise),
+                    seed,
+                };
+                let pairs = simulate(&hapke, samples, &settings, &Silent).unwrap();
+                Data {
+                    x: pairs.x().to_owned(),
+                    y: pairs.y().to_owned(),
+                }
+            });
+        let Fit { model, report } = data.fit(&FitSettings {
             n_components: Some(50),
             ..FitSettings::default()
-        })
-        .model;
-    let (error, coverage) = accuracy(&model, &fresh);
-    let posterior = model
-        .invert(fresh.y.as_ref(), Noise::None, &Silent)
-        .unwrap();
-    let log_density = posterior
-        .log_density(fresh.x.as_ref(), &Silent)
-        .unwrap()
-        .iter()
-        .sum::<f64>()
-        / 2000.0;
-    assert!(
-        error <= 0.16 && coverage >= 0.84 && log_density >= 7.0,
-        "{error} {coverage} {log_density}"
-    );
+        });
+        let (error, coverage) = accuracy(&model, &fresh);
+        let posterior = model
+            .invert(fresh.y.as_ref(), Noise::None, &Silent)
+            .unwrap();
+        let log_densities = posterior.log_density(fresh.x.as_ref(), &Silent).unwrap();
+        let log_density = log_densities.iter().sum::<f64>() / 2000.0;
+        println!("{noise}: {error} {coverage} {log_density}; {report}");
+        assert!(error <= most_error && coverage >= least_coverage && log_density >= 7.0);
+        assert_eq!(report.stop, Stop::Converged);
+    }
 }

@@ -96,6 +96,10 @@ fn every_checkpoint_resumes_to_the_same_fit() {
     let mut stored = Vec::new();
     let whole = run(&data, &settings, None, &mut stored).unwrap();
     assert_eq!((stored.len(), &whole), (9, &data.fit(&settings)));
+    assert_eq!(
+        whole.report.repairs.last().unwrap().kind,
+        RepairKind::Calibrated
+    );
     let load = |text: &str| Some(serde_json::from_str(text).unwrap());
     for text in &stored {
         assert_eq!(
@@ -118,11 +122,9 @@ fn every_checkpoint_resumes_to_the_same_fit() {
     }
 }
 
-/// With 20,000 samples for each component, as a million give 50, the memory has time to settle.
 #[test]
 fn one_online_pass_comes_close_to_the_batch_fit() {
-    let [data, fresh] =
-        [(120_000, 6), (5000, 7)].map(|(n, seed)| Data::curves(n, 2, 8, 0.02, seed));
+    let [data, fresh] = [(60_000, 6), (5000, 7)].map(|(n, seed)| Data::curves(n, 2, 8, 0.02, seed));
     let (x, y) = data.views();
     for (sigma, hidden) in [
         (CovarianceKind::Diag, 0),
@@ -136,7 +138,7 @@ fn one_online_pass_comes_close_to_the_batch_fit() {
         let mut online =
             OnlineFit::start(&settings, x.get(.., ..1000), y.get(.., ..1000), &Silent).unwrap();
         let start = online.model().clone();
-        for at in [1000, 1000, 1001, 1500, 20_000, 120_000].windows(2) {
+        for at in [1000, 1000, 1001, 1500, 20_000, 60_000].windows(2) {
             online
                 .partial_fit(x.get(.., at[0]..at[1]), y.get(.., at[0]..at[1]), &Silent)
                 .unwrap();
@@ -146,10 +148,28 @@ fn one_online_pass_comes_close_to_the_batch_fit() {
             |model: &Gllim| fresh.mean_log_likelihood(model) - fresh.mean_log_likelihood(&start);
         let (found, batch) = (gain(online.model()), gain(&data.resume(&start, 30).model));
         assert!(
-            found > 0.95 * batch && online.n_samples() == 120_000,
+            found > 0.95 * batch && online.n_samples() == 60_000,
             "{found} of {batch}"
         );
     }
+}
+
+#[test]
+fn an_online_state_with_one_model_goes_on_as_if_it_had_just_started() {
+    let data = Data::curves(2000, 2, 5, 0.02, 8);
+    let (x, y) = data.views();
+    let mut started = OnlineFit::start(&settings(3, 1, 2), x, y, &Silent).unwrap();
+    let mut stored = serde_json::to_value(&started).unwrap();
+    let other = serde_json::to_value(data.fit(&settings(2, 1, 0)).model).unwrap();
+    stored["floor"]["WithIterate"][1] = other;
+    assert!(serde_json::from_value::<OnlineFit>(stored.clone()).is_err());
+
+    stored["floor"] = serde_json::to_value(VarianceFloor::default()).unwrap();
+    let mut loaded: OnlineFit = serde_json::from_value(stored).unwrap();
+    for online in [&mut started, &mut loaded] {
+        online.partial_fit(x, y, &Silent).unwrap();
+    }
+    assert_eq!(loaded, started);
 }
 
 #[test]
