@@ -31,7 +31,7 @@ pub enum Error {
     },
     /// An angle is out of its range.
     #[error(
-        "geometry {index} has {angle} {degrees}: incidence and emergence must be at least 0 and \
+        "geometry {index} has {angle} {degrees:?}: incidence and emergence must be at least 0 and \
          under 90 degrees, and the azimuth finite"
     )]
     Geometry {
@@ -62,7 +62,7 @@ pub enum Error {
         values: usize,
     },
     /// A standard deviation is negative.
-    #[error("the noise of band {band} in observation {row} is negative: {sd}")]
+    #[error("the noise of band {band} in observation {row} is negative: {sd:?}")]
     NegativeNoise {
         /// The observation's number.
         row: u64,

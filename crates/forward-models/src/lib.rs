@@ -50,3 +50,8 @@ pub use refinement::{
 pub use sampling::{Adaptive, AnySampler, Imis, Plain, Sample, Sampler, Target};
 pub use simulation::{Design, Simulation, SimulationNoise, SimulationSettings, simulate};
 pub use {faer, gmm, run_control};
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/forward-models.md")]
+struct Manual;

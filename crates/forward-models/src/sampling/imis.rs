@@ -68,7 +68,8 @@ impl Sampler for Imis {
         let metric = metric.expect("the prior's covariance is positive definite");
         let mut pool = Pool::new(metric.whitener());
         pool.add(target, first, self.initial_draws, rng)?;
-        for _ in 0..if self.step_draws > 0 { self.steps } else { 0 } {
+        let steps = if self.step_draws > 0 { self.steps } else { 0 };
+        for _ in 0..steps {
             let Some(gaussian) = pool.gaussian_at_heaviest(self.step_draws, &metric) else {
                 break;
             };
@@ -173,7 +174,6 @@ impl Pool {
         let centre = self.draws().subcols(heaviest, 1);
         let offset = |j: usize| cloud.mean[j] - centre[(j, 0)];
         // A trace of the metric keeps the Gaussian proper when the neighbours are too few.
-
         let trace = 1e-4 * if reach > 0.0 { reach } else { 1.0 };
         let entry = |i, j| cloud.entry(i, j) + offset(i) * offset(j) + trace * metric.entry(i, j);
         let covariance = Full::from_lower(self.dim, entry).ok()?;

@@ -310,3 +310,49 @@ fn errors_and_cancellation_reach_the_caller() {
     let outcome = refiner.refine(y.as_ref(), Noise::Unknown, &|_| Ok(None));
     assert!(matches!(outcome, Err(Error::Cancelled(_))));
 }
+
+/// Over draws from the prior, an exact posterior ranks the truth uniformly. That needs no second
+/// sampler to compare with, and χ² tests the thickness of the ridges, which no marginal shows.
+#[test]
+fn the_truth_has_a_uniform_rank_on_thin_ridges() {
+    const ROWS: usize = 100;
+    let (model, noise) = (hapke(HFunction::Hapke2002), 1e-3);
+    let pairs = noisy(&model, ROWS, noise);
+    let results = refine(&model, given_error(0.0), pairs.y(), Noise::Uniform(noise)).unwrap();
+    let mut ranks = vec![Vec::new(); 7];
+    for (row, result) in results.iter().enumerate() {
+        let y: Vec<f64> = pairs.y().col(row).iter().copied().collect();
+        let mut points: Vec<f64> = pairs.x().col(row).iter().copied().collect();
+        points.extend(result.cube.draws());
+        let (values, weights) = (at(&model, &points), result.cube.weights());
+        let misfit = |values: &[f64]| values.iter().zip(&y).map(|(a, b)| (a - b).powi(2)).sum();
+        let misfits: Vec<f64> = values.chunks(y.len()).map(misfit).collect();
+        for (quantity, ranks) in ranks.iter_mut().enumerate() {
+            let of = |i: usize| {
+                if quantity < 6 {
+                    points[6 * i + quantity]
+                } else {
+                    misfits[i]
+                }
+            };
+            let below = (0..weights.len()).filter(|&draw| of(draw + 1) < of(0));
+            ranks.push(below.map(|draw| weights[draw]).sum::<f64>());
+        }
+    }
+    for (quantity, ranks) in ranks.iter_mut().enumerate() {
+        ranks.sort_by(f64::total_cmp);
+        let gap = |(i, rank): (usize, &f64)| (rank - (i as f64 + 0.5) / ROWS as f64).abs();
+        let distance = ranks.iter().enumerate().map(gap).fold(0.0, f64::max);
+        // Kolmogorov's bound, which chance passes once in a thousand times.
+        assert!(
+            distance < 1.95 / (ROWS as f64).sqrt(),
+            "{quantity}: {distance}"
+        );
+    }
+    let central = ranks[..6]
+        .concat()
+        .into_iter()
+        .filter(|rank| (0.25..0.75).contains(rank));
+    let share = central.count() as f64 / (6 * ROWS) as f64;
+    assert!((share - 0.5).abs() < 0.08, "50% intervals cover {share}");
+}
