@@ -123,7 +123,7 @@ fn errors_name_the_row_of_the_whole_series() {
         .predict(7, mat![[0.5], [45.0], [0.5], [0.5]].as_ref(), &Silent)
         .unwrap_err();
     assert!(
-        error.to_string().starts_with("theta is 45 in row 7"),
+        error.to_string().starts_with("theta is 45.0 in row 7"),
         "{error}"
     );
 }
