@@ -2,12 +2,11 @@
 
 use forward_models::Refined;
 
-use crate::marginals::ParameterPosterior;
+use crate::marginals::{ParameterPosterior, TAIL};
 use crate::{Error, Status};
 
 const STATISTICS: [&str; 4] = ["mean", "sd", "q05", "q95"];
 const DIAGNOSTICS: [&str; 4] = ["ess", "pareto_k", "chi2", "model_error"];
-const TAIL: f64 = 0.05;
 
 /// One row for each observation, in physical units.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,7 +81,7 @@ impl Row {
         let mut values = vec![f64::NAN; marginals.len() * STATISTICS.len()];
         if status != Status::NoData {
             for (statistics, marginal) in values.as_chunks_mut().0.iter_mut().zip(marginals) {
-                let ((mean, sd), [low, high]) = (marginal.mean_and_sd(), marginal.interval(TAIL));
+                let ((mean, sd), [low, high]) = (marginal.mean_and_sd(), marginal.interval());
                 *statistics = [mean, sd, low, high];
             }
         }

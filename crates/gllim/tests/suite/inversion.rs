@@ -6,8 +6,9 @@ use gllim::faer::{Mat, mat};
 use gllim::forward_models::{
     ForwardModel, Hapke, HapkeSettings, RefineSettings, SimulationSettings, simulate,
 };
+use gllim::gllim_core::RowPosterior;
 use gllim::run_control::{Cancelled, Progress, Silent};
-use gllim::{Error, Noise, Status, Summaries, Trained, Training};
+use gllim::{Error, Inversion, Noise, Status, Summaries, Trained, Training};
 
 static TRAINED: LazyLock<Trained> = LazyLock::new(|| {
     let geometry = |i: u8| {
@@ -78,6 +79,33 @@ fn unrefined_rows_match_draws_cut_to_the_cube() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn rows_without_a_forward_model_match_the_quadrature_of_their_marginals() {
+    let (y, mut one) = (observations(20), Training::default());
+    (one.n_samples, one.fit.n_components) = (500, Some(1));
+    let linear = one.fit(TRAINED.forward().unwrap(), &Silent).unwrap().model;
+    for model in [TRAINED.model(), &linear] {
+        let noise = Noise::Uniform(0.02);
+        let inversion = Inversion::new(model, None, noise, None).unwrap();
+        let summaries = inversion.summarise(0, y.as_ref(), None, &Silent).unwrap();
+        let inverter = model.inverter(noise).unwrap();
+        let check = |row: RowPosterior| {
+            for (i, found) in summaries.estimates(row.index).chunks(4).enumerate() {
+                let marginal = row.components.marginal(i);
+                let (mean, sd) = marginal.mean_and_sd();
+                let expected = [mean, sd, marginal.quantile(0.05), marginal.quantile(0.95)];
+                for (found, expected) in found.iter().zip(expected) {
+                    assert!(
+                        (found - expected).abs() < 1e-8 * sd,
+                        "{found} for {expected}"
+                    );
+                }
+            }
+        };
+        inverter.map_rows(y.as_ref(), None, &Silent, check).unwrap();
     }
 }
 
