@@ -27,7 +27,7 @@ pub enum GmmError {
         requirement: &'static str,
     },
     /// A value is NaN, infinite, or so large that its square is.
-    #[error("{what} {index} has {value} at coordinate {coordinate}")]
+    #[error("{what} {index} has {value:?} at coordinate {coordinate}")]
     NotFinite {
         /// `point` or `mean`.
         what: &'static str,

@@ -31,7 +31,7 @@ pub enum ConditionalError {
         value: f64,
     },
     /// A standard deviation is negative, infinite or NaN.
-    #[error("noise must be a finite standard deviation, zero or more, but is {value}{}", place(*.row, *.column))]
+    #[error("noise must be a finite standard deviation, zero or more, but is {value:?}{}", place(*.row, *.column))]
     Noise {
         /// The sample, if noise differs by sample.
         row: Option<usize>,
