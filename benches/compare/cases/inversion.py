@@ -61,20 +61,20 @@ def merging(data: Dataset, count: int, k: int, _: int) -> Sides:
 
 def forward(member: str, data: Dataset, count: int, k: int, _: int) -> Sides:
     model, (x, _) = data.fit(TRAINING, k), data.make(count, seed=1)
-    baseline = {
+    members: dict[str, Callable[..., Array]] = {
         "mean": baselines.forward,
         "sd": partial(baselines.forward, sd=True),
         "cov": baselines.forward_covariance,
-    }[member]
+    }
     return Sides(
         lambda: getattr(model.forward(x), member),
-        partial(baseline, model.parameters, x),
+        partial(members[member], model.parameters, x),
         partial(assert_allclose, atol=1e-8),
     )
 
 
 def log_density(data: Dataset, count: int, k: int, _: int) -> Sides:
-    model, (_x, y) = data.fit(TRAINING, k), data.make(count, seed=1)
+    model, y = data.fit(TRAINING, k), data.make(count, seed=1)[1]
     sd = np.full(y.shape[1], data.noise)
     posterior = model.invert(y, noise=sd)
     x = posterior.sample(1)[:, 0]

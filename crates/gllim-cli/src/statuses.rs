@@ -49,7 +49,9 @@ impl Tally {
             Status::Outside => {
                 "Unlike the training data. Check the units, give --noise, or train on a wider range."
             }
-            Status::NoData => "No band was usable, so the values are NaN.",
+            Status::NoData => {
+                "No band was usable, or the row has no noise level, so the values are NaN."
+            }
         }
     }
 

@@ -1,7 +1,5 @@
 //! The model and its components.
 
-use std::convert::Infallible;
-
 use covariance::{AnyCovariance, Covariance};
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
@@ -208,10 +206,7 @@ pub(crate) fn map_in_tasks<T: Send>(
 ) -> Vec<T> {
     const WORK_PER_TASK: usize = 1 << 12;
     const OVERHEAD: usize = 200;
-    let task =
-        |items: std::ops::Range<usize>| Ok::<_, Infallible>(items.map(&map).collect::<Vec<_>>());
-    let Ok(tasks) = run_control::map_blocks(count, WORK_PER_TASK.div_ceil(work + OVERHEAD), task);
-    tasks.into_iter().flatten().collect()
+    run_control::map_items(count, WORK_PER_TASK.div_ceil(work + OVERHEAD), map)
 }
 
 /// `map` of each component and its index.

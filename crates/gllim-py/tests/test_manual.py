@@ -10,7 +10,15 @@ import gllim
 
 
 @pytest.mark.parametrize(
-    "page", ["python.md", "python-inducing.md", "inducing-points.md", "from-xllim.md", "scaling.md"]
+    "page",
+    [
+        "python.md",
+        "python-inducing.md",
+        "inducing-points.md",
+        "from-xllim.md",
+        "scaling.md",
+        "forward-models.md",
+    ],
 )
 def test_examples_run(repository, page, tmp_path, monkeypatch):
     text = (repository / "docs" / page).read_text(encoding="utf-8")

@@ -223,9 +223,5 @@ pub(crate) fn map_components<T: Send>(
     dim: usize,
     make: impl Fn(usize) -> T + Sync,
 ) -> Vec<T> {
-    let block_len = (1 << 21) / dim.saturating_pow(3);
-    let make_block =
-        |block: std::ops::Range<usize>| Ok::<Vec<T>, Infallible>(block.map(&make).collect());
-    let Ok(blocks) = run_control::map_blocks(count, block_len, make_block);
-    blocks.into_iter().flatten().collect()
+    run_control::map_items(count, (1 << 21) / dim.saturating_pow(3), make)
 }

@@ -3,6 +3,7 @@
 //! Block boundaries and the order of merging depend only on the lengths given. A single block, or
 //! a pool of one thread, runs on the calling thread. After an error no further block is begun.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -42,6 +43,13 @@ pub fn map_blocks<T: Send, E: Send>(
         left
     };
     reduce_blocks(len, block_len, |block| Ok(vec![map(block)?]), append)
+}
+
+/// `map` of each of `0..len`, in order. One task takes `block_len` of them.
+pub fn map_items<T: Send>(len: usize, block_len: usize, map: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let of_block = |block: Range<usize>| Ok::<Vec<T>, Infallible>(block.map(&map).collect());
+    let Ok(blocks) = map_blocks(len, block_len, of_block);
+    blocks.into_iter().flatten().collect()
 }
 
 /// Calls `fill(i, chunk)` on the `i`-th chunk of `out`, for every `i`.

@@ -26,7 +26,7 @@ mod blocks;
 mod observer;
 mod streams;
 
-pub use blocks::{for_each_chunk, map_blocks, on_pool, reduce_blocks};
+pub use blocks::{for_each_chunk, map_blocks, map_items, on_pool, reduce_blocks};
 pub use observer::{Cancelled, Observer, Progress, Quiet, Silent, Stage};
 pub use rand;
 pub use streams::{Stream, child_seed, stream};

@@ -90,18 +90,25 @@ impl Rows {
         (x, &self.y[number * self.bands..][..self.bands])
     }
 
-    /// The folds of five-fold cross-validation, as far as is needed to hold out 500 values of x.
+    /// The samples' numbers in the sets that cross-validation must hold out whole: those with the
+    /// same x, for a model that has seen one of them predicts the others too well.
     ///
-    /// Samples with the same x are held out together, for a model that has seen one of them
-    /// predicts the others too well, unless x has too few values to spare any.
+    /// When x has too few values to spare any, each sample is a set of its own.
+    pub fn replicates(&self) -> Vec<Vec<usize>> {
+        let sets = self.sets_of_equal_x();
+        match sets.len() >= 2 * (self.observed + 2) {
+            true => sets,
+            false => (0..self.len).map(|number| vec![number]).collect(),
+        }
+    }
+
+    /// The folds of five-fold cross-validation, as far as is needed to hold out 500 sets of
+    /// [`replicates`](Self::replicates).
     pub fn folds(&self, seed: u64) -> Result<Vec<Fold>, Error> {
         if self.len < 2 {
             return Err(Error::Empty("samples to hold out"));
         }
-        let mut sets = self.sets_of_equal_x();
-        if sets.len() < 2 * (self.observed + 2) {
-            sets = (0..self.len).map(|number| vec![number]).collect();
-        }
+        let sets = self.replicates();
         let mut of_sets: Vec<usize> = (0..sets.len()).map(|set| set % FOLDS).collect();
         of_sets.shuffle(&mut run_control::stream(seed, 1));
         let mut of_samples = vec![0; self.len];
