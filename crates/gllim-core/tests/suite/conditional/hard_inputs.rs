@@ -222,7 +222,7 @@ fn errors_name_their_cause() {
         refusal(&y, 20, Noise::None),
         "expected 40 values in each observation, found 20"
     );
-    assert!(refusal(&y, 40, Noise::Uniform(-1.0)).ends_with("but is -1"));
+    assert!(refusal(&y, 40, Noise::Uniform(-1.0)).ends_with("but is -1.0"));
     assert!(refusal(&y, 40, Noise::PerBand(&[f64::NAN; 40])).contains("NaN in column 0"));
     assert!(refusal(&y, 40, Noise::PerBand(&[1.0; 3])).contains("found 3"));
     let mut sds = vec![0.1; y.len()];
