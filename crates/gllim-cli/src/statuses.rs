@@ -50,7 +50,7 @@ impl Tally {
                 "Unlike the training data. Check the units, give --noise, or train on a wider range."
             }
             Status::NoData => {
-                "No band was usable, or the row has no noise level, so the values are NaN."
+                "No band was usable, or a row to refine had no noise level, so the values are NaN."
             }
         }
     }

@@ -24,7 +24,7 @@ pub struct Fitting {
     /// The most iterations of EM
     #[arg(long, value_name = "N", default_value_t = EmSettings::default().max_iter)]
     max_iter: usize,
-    /// Stop when the mean log-likelihood gains no more than this; 0 runs every iteration
+    /// Stop when the mean log-likelihood gains no more than this (a multiple of it for a large model without --hidden); 0 runs every iteration
     #[arg(long, default_value_t = EmSettings::default().tol)]
     tol: f64,
     /// The number of starts, of which the best is kept

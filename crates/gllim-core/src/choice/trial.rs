@@ -48,7 +48,10 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         let held_out = folds.test(&models, observer)?;
         let (mut log_densities, width) = (held_out.log_densities, relative_width(&held_out.scores));
         // Intervals fall short by a share that is inversely proportional to the number of samples.
-        let trained_share = folds.n_training() as f64 / summary.n_samples() as f64;
+        // On wide data the held-out samples do not help, for the fit then takes more factors.
+        let held_out_too = if self.is_wide(summary) { 1.25 } else { 1.0 };
+        let trained_share =
+            (held_out_too * folds.n_training() as f64 / summary.n_samples() as f64).min(1.0);
         let shortfall = |width: f64| (1.0 - width) * trained_share;
         if self.chooses_factors() && shortfall(width) >= LEAST_SHORTFALL {
             let correct = |model| Correction::Dilution(width.powi(-2)).apply(model);

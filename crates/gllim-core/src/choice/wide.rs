@@ -50,15 +50,9 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
     ) -> Result<Plan, Error> {
         let (observed, negligible) = (summary.n_observed(), self.maximiser(summary)?.negligible);
         let truth = folds.held_out_x();
-        let count = truth.len() / observed;
-        let paired = |x: &[f64], y: &[f64]| {
-            let [x, y] =
-                [x, y].map(|values| MatRef::from_column_major_slice(values, observed, count));
-            Rows::copy_of(x, y)
-        };
         let most = most_factors(folds.n_training() as f64, observed, summary.n_bands());
         let log_error = |means: &[f64]| {
-            let errors = regress(&paired(means, &truth)?, &negligible).residual;
+            let errors = regress(&paired(observed, means, &truth)?, &negligible).residual;
             let log_variance = |l: usize| match negligible[l].is_finite() {
                 true => errors[(l, l)].max(negligible[l]).ln(),
                 false => 0.0,
@@ -77,15 +71,35 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
             stage.advance(1)?;
         }
         let (_, hidden, means) = best;
-        let Regression { a, residual, .. } = regress(&paired(&truth, &means)?, &negligible);
+        Ok(Plan {
+            components: 1,
+            hidden,
+            correction: Some(self.wide_correction(&means, folds, summary)?),
+        })
+    }
+
+    /// The correction for a fit with these held-out posterior `means`.
+    pub(super) fn wide_correction(
+        &self,
+        means: &[f64],
+        folds: &Folds,
+        summary: &Summary,
+    ) -> Result<Correction, Error> {
+        let (observed, negligible) = (summary.n_observed(), self.maximiser(summary)?.negligible);
+        let pairs = paired(observed, &folds.held_out_x(), means)?;
+        let Regression { a, residual, .. } = regress(&pairs, &negligible);
+        let count = means.len() / observed;
         let unbiased = count as f64 / (count - observed - 1) as f64;
         let noise = Mat::from_fn(observed, observed, |i, j| {
             unbiased * residual[(i.max(j), i.min(j))]
         });
-        Ok(Plan {
-            components: 1,
-            hidden,
-            correction: Some(Correction::Regression { slopes: a, noise }),
-        })
+        Ok(Correction::Regression { slopes: a, noise })
     }
+}
+
+/// Two sets of points in `dim` dimensions, each end to end, as x and y.
+fn paired(dim: usize, x: &[f64], y: &[f64]) -> Result<Rows, Error> {
+    let [x, y] =
+        [x, y].map(|values| MatRef::from_column_major_slice(values, dim, values.len() / dim));
+    Rows::copy_of(x, y)
 }

@@ -249,29 +249,25 @@ impl Tiled for (&Spreads<'_>, &Routed<'_>, &Means<'_>) {
         place: [usize; 2],
     ) -> [[S::F64; V]; T] {
         let ((spreads, panel, means), [lane, vector]) = (*self, place);
-        let (mut minus_means, width) = (means.tile::<S, T, V>(simd, place), spreads.maps.width);
-        for t in 0..T {
-            for v in 0..V {
-                minus_means[t][v] = -minus_means[t][v];
-            }
-        }
+        let (means, width) = (means.tile::<S, T, V>(simd, place), spreads.maps.width);
         let mut totals = [[simd.zero(); V]; T];
         for &(k, weights) in panel.active {
             let weights = &weights[lane..][..T];
-            let mut gaps = minus_means;
+            let mut own = [[simd.zero(); V]; T];
             spreads.maps.add_product(
                 simd,
                 k,
                 &panel.inputs[k * width..][..width],
                 place,
-                &mut gaps,
+                &mut own,
             );
             for v in 0..V {
                 let variances = &spreads.variances;
                 let variance =
                     simd.vector(variances.values.rows()[(vector + v) * variances.columns + k]);
                 for t in 0..T {
-                    let spread = gaps[t][v].mul_add(gaps[t][v], variance);
+                    let gap = own[t][v] - means[t][v];
+                    let spread = gap.mul_add(gap, variance);
                     totals[t][v] = spread.mul_add(simd.splat(weights[t]), totals[t][v]);
                 }
             }

@@ -111,13 +111,12 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         if let Some(from) = &from {
             self.check_checkpoint(from, &summary)?;
         }
-        // A checkpoint holds the sizes but not the correction, so the plan is made again.
-        let mut plan = self.plan(&summary, data, observer)?;
-        if let Some(from) = &from {
-            let (components, hidden) = from.current.starting_sizes();
-            plan.correction = plan.correction.filter(|_| components == plan.components);
-            (plan.components, plan.hidden) = (components, Some(hidden));
-        }
+        let plan = match &from {
+            Some(from) => {
+                self.plan_to_resume(from.current.starting_sizes(), &summary, data, observer)
+            }
+            None => self.plan(&summary, data, observer),
+        }?;
         let mut fit = self.run_starts(&plan, &summary, data, from, save, observer)?;
         if let Some(correction) = plan.correction {
             fit.model = correction.apply(&fit.model)?;

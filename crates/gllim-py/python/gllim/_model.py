@@ -44,7 +44,7 @@ class GLLiM:
         seed: Fixes the result, on any number of threads.
         max_iter: The most iterations of EM; 100 by default.
         tol: EM stops when the mean log-likelihood gains no more than this; 1e-3 by default. With 0
-            it runs every iteration.
+            it runs every iteration. A fit that chooses `n_hidden` widens it for a large model.
         n_init: The number of starts. The likeliest is kept.
         floor: The least variance. By default it is 1e-10 of each column's, so units do not matter.
         floor_type: How a given `floor` applies: "absolute", "relative" to each column's variance,

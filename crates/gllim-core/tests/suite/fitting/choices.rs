@@ -1,7 +1,7 @@
 //! The automatic choices, and the search.
 
 use forward_models::{Hapke, HapkeSettings, SimulationNoise, SimulationSettings, simulate};
-use gllim_core::{Criterion, Noise, Stop};
+use gllim_core::{Checkpoint, Criterion, InMemory, Noise, Stop};
 
 use super::*;
 use crate::reference_data::numbers;
@@ -269,4 +269,45 @@ fn the_default_factors_calibrate_hapke_at_laboratory_geometries() {
         assert!(error <= most_error && coverage >= least_coverage && log_density >= 7.0);
         assert_eq!(report.stop, Stop::Converged);
     }
+}
+
+/// 200 samples of 400 bands that bend, with little noise, and 500 more to test on.
+fn bent_wide_data() -> [Data; 2] {
+    let mut rng = stream(3, 0);
+    let directions = Mat::from_fn(400, 3, |_, _| 2.5 * rng.sample::<f64, _>(StandardNormal));
+    [200, 500].map(|samples| {
+        let x = Mat::from_fn(3, samples, |_, _| rng.random::<f64>());
+        let angles = vecmath::dense::product(directions.as_ref(), x.as_ref());
+        let y = Mat::from_fn(400, samples, |band, n| {
+            angles[(band, n)].sin() + 0.003 * rng.sample::<f64, _>(StandardNormal)
+        });
+        Data { x, y }
+    })
+}
+
+#[test]
+fn a_checkpoint_of_other_sizes_than_the_fit_would_choose_is_still_calibrated() {
+    let ([data, fresh], automatic) = (bent_wide_data(), <FitSettings>::default());
+    let chosen = data.fit(&automatic).model;
+    assert!(chosen.n_components() > 1);
+    assert!(accuracy(&chosen, &fresh).1 > 0.85);
+
+    let (x, y) = data.views();
+    let (mut source, mut saved) = (InMemory::new(x, y).unwrap(), None);
+    let single = FitSettings {
+        n_components: Some(1),
+        ..automatic.clone()
+    };
+    let mut save = |checkpoint: &Checkpoint| {
+        saved.get_or_insert_with(|| checkpoint.clone());
+        Ok(())
+    };
+    single
+        .fit_with_checkpoints(&mut source, None, &mut save, &Silent)
+        .unwrap();
+    assert!(saved.is_some());
+    let resumed = automatic.fit_with_checkpoints(&mut source, saved, &mut |_| Ok(()), &Silent);
+    let resumed = resumed.unwrap().model;
+    assert_eq!(resumed.n_components(), 1);
+    assert!(accuracy(&resumed, &fresh).1 > 0.85);
 }
