@@ -74,9 +74,7 @@ def from_disk() -> Sides:
 
 
 CASES = [
-    Case(
-        "Two workers: 8 hidden factors, as by default", "one worker", 1.5, partial(two_workers, 8)
-    ),
+    Case("Two workers: 8 hidden factors", "one worker", 1.5, partial(two_workers, 8)),
     Case("Two workers: no hidden factors", "one worker", 1.5, partial(two_workers, 0)),
     Case("From cached NPY files: no hidden factors", "in memory", 0.5, from_disk),
 ]

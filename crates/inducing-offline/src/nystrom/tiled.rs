@@ -34,10 +34,14 @@ type Lanes = [f64; WIDTH];
 /// but has more to do for each point.
 pub(crate) fn suits(points: MatRef<f64>, most: usize) -> bool {
     let (dimension, count) = points.shape();
+    let values = count.saturating_mul(most);
+    if values > MOST_KEPT {
+        // Tiles then start again and again, which pays only while that is little work.
+        return most.saturating_mul(dimension) <= 128;
+    }
     // The other way is slow where residuals fall fast, and where many points become pivots.
     let is_slow = dimension <= 2 || count / 8 <= most;
-    let most_values = if is_slow { MOST_KEPT } else { MOST_KEPT / 2 };
-    (most <= 100 && dimension <= 32) || count.saturating_mul(most) <= most_values
+    is_slow || values <= MOST_KEPT / 2 || (most <= 100 && dimension <= 32)
 }
 
 /// At most `most` pivots, as [`pivot_on_largest`](super::pivot_on_largest) takes them.
