@@ -19,7 +19,7 @@ const SUSPECT_RATIO: f64 = 1.07;
 const LEAST_ROUNDS: usize = 3;
 const MOST_ROUNDS: usize = 9;
 /// The turns that each program takes at a benchmark in one round, after one to warm up.
-const TURNS: usize = 4;
+const TURNS: usize = 5;
 
 pub fn check(base: &str, revision: Option<&str>) -> Outcome {
     let revision = match revision {
@@ -43,11 +43,9 @@ pub fn check(base: &str, revision: Option<&str>) -> Outcome {
             new.skip_to(name)?;
             let found = ratios.entry(name.clone()).or_default();
             for turn in 0..=TURNS {
-                let ratio = match (turn + round) % 2 {
-                    0 => new.time()? / old.time()?,
-                    _ => old.time()?.recip() * new.time()?,
-                };
-                found.extend((turn > 0).then_some(ratio));
+                // Strictly in turn: a program that went twice running would find the cache warm.
+                let (old, new) = (old.time()?, new.time()?);
+                found.extend((turn > 0).then_some(new / old));
             }
         }
         if round >= LEAST_ROUNDS {
