@@ -1,20 +1,13 @@
-"""Pickles of format version 1 must open in every later release.
-
-Running this file writes the sample of a new version. A released sample never changes.
-"""
+"""Pickles of format version 1 must open in every later release."""
 
 import pickle
-import sys
 from pathlib import Path
 
-import numpy as np
+import pytest
 from numpy.testing import assert_allclose
+from stored_samples import X, Y, answer
 
-import gllim
-from gllim import inducing, kernels
-
-X = np.array([[0.2, 0.4, 0.1, 0.6], [0.7, 0.5, 0.8, 0.3]])
-Y = gllim.TestModel()(X)
+EVERY_KIND = pickle.loads((Path(__file__).parent / "data/version-1-every-kind.pickle").read_bytes())
 
 # What each stored object is asked, to show that it is whole.
 QUESTIONS = {
@@ -34,30 +27,24 @@ QUESTIONS = {
 def test_version_1_pickles_always_open(data):
     stored = pickle.loads((data / "version-1.pickle").read_bytes())
     assert stored.keys() == QUESTIONS.keys()
-    for name, (found, answer) in stored.items():
-        assert_allclose(QUESTIONS[name](found), answer, rtol=1e-7, err_msg=name)
+    for name, (found, expected) in stored.items():
+        assert_allclose(QUESTIONS[name](found), expected, rtol=1e-7, err_msg=name)
 
 
-def samples():
-    forward, kernel = gllim.TestModel(), kernels.Matern32(0.5)
-    x, y = forward.simulate(400, noise=0.01)
-    model = gllim.GLLiM(3, n_hidden=1).fit(x, y)
-    posterior = model.invert(Y, 0.05)
-    return {
-        "model": model,
-        "online model": gllim.GLLiM(2, n_hidden=0).partial_fit(x, y).partial_fit(x, y),
-        "posterior": posterior,
-        "merged": posterior.merge(2),
-        "prediction": model.forward(X, 0.01),
-        "refined": forward.refine(posterior, Y, 0.05, kept_draws=20).to_physical(),
-        "hapke": gllim.Hapke([[10, 30, 0], [40, 20, 90]], parameters=4),
-        "kernel": kernel,
-        "selection": inducing.RpCholesky(3).select(x, kernel=kernel),
-        "state": inducing.Oips().start(x[:10], kernel=kernel),
-    }
+def assert_same(found, expected):
+    if isinstance(expected, list):
+        assert len(found) == len(expected)
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, float):
+        assert_allclose(found, expected, rtol=1e-7, atol=1e-12)
+    else:
+        assert found == expected
 
 
-if __name__ == "__main__":
-    answered = {name: (it, QUESTIONS[name](it).tolist()) for name, it in samples().items()}
-    with Path(sys.argv[1]).open("xb") as file:
-        pickle.dump(answered, file, protocol=4)
+@pytest.mark.filterwarnings("ignore::gllim.GllimWarning")
+@pytest.mark.parametrize("name", EVERY_KIND)
+def test_every_kind_of_version_1_opens_whole_and_is_stored_again(name):
+    pickled, expected = EVERY_KIND[name]
+    assert_same(answer(name, pickle.loads(pickled)), expected)
+    assert_same(answer(name, pickle.loads(pickle.dumps(pickle.loads(pickled)))), expected)

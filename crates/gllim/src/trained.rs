@@ -7,13 +7,15 @@ use faer::MatRef;
 use forward_models::{BuiltIn, ForwardModel, RefineSettings, evaluate};
 use gllim_core::{ConditionalError, Fit, FitReport, Gllim, Noise};
 use run_control::Observer;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::expect_len;
 use crate::training::check_sizes;
 use crate::{Calibration, Error, Inversion, Training, to_unit};
 
 /// A GLLiM, the names of its columns, and what is known of how it was made.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Trained {
     model: Gllim,
     parameter_names: Vec<String>,
@@ -21,6 +23,19 @@ pub struct Trained {
     forward: Option<BuiltIn>,
     report: Option<FitReport>,
     calibration: Option<Calibration>,
+}
+
+impl Serialize for Trained {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Trained {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let read = Self::deserialize(deserializer)?;
+        read.checked().map_err(de::Error::custom)
+    }
 }
 
 impl From<Fit> for Trained {
@@ -62,23 +77,33 @@ impl Trained {
         parameter_names: Vec<String>,
         band_names: Vec<String>,
     ) -> Result<Self, Error> {
-        expect_len(
-            "parameter names",
-            self.model.n_observed(),
-            parameter_names.len(),
-        )?;
-        expect_len("band names", self.model.n_bands(), band_names.len())?;
-        for names in [&parameter_names, &band_names] {
+        Self {
+            parameter_names,
+            band_names,
+            ..self
+        }
+        .checked()
+    }
+
+    /// Whether the parts belong together.
+    fn checked(self) -> Result<Self, Error> {
+        let (parameters, bands) = (self.model.n_observed(), self.model.n_bands());
+        if let Some(forward) = &self.forward {
+            check_sizes(&self.model, forward)?;
+        }
+        expect_len("parameter names", parameters, self.parameter_names.len())?;
+        expect_len("band names", bands, self.band_names.len())?;
+        for names in [&self.parameter_names, &self.band_names] {
             let mut seen = HashSet::new();
             if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
                 return Err(Error::RepeatedName(name.clone()));
             }
         }
-        Ok(Self {
-            parameter_names,
-            band_names,
-            ..self
-        })
+        if let Some(calibration) = &self.calibration {
+            let found = calibration.parameters.len();
+            expect_len("parameters in the calibration", parameters, found)?;
+        }
+        Ok(self)
     }
 
     /// Declares that the GLLiM's x is this model's unit cube, and takes its parameter names.
@@ -99,18 +124,11 @@ impl Trained {
 
     /// Records a calibration check.
     pub fn with_calibration(self, calibration: Option<Calibration>) -> Result<Self, Error> {
-        if let Some(calibration) = &calibration {
-            let found = calibration.parameters.len();
-            expect_len(
-                "parameters in the calibration",
-                self.model.n_observed(),
-                found,
-            )?;
-        }
-        Ok(Self {
+        Self {
             calibration,
             ..self
-        })
+        }
+        .checked()
     }
 
     /// The GLLiM.

@@ -1,8 +1,7 @@
 //! What of a state is saved.
 //!
 //! A state keeps its settings and what it has learnt in a field `saved`, and beside it whatever can
-//! be rebuilt from that, such as a search tree. Files hold the fields of `saved` by position, so
-//! changing them, or their order, changes the file format.
+//! be rebuilt from that, such as a search tree. Files hold the fields of `saved` by name.
 
 /// Makes a state serialise and compare as its field `saved`.
 macro_rules! is_its_saved_part {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AnyKernel, Kernel, KernelError, Lengthscale, RationalQuadratic, WithLengthscale};
 
-/// Files hold a variant's position: add new ones at the end.
+/// Files hold the variants' names.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Step {
     SqExponential,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use gllim::Trained;
 use gllim::inducing_online::OnlineState;
-use gllim_io::{FORMAT_VERSION, NamedState, Role, Saved, Wanted};
+use gllim_io::{NamedState, Role, Saved, Wanted};
 
 use super::{Context, block_rows};
 use crate::Outcome;
@@ -99,7 +99,7 @@ impl Inspect {
 fn describe_saved(saved: Saved) -> Vec<String> {
     match saved {
         Saved::Model(trained) => vec![
-            format!("A trained model, in format version {FORMAT_VERSION}"),
+            "A trained model".to_owned(),
             format!("Parameters: {}", abridged(trained.parameter_names())),
             format!("Measurements: {}", abridged(trained.band_names())),
             format!(

@@ -6,7 +6,7 @@ use std::time::Instant;
 use gllim::gllim_core::Checkpoint;
 
 use super::container::{self, Contents};
-use super::{CHECKPOINT, FILE_LIMIT, file_bytes};
+use super::{CHECKPOINT, file_bytes};
 use crate::atomic::AtomicFile;
 use crate::error::{Result, about};
 
@@ -26,7 +26,7 @@ impl CheckpointFile {
     /// The file, and the checkpoint that it holds if it exists. Fails if it could not be written.
     pub fn open(path: &Path) -> Result<(Self, Option<Checkpoint>)> {
         AtomicFile::create(path)?;
-        let load = || Contents::of(&container::read(path)?)?.decode::<_, FILE_LIMIT>(CHECKPOINT);
+        let load = || Contents::of(&container::read(path)?)?.decode(CHECKPOINT);
         let checkpoint = path.exists().then(|| about(path, load)).transpose()?;
         Ok((
             Self {

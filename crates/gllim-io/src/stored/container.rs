@@ -5,22 +5,20 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use bincode::config::{Configuration, Fixint, LittleEndian, standard};
-use bincode::error::DecodeError;
-use bincode::serde::decode_from_slice;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::version_1;
 use crate::error::{Error, Result, check_limit};
 use crate::limits;
 
 const MAGIC: [u8; 8] = *b"\x89GLLIM\r\n";
 /// The version of the format that is written, and the newest that is read.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const HEADER_LEN: usize = 24;
 const CHECKSUM_LEN: usize = 4;
-const ENCODING: Configuration<LittleEndian, Fixint> = standard().with_fixed_int_encoding();
-
+/// No stored type is nested nearly as deeply.
+const DEEPEST: usize = 64;
 const LONGEST_KIND: u64 = 64;
 
 pub fn encode(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
@@ -33,11 +31,18 @@ pub fn encode(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
         FORMAT_VERSION.to_le_bytes(),
         (kind.len() as u32).to_le_bytes(),
     );
-    let mut bytes = [&MAGIC[..], &version, &kind_len, &[0; 8], kind.as_bytes()].concat();
-    let len = bincode::serde::encode_into_std_write(value, &mut bytes, ENCODING)
-        .map_err(|cause| Error::mismatch(format!("this cannot be saved: {cause}")))?;
+    let start = [&MAGIC[..], &version, &kind_len, &[0; 8], kind.as_bytes()].concat();
+    let mut bytes = append_payload(start, value)?;
+    let len = bytes.len() - HEADER_LEN - kind.len();
     bytes[HEADER_LEN - 8..HEADER_LEN].copy_from_slice(&(len as u64).to_le_bytes());
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    Ok(bytes)
+}
+
+/// MessagePack with named fields and variants, so that a new one needs only a default.
+pub fn append_payload(mut bytes: Vec<u8>, value: &impl Serialize) -> Result<Vec<u8>> {
+    rmp_serde::encode::write_named(&mut bytes, value)
+        .map_err(|cause| Error::mismatch(format!("this cannot be saved: {cause}")))?;
     Ok(bytes)
 }
 
@@ -45,89 +50,110 @@ pub fn check_size(len: u64) -> Result<()> {
     check_limit(len, limits::STORED_BYTES, "the stored size in bytes")
 }
 
-/// Checks the header against the whole `size`, and returns the length of the kind.
-fn check_header(start: &[u8], size: u64) -> Result<usize> {
-    if !start.starts_with(&MAGIC) {
-        return Err(Error::malformed("not a file that gllim saved"));
-    }
-    let wrong_length = || {
-        Error::malformed("the file is cut short or damaged: it is not of the length that it states")
-    };
-    let header = start.get(..HEADER_LEN).ok_or_else(wrong_length)?;
-    let [version, kind, payload] = [8..12, 12..16, 16..24].map(|field| {
-        header[field]
-            .iter()
-            .rfold(0, |number, &byte| number << 8 | u64::from(byte))
-    });
-    if version != u64::from(FORMAT_VERSION) {
-        return Err(Error::mismatch(format!(
-            "the file has format version {version}, and this gllim reads version {FORMAT_VERSION}: it is newer, or damaged"
-        )));
-    }
-    if kind > LONGEST_KIND
-        || payload.saturating_add(kind + (HEADER_LEN + CHECKSUM_LEN) as u64) != size
-    {
-        return Err(wrong_length());
-    }
-    Ok(kind as usize)
+struct Header {
+    version: u64,
+    kind_len: usize,
+    /// Of the whole file.
+    size: u64,
 }
 
-/// Reads no further than the header, unless that is sound.
-pub fn read(path: &Path) -> Result<Vec<u8>> {
+impl Header {
+    fn of(start: &[u8]) -> Result<Self> {
+        if !start.starts_with(&MAGIC) {
+            return Err(Error::malformed("not a file that gllim saved"));
+        }
+        let header = start.get(..HEADER_LEN).ok_or_else(wrong_length)?;
+        let [version, kind, payload] = [8..12, 12..16, 16..24].map(|field| {
+            header[field]
+                .iter()
+                .rfold(0, |number, &byte| number << 8 | u64::from(byte))
+        });
+        if !(1..=u64::from(FORMAT_VERSION)).contains(&version) {
+            return Err(Error::mismatch(format!(
+                "the file has format version {version}, and this gllim reads up to version {FORMAT_VERSION}: it is newer, or damaged"
+            )));
+        }
+        if kind > LONGEST_KIND {
+            return Err(wrong_length());
+        }
+        Ok(Self {
+            version,
+            kind_len: kind as usize,
+            size: payload.saturating_add(kind + (HEADER_LEN + CHECKSUM_LEN) as u64),
+        })
+    }
+}
+
+fn wrong_length() -> Error {
+    Error::malformed("the file is cut short or damaged: it is not of the length that it states")
+}
+
+/// Reads a file or a pipe of at most `limit` bytes, and no further than an unsound header.
+pub fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let file = File::open(path)?;
-    let size = file.metadata()?.len();
     let mut bytes = Vec::new();
     (&file).take(HEADER_LEN as u64).read_to_end(&mut bytes)?;
-    check_header(&bytes, size)?;
-    check_size(size)?;
+    let (size, metadata) = (Header::of(&bytes)?.size, file.metadata()?);
+    if metadata.is_file() && metadata.len() != size {
+        return Err(wrong_length());
+    }
+    check_limit(size, limit, "the stored size in bytes")?;
     bytes
-        .try_reserve_exact(size as usize)
+        .try_reserve_exact(metadata.len().min(size) as usize)
         .map_err(std::io::Error::from)?;
     file.take(size).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    read_up_to(path, limits::STORED_BYTES)
+}
+
 /// Stored bytes whose checksum is right.
 pub struct Contents<'a> {
     pub kind: Cow<'a, str>,
+    version: u64,
     payload: &'a [u8],
 }
 
 impl<'a> Contents<'a> {
     pub fn of(bytes: &'a [u8]) -> Result<Self> {
-        let kind_len = check_header(bytes, bytes.len() as u64)?;
+        let header = Header::of(bytes)?;
+        if header.size != bytes.len() as u64 {
+            return Err(wrong_length());
+        }
         let (content, checksum) = bytes.split_at(bytes.len() - CHECKSUM_LEN);
         if crc32fast::hash(content).to_le_bytes() != checksum {
             return Err(Error::malformed(
                 "the file is damaged: its checksum is wrong",
             ));
         }
-        let (kind, payload) = content[HEADER_LEN..].split_at(kind_len);
+        let (kind, payload) = content[HEADER_LEN..].split_at(header.kind_len);
         Ok(Self {
             kind: String::from_utf8_lossy(kind),
+            version: header.version,
             payload,
         })
     }
 
-    /// bincode reserves whatever length a string states, up to a limit that must be a constant:
-    /// `LIMIT`, or a far lower one for the usual small payload.
-    pub fn decode<T: DeserializeOwned, const LIMIT: usize>(&self, kind: &str) -> Result<T> {
-        const SMALL: usize = 16 << 20;
+    pub fn decode<T: DeserializeOwned>(&self, kind: &str) -> Result<T> {
+        let payload = self.current_payload(kind)?;
+        let mut reader = rmp_serde::Deserializer::from_read_ref(&*payload);
+        reader.set_max_depth(DEEPEST);
+        T::deserialize(&mut reader).map_err(invalid)
+    }
+
+    fn current_payload(&self, kind: &str) -> Result<Cow<'a, [u8]>> {
         if self.kind != kind {
             return Err(Error::mismatch(format!(
                 "the file holds a {}, not a {kind}",
                 self.kind.escape_debug()
             )));
         }
-        let decoded = match self.payload.len() {
-            ..=SMALL => decode_from_slice(self.payload, ENCODING.with_limit::<SMALL>()),
-            _ => decode_from_slice(self.payload, ENCODING.with_limit::<LIMIT>()),
-        };
-        match decoded {
-            Ok((value, used)) if used == self.payload.len() => Ok(value),
-            Err(DecodeError::OtherString(cause)) => Err(invalid(cause)),
-            _ => Err(invalid("it cannot be decoded")),
-        }
+        Ok(match self.version {
+            1 => version_1::migrate(kind, self.payload)?.into(),
+            _ => self.payload.into(),
+        })
     }
 }
 

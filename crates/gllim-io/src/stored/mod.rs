@@ -2,8 +2,8 @@
 
 mod checkpoint;
 mod container;
-mod model;
 mod state;
+mod version_1;
 
 use std::path::Path;
 
@@ -14,26 +14,23 @@ use serde::de::DeserializeOwned;
 
 use crate::atomic::AtomicFile;
 use crate::error::{Error, Result, about};
-use crate::limits;
 pub use checkpoint::CheckpointFile;
 use container::Contents;
 pub use container::FORMAT_VERSION;
-use model::StoredModel;
 pub use state::{NamedState, load_state, save_state, state_from_bytes, state_to_bytes};
 
 const MODEL: &str = "model";
 const STATE: &str = "state";
 const CHECKPOINT: &str = "checkpoint";
-const FILE_LIMIT: usize = limits::STORED_BYTES as usize;
 
 /// The bytes of a model file.
 pub fn model_to_bytes(trained: &Trained) -> Result<Vec<u8>> {
-    file_bytes(MODEL, &StoredModel::from(trained))
+    file_bytes(MODEL, trained)
 }
 
 /// The model in the bytes of a model file, checked as a new one would be.
 pub fn model_from_bytes(bytes: &[u8]) -> Result<Trained> {
-    model_in(&Contents::of(bytes)?)
+    from_bytes(MODEL, bytes)
 }
 
 /// Writes a model file.
@@ -50,14 +47,14 @@ pub fn load_model(path: &Path) -> Result<Trained> {
 
 /// Any value in the container of a model file, under the name `kind`, with no limit on its size.
 ///
-/// The bytes follow the type's own layout, so they are for the same version of gllim only.
+/// Fields and variants are stored by name, so the type may later gain fields that have defaults.
 pub fn to_bytes(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
     container::encode(kind, value)
 }
 
 /// The value that [`to_bytes`] stored under the name `kind`.
 pub fn from_bytes<T: DeserializeOwned>(kind: &str, bytes: &[u8]) -> Result<T> {
-    Contents::of(bytes)?.decode::<T, { usize::MAX / 2 }>(kind)
+    Contents::of(bytes)?.decode(kind)
 }
 
 /// Whatever a saved file holds.
@@ -83,11 +80,9 @@ impl Saved {
             let bytes = container::read(path)?;
             let contents = Contents::of(&bytes)?;
             match &*contents.kind {
-                MODEL => Ok(Self::Model(Box::new(model_in(&contents)?))),
+                MODEL => Ok(Self::Model(Box::new(contents.decode(MODEL)?))),
                 STATE => Ok(Self::State(Box::new(NamedState::of(&contents)?))),
-                CHECKPOINT => Ok(Self::Checkpoint(Box::new(
-                    contents.decode::<_, FILE_LIMIT>(CHECKPOINT)?,
-                ))),
+                CHECKPOINT => Ok(Self::Checkpoint(Box::new(contents.decode(CHECKPOINT)?))),
                 other => Err(Error::mismatch(format!(
                     "the file holds a {}, which only Python reads",
                     other.escape_debug()
@@ -95,11 +90,6 @@ impl Saved {
             }
         })
     }
-}
-
-fn model_in(contents: &Contents) -> Result<Trained> {
-    let stored: StoredModel = contents.decode::<_, FILE_LIMIT>(MODEL)?;
-    stored.into_trained().map_err(container::invalid)
 }
 
 /// Nothing is written that could not be read back.

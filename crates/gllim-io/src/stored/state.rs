@@ -6,7 +6,7 @@ use gllim::inducing_online::OnlineState;
 use gllim::select::AnyState;
 
 use super::container::{self, Contents};
-use super::{FILE_LIMIT, STATE, file_bytes};
+use super::{STATE, file_bytes};
 use crate::atomic::AtomicFile;
 use crate::error::{Result, about};
 
@@ -31,8 +31,7 @@ impl NamedState {
     }
 
     pub(super) fn of(contents: &Contents) -> Result<Self> {
-        let (names, state): (Option<Vec<String>>, AnyState) =
-            contents.decode::<_, FILE_LIMIT>(STATE)?;
+        let (names, state): (Option<Vec<String>>, AnyState) = contents.decode(STATE)?;
         if names
             .as_ref()
             .is_some_and(|names| names.len() != state.dimension())

@@ -193,11 +193,52 @@ fn version_1_files_always_open() {
 }
 
 #[test]
-fn the_same_model_gives_the_same_bytes() {
-    assert_eq!(
-        model_to_bytes(&sample_model()).unwrap(),
-        fs::read(data("version-1/model.gllim")).unwrap()
-    );
+fn the_compiled_parts_of_version_1_pickles_always_open() {
+    use gllim::forward_models::Refined;
+    use gllim::gllim_core::{OnlineFit, Posterior, Prediction, Summary, Sums};
+    fn open<T: serde::de::DeserializeOwned>(kind: &str) -> T {
+        let name = format!("version-1/{}.pickled", kind.replace(' ', "-"));
+        from_bytes(kind, &fs::read(data(&name)).unwrap()).unwrap()
+    }
+    let posterior: Posterior = open("posterior");
+    let statuses = format!("{:?}", posterior.status());
+    assert_eq!(statuses, "[Ok, Ok, Outside, NoData]");
+    let (rows, dim): (Vec<Refined>, usize) = open("refined");
+    let statuses = Vec::from_iter(rows.iter().map(|row| row.status.as_str()));
+    assert_eq!(statuses, ["ok", "ok", "misfit", "no_data"]);
+    assert_eq!(rows[0].cube.draws().len(), 8 * dim);
+    assert_eq!(open::<(Prediction, bool)>("prediction").0.len(), 2);
+    assert_eq!(open::<OnlineFit>("online fit").model().n_components(), 2);
+    let (mut summary, mut sums): (Summary, Sums) = (open("summary"), open("sums"));
+    summary.add(&open("summary")).unwrap();
+    sums.add(&open("sums")).unwrap();
+}
+
+#[test]
+fn a_model_comes_back_bit_for_bit() {
+    let bytes = model_to_bytes(&sample_model()).unwrap();
+    let read = model_from_bytes(&bytes).unwrap();
+    assert_eq!(read, sample_model());
+    assert_eq!(model_to_bytes(&read).unwrap(), bytes);
+}
+
+#[test]
+fn a_stored_type_may_gain_fields() {
+    #[derive(serde::Serialize)]
+    struct Earlier {
+        values: Vec<f64>,
+    }
+    #[derive(serde::Deserialize)]
+    struct Later {
+        #[serde(default)]
+        added: u32,
+        values: Vec<f64>,
+    }
+    let values = vec![-0.0, f64::NAN, f64::MIN_POSITIVE / 3.0, 0.1];
+    let bits = |values: &[f64]| Vec::from_iter(values.iter().map(|value| value.to_bits()));
+    let expected = bits(&values);
+    let later: Later = from_bytes("it", &to_bytes("it", &Earlier { values }).unwrap()).unwrap();
+    assert_eq!((later.added, bits(&later.values)), (0, expected));
 }
 
 #[test]
@@ -221,11 +262,16 @@ fn refusals_say_why() {
         load_model(&data("fortran.npy")),
         &["fortran.npy", "not a file that gllim saved"],
     );
-    // One name, which claims 64 TiB.
-    assert_refused(
-        model_from_bytes(&to_bytes("model", &[1_u64, 1 << 46]).unwrap()),
-        &["not valid"],
-    );
+    // One name, which claims 64 TiB in version 1 and 4 GiB in version 2; and endless nesting.
+    let old = fs::read(data("version-1/model.gllim")).unwrap();
+    for (file, payload) in [
+        (&old, [1_u64, 1 << 46].map(u64::to_le_bytes).concat()),
+        (&bytes, b"\x81\xdb\xff\xff\xff\xff".to_vec()),
+        (&bytes, b"\x81\xa1a".repeat(100_000)),
+    ] {
+        let file = resealed(file.clone(), |_| payload);
+        assert_refused(model_from_bytes(&file), &["not valid"]);
+    }
 
     let size = gllim_io::limits::STORED_BYTES + 1;
     bytes[16..24].copy_from_slice(&(size - 33).to_le_bytes());
@@ -237,8 +283,8 @@ fn refusals_say_why() {
         .set_len(size)
         .unwrap();
     assert_refused(load_model(&huge.path), &["over the limit"]);
-    bytes[8] = 2;
-    assert_refused(model_from_bytes(&bytes), &["format version 2"]);
+    bytes[8] = 3;
+    assert_refused(model_from_bytes(&bytes), &["format version 3"]);
 }
 
 #[test]
@@ -314,9 +360,9 @@ fn a_fit_from_disk_equals_one_in_memory() {
 }
 
 /// Damages the payload alone, and then makes its length and checksum right.
-fn resealed(mut bytes: Vec<u8>, damage: &crate::damage::Damage) -> Vec<u8> {
+fn resealed(mut bytes: Vec<u8>, damage: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Vec<u8> {
     bytes.truncate(bytes.len() - 4);
-    let payload = damage.apply(bytes.split_off(24 + usize::from(bytes[12])));
+    let payload = damage(bytes.split_off(24 + usize::from(bytes[12])));
     bytes[16..24].copy_from_slice(&(payload.len() as u64).to_le_bytes());
     bytes.extend(payload);
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
@@ -327,8 +373,9 @@ proptest! {
     #![proptest_config(seeded(3000))]
 
     #[test]
-    fn a_model_that_loads_is_sound(damage in damage()) {
-        if let Ok(trained) = model_from_bytes(&resealed(fs::read(data("version-1/model.gllim")).unwrap(), &damage)) {
+    fn a_model_that_loads_is_sound(damage in damage(), old in any::<bool>()) {
+        let bytes = if old { fs::read(data("version-1/model.gllim")).unwrap() } else { model_to_bytes(&sample_model()).unwrap() };
+        if let Ok(trained) = model_from_bytes(&resealed(bytes, |payload| damage.apply(payload))) {
             prop_assert!(trained.to_string().starts_with("GLLiM"));
             prop_assert!(trained.model().parameters().a.iter().all(|value| value.is_finite()));
         }
@@ -337,7 +384,7 @@ proptest! {
     #[test]
     fn a_state_that_loads_is_sound(damage in damage(), algorithm in prop::sample::select(online_algorithms().collect::<Vec<_>>())) {
         let bytes = fs::read(data(&format!("version-1/{algorithm}.state"))).unwrap();
-        if let Ok(state) = state_from_bytes(&resealed(bytes, &damage)) {
+        if let Ok(state) = state_from_bytes(&resealed(bytes, |payload| damage.apply(payload))) {
             prop_assert!(state.dimension() > 0);
         }
     }

@@ -1,7 +1,4 @@
-//! Version 1 of a model file's payload.
-//!
-//! These types are the format: they hold nothing but numbers and strings, so that no change
-//! elsewhere can alter it. A change here needs a new version, and a reader for this one.
+//! A model file of version 1. The order and types of these fields are the format, and never change.
 
 use gllim::forward_models::{
     BuiltIn, Geometry, Hapke, HapkeSettings, Shkuratov, ShkuratovSettings, TestModel,
@@ -10,7 +7,7 @@ use gllim::gllim_core::{
     Dimensions, FitReport, Parameters, Repair, RepairKind, Stop, VarianceFloor,
 };
 use gllim::{Calibration, Gllim, ParameterCalibration, Trained};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 type Checked<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -22,7 +19,7 @@ const REPAIR_KINDS: [RepairKind; 4] = [
     RepairKind::Calibrated,
 ];
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct StoredModel {
     parameter_names: Vec<String>,
     band_names: Vec<String>,
@@ -36,7 +33,7 @@ pub struct StoredModel {
     calibration: Option<StoredCalibration>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 enum StoredForward {
     Test,
     Hapke {
@@ -55,7 +52,7 @@ enum StoredForward {
     },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct StoredReport {
     n_samples: usize,
     /// Its kind (0 relative, 1 absolute, 2 added) and its value.
@@ -68,40 +65,13 @@ struct StoredReport {
     starts: Vec<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct StoredCalibration {
     n_pairs: usize,
     mean_log_posterior: f64,
     outside: f64,
     /// RMSE, spread and coverage.
     parameters: Vec<(f64, f64, [f64; 11])>,
-}
-
-impl From<&Trained> for StoredModel {
-    fn from(trained: &Trained) -> Self {
-        let Parameters {
-            dimensions,
-            gamma_kind,
-            sigma_kind,
-            pi,
-            a,
-            b,
-            c,
-            gamma,
-            sigma,
-        } = trained.model().parameters();
-        Self {
-            parameter_names: trained.parameter_names().to_vec(),
-            band_names: trained.band_names().to_vec(),
-            n_hidden: dimensions.hidden,
-            gamma_kind: gamma_kind.to_string(),
-            sigma_kind: sigma_kind.to_string(),
-            arrays: [pi, a, b, c, gamma, sigma],
-            forward: trained.forward().map(StoredForward::new),
-            report: trained.report().map(StoredReport::new),
-            calibration: trained.calibration().map(StoredCalibration::new),
-        }
-    }
 }
 
 impl StoredModel {
@@ -137,43 +107,6 @@ impl StoredModel {
 }
 
 impl StoredForward {
-    fn new(forward: &BuiltIn) -> Self {
-        let geometries = crate::geometry::geometries_of(forward).unwrap_or_default();
-        match forward {
-            BuiltIn::Test(_) => Self::Test,
-            BuiltIn::Hapke(model) => {
-                let &HapkeSettings {
-                    parameters,
-                    h_function,
-                    max_roughness,
-                    b0,
-                    h,
-                } = model.settings();
-                Self::Hapke {
-                    geometries,
-                    parameters,
-                    h_function: h_function.name().to_owned(),
-                    max_roughness,
-                    b0,
-                    h,
-                }
-            }
-            BuiltIn::Shkuratov(model) => {
-                let ShkuratovSettings {
-                    scale,
-                    offset,
-                    exponent,
-                } = model.settings().clone();
-                Self::Shkuratov {
-                    geometries,
-                    scale,
-                    offset,
-                    exponent: exponent.name().to_owned(),
-                }
-            }
-        }
-    }
-
     fn restore(self) -> Checked<BuiltIn> {
         let placed = |angles: Vec<[f64; 3]>| angles.into_iter().map(Geometry::from).collect();
         Ok(match self {
@@ -213,30 +146,6 @@ impl StoredForward {
 }
 
 impl StoredReport {
-    fn new(report: &FitReport) -> Self {
-        let repair = |repair: &Repair| {
-            let kind = REPAIR_KINDS.iter().position(|&kind| kind == repair.kind);
-            [
-                repair.iteration,
-                repair.component,
-                kind.expect("every kind is listed"),
-            ]
-        };
-        Self {
-            n_samples: report.n_samples,
-            floor: match report.floor {
-                VarianceFloor::Relative(value) => (0, value),
-                VarianceFloor::Absolute(value) => (1, value),
-                VarianceFloor::Added(value) => (2, value),
-            },
-            initial_log_likelihood: report.initial_log_likelihood,
-            history: report.history.clone(),
-            converged: report.stop == Stop::Converged,
-            repairs: report.repairs.iter().map(repair).collect(),
-            starts: report.starts.clone(),
-        }
-    }
-
     fn restore(self) -> Checked<FitReport> {
         let repair = |[iteration, component, kind]: [usize; 3]| {
             Some(Repair {
@@ -272,16 +181,6 @@ impl StoredReport {
 }
 
 impl StoredCalibration {
-    fn new(calibration: &Calibration) -> Self {
-        let figures = |own: &ParameterCalibration| (own.rmse, own.spread, own.coverage);
-        Self {
-            n_pairs: calibration.n_pairs,
-            mean_log_posterior: calibration.mean_log_posterior,
-            outside: calibration.outside,
-            parameters: calibration.parameters.iter().map(figures).collect(),
-        }
-    }
-
     fn restore(self) -> Calibration {
         let figures = |(rmse, spread, coverage)| ParameterCalibration {
             rmse,
