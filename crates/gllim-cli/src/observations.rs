@@ -41,44 +41,30 @@ pub struct Observations {
     pub shared_sd: Option<Vec<f64>>,
     /// Where the standard deviations come from.
     pub noise_source: String,
-    has_sd_columns: bool,
     sd_file: Option<RowReader>,
     rows_read: usize,
 }
 
 impl Observations {
     /// Finds the bands called `names`: by their `geometries`, if both sides have them.
-    pub fn new(mut table: Table, names: &[String], geometries: Option<&[Angles]>) -> Outcome<Self> {
+    pub fn new(table: Table, names: &[String], geometries: Option<&[Angles]>) -> Outcome<Self> {
         let by_geometry = geometries
             .map(|geometries| table.match_geometries(geometries))
             .transpose()?;
         let columns = by_geometry
             .flatten()
             .map_or_else(|| table.match_columns(names), Ok)?;
-        let noise_source = if table.has_sd() {
-            "the file's own standard deviations"
-        } else {
-            "none given"
-        }
-        .to_owned();
-        let sd_name = |&at: &usize| format!("{}_sd", table.columns[at].name);
-        let has_room = table.named && table.columns.len() >= 2 * columns.len();
-        let sd_columns = has_room
-            .then(|| {
-                table
-                    .by_name(&Vec::from_iter(columns.iter().map(sd_name)))
-                    .ok()
-            })
-            .flatten();
-        for &at in sd_columns.iter().flatten() {
-            table.columns[at].role = Role::Ignored;
-        }
-        let selection = table.selection(columns, true);
+        let has_own_sd = table.has_sd();
+        let reader = table.read_bands(columns, names)?;
+        let noise_source = match (has_own_sd, reader.has_sd()) {
+            (true, _) => "the file's own standard deviations",
+            (_, true) => "the file's _sd columns",
+            _ => "none given",
+        };
         Ok(Self {
-            reader: table.read(selection)?,
+            reader,
             shared_sd: None,
-            noise_source,
-            has_sd_columns: sd_columns.is_some(),
+            noise_source: noise_source.to_owned(),
             sd_file: None,
             rows_read: 0,
         })
@@ -88,7 +74,6 @@ impl Observations {
     pub fn set_noise(&mut self, noise: Option<&NoiseOption>, options: &ReadOptions) -> Outcome {
         let bands = self.reader.width();
         let path = match noise {
-            None if self.has_sd_columns => return self.use_sd_columns(options),
             None => return Ok(()),
             Some(NoiseOption::Level(sd)) => {
                 (self.shared_sd, self.noise_source) = (Some(vec![*sd; bands]), format!("sd {sd}"));
@@ -106,18 +91,6 @@ impl Observations {
             _ => self.sd_file = Some(open()?),
         }
         self.noise_source = source;
-        Ok(())
-    }
-
-    fn use_sd_columns(&mut self, options: &ReadOptions) -> Outcome {
-        let path = &self.reader.table().path;
-        if !path.is_file() {
-            return Err(
-                "the _sd columns cannot be read from a pipe: give a file, or --noise".into(),
-            );
-        }
-        self.sd_file = Some(self.reader.open_companion(path, options)?);
-        self.noise_source = "the file's _sd columns".to_owned();
         Ok(())
     }
 

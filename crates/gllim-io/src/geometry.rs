@@ -1,54 +1,24 @@
-//! Files of viewing geometries.
+//! The forward model behind a simulated table, and its geometries.
 
 use std::path::Path;
 
 use gllim::forward_models::{BuiltIn, Geometry};
+use tables::{Angles, Error, ReadOptions, Result, Side, Table, Wanted};
 
-use crate::arrays::Npz;
-use crate::error::{Error, Result, about, check_limit};
-use crate::format::Format;
-use crate::json::Node;
-use crate::table::{ReadOptions, Selection, Table, Wanted};
-use crate::{laboratory, limits};
+/// [`Table::open`], which also gives simulated measurements the geometries of their model.
+pub fn open_table(path: &Path, wanted: &Wanted, options: &ReadOptions) -> Result<Table> {
+    let mut table = Table::open(path, wanted, options)?;
+    if let Some(forward) = forward_of(&table)?.filter(|_| wanted.side == Side::Y) {
+        table.geometries = geometries_of(&forward);
+    }
+    Ok(table)
+}
 
-/// Incidence, emergence and azimuth, in degrees.
-pub type Angles = [f64; 3];
-
-const NAMES: [&[&str]; 3] = [
-    &["sza", "incidence", "inc", "i"],
-    &["vza", "emergence", "emission", "eme", "e"],
-    &["phi", "azimuth", "azi", "psi", "raa"],
-];
-
-/// Reads geometries from a table, from JSON or NPZ with `sza`, `vza` and `phi`, or from a
-/// laboratory file.
-pub fn read_geometries(path: &Path) -> Result<Vec<Angles>> {
-    about(path, || match Format::of(path)? {
-        Some(Format::Json) => {
-            let root = Node::read(path)?;
-            match laboratory::geometries(&root)? {
-                Some(geometries) => Ok(geometries),
-                None => from_vectors(|names| {
-                    root.get(names)
-                        .map(|node| Ok(node.array(names[0])?.1.to_vec()))
-                        .transpose()
-                }),
-            }
-        }
-        Some(Format::Npz) => {
-            let mut npz = Npz::open(path)?;
-            from_vectors(|names| {
-                let Some(member) = npz.find(names) else {
-                    return Ok(None);
-                };
-                let array = npz.array(&member)?.into_matrix(false)?;
-                check_count(array.rows * array.width)?;
-                let mut values = vec![0.0; array.rows * array.width];
-                array.read_rows(0, &mut values)?;
-                Ok(Some(values))
-            })
-        }
-        _ => from_table(path),
+/// The model that simulated an NPZ file, whose `X` is then in that model's unit cube.
+pub fn forward_of(table: &Table) -> Result<Option<BuiltIn>> {
+    let forward = table.forward.as_deref().map(serde_json::from_str);
+    forward.transpose().map_err(|cause| {
+        Error::malformed(format!("gllim_forward_model is not valid: {cause}")).in_file(&table.path)
     })
 }
 
@@ -56,95 +26,4 @@ pub fn read_geometries(path: &Path) -> Result<Vec<Angles>> {
 pub fn geometries_of(forward: &BuiltIn) -> Option<Vec<Angles>> {
     let angles = |geometry: &Geometry| [geometry.incidence, geometry.emergence, geometry.azimuth];
     Some(forward.geometries()?.iter().map(angles).collect())
-}
-
-fn check_count(count: usize) -> Result<()> {
-    check_limit(count as u64, limits::COLUMNS, "the number of geometries")
-}
-
-fn missing(names: &[&str]) -> Error {
-    Error::mismatch(format!("found no angle named {}", names.join(" or ")))
-}
-
-fn from_vectors(
-    mut vector: impl FnMut(&[&str]) -> Result<Option<Vec<f64>>>,
-) -> Result<Vec<Angles>> {
-    let [i, e, psi] = NAMES.map(|names| vector(names)?.ok_or_else(|| missing(names)));
-    let (i, e, psi) = (i?, e?, psi?);
-    if i.len() != e.len() || i.len() != psi.len() {
-        return Err(Error::mismatch(format!(
-            "sza, vza and phi have {}, {} and {} values, and must have as many each",
-            i.len(),
-            e.len(),
-            psi.len()
-        )));
-    }
-    from_triples(
-        &(0..i.len())
-            .flat_map(|at| [i[at], e[at], psi[at]])
-            .collect::<Vec<_>>(),
-    )
-}
-
-fn from_table(path: &Path) -> Result<Vec<Angles>> {
-    let names: Vec<_> = NAMES.concat().into_iter().map(str::to_owned).collect();
-    let wanted = Wanted {
-        names: &names,
-        width: Some(3),
-        ..Wanted::default()
-    };
-    let table = Table::open(path, &wanted, &ReadOptions::default())?;
-    let values = if table.named {
-        // A unit may follow the name, as in `incidence (deg)`.
-        let find = |names: &[&str]| {
-            let first_word = |name: &str| {
-                name.split([' ', '_', '(', '['])
-                    .next()
-                    .unwrap_or_default()
-                    .to_lowercase()
-            };
-            let found = table
-                .columns
-                .iter()
-                .position(|column| names.contains(&first_word(&column.name).as_str()));
-            found.ok_or_else(|| missing(names))
-        };
-        NAMES.into_iter().map(find).collect::<Result<_>>()?
-    } else {
-        table.by_position(3)?
-    };
-    let selection = Selection {
-        values,
-        labels: Vec::new(),
-        allows_missing: false,
-    };
-    let rows = table
-        .read(selection)?
-        .next_block(limits::COLUMNS as usize + 1)?;
-    from_triples(&rows.unwrap_or_default().values)
-}
-
-pub(crate) fn from_triples(values: &[f64]) -> Result<Vec<Angles>> {
-    check_count(values.len() / 3)?;
-    match values.iter().position(|angle| !angle.is_finite()) {
-        Some(at) => Err(Error::malformed(format!(
-            "geometry {} has no finite {}",
-            at / 3 + 1,
-            NAMES[at % 3][1]
-        ))),
-        None if values.is_empty() => Err(Error::mismatch("the file has no geometries")),
-        None if are_radians(values.as_chunks().0) => Err(Error::mismatch(
-            "the angles are so small that they must be radians: give them in degrees",
-        )),
-        None => Ok(values.as_chunks().0.to_vec()),
-    }
-}
-
-fn are_radians(geometries: &[Angles]) -> bool {
-    let is_small = |[i, e, psi]: &Angles| i.abs().max(e.abs()) < 1.6 && psi.abs() < 6.3;
-    geometries.iter().all(is_small)
-        && geometries
-            .as_flattened()
-            .iter()
-            .any(|angle| angle.fract() != 0.0)
 }

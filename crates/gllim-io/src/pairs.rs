@@ -4,10 +4,7 @@ use std::path::Path;
 
 use gllim::faer::MatRef;
 use gllim::gllim_core::{self, BlockSource, VisitBlock};
-
-use crate::arrays::ArrayReader;
-use crate::error::{Error, Result, about};
-use crate::table::{ReadOptions, RowReader, Side, Source, Table, Wanted};
+use tables::{Error, ReadOptions, Result, RowReader, Side, Table, Wanted};
 
 const BLOCK_VALUES: usize = 1 << 21;
 /// A block of very wide rows still has enough of them to be worth its own sums.
@@ -39,11 +36,11 @@ impl PairsOnDisk {
 
     /// The columns that these readers select.
     pub fn new(x: RowReader, y: RowReader) -> Result<Self> {
-        let (len, y_len) = (array_of(&x)?.values.rows, array_of(&y)?.values.rows);
+        let (len, y_len) = (row_count(&x)?, row_count(&y)?);
         if len != y_len {
             let message =
                 format!("y has {y_len} rows and x has {len}: each must have one row per sample");
-            return Err(Error::mismatch(message).in_file(&y.table.path));
+            return Err(Error::mismatch(message).in_file(&y.table().path));
         }
         Ok(Self {
             readers: [x, y],
@@ -63,14 +60,11 @@ impl PairsOnDisk {
     }
 }
 
-fn array_of(reader: &RowReader) -> Result<&ArrayReader> {
-    match &reader.table.source {
-        Source::Array(array) => Ok(array),
-        Source::Text(_) => Err(Error::mismatch(
-            "only NPY, NPZ and ENVI files can be trained on from disk",
-        )
-        .in_file(&reader.table.path)),
-    }
+fn row_count(reader: &RowReader) -> Result<usize> {
+    reader.table().row_count().ok_or_else(|| {
+        Error::mismatch("only NPY, NPZ and ENVI files can be trained on from disk")
+            .in_file(&reader.table().path)
+    })
 }
 
 fn read_block<'a>(
@@ -79,11 +73,9 @@ fn read_block<'a>(
     len: usize,
     block: &'a mut Vec<f64>,
 ) -> Result<MatRef<'a, f64>> {
-    let (array, width) = (array_of(reader)?, reader.width());
+    let width = reader.width();
     block.resize(len * width, 0.0);
-    about(&reader.table.path, || {
-        array.fill(&array.values, &reader.selection.values, first, block)
-    })?;
+    reader.read_values_at(first, block)?;
     Ok(MatRef::from_column_major_slice(block, width, len))
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gllim_io::{Angles, ReadOptions, Rows, Table, Wanted};
+use gllim_io::{Angles, ReadOptions, Rows, Table, Wanted, open_table};
 use pyo3::prelude::*;
 use run_control::Observer;
 
@@ -27,33 +27,17 @@ fn read_table<'py>(
         decimal: decimal.map(str::parse).transpose()?,
         by_position: false,
     };
-    let table = py.detach(|| Table::open(&path, &Wanted::default(), &options))?;
-    let [bands, sd_columns] = table
-        .bands_with_sd()
-        .unwrap_or_else(|| [table.value_columns(), Vec::new()]);
+    let table = py.detach(|| open_table(&path, &Wanted::default(), &options))?;
+    let bands = (table.bands_with_sd()).map_or_else(|| table.value_columns(), |[bands, _]| bands);
     let names = Vec::from_iter(bands.iter().map(|&at| table.columns[at].name.clone()));
-    let selection = table.selection([&bands[..], &sd_columns].concat(), true);
-    let (mut reader, mut rows) = (table.read(selection)?, Rows::default());
+    let (mut reader, mut rows) = (table.read_bands(bands, &[])?, Rows::default());
     run::long(py, |caller| {
         while reader.read_more(&mut rows)? {
             caller.check()?;
         }
         Ok(())
     })?;
-    if !sd_columns.is_empty() {
-        let halves = rows.values.chunks(bands.len());
-        let half = |at| {
-            halves
-                .clone()
-                .skip(at)
-                .step_by(2)
-                .flatten()
-                .copied()
-                .collect()
-        };
-        (rows.values, rows.sd) = (half(0), Some(half(1)));
-    }
-    let (shape, columns, table) = ([rows.len, bands.len()], reader.labels(), reader.table());
+    let (shape, columns, table) = ([rows.len, names.len()], reader.labels(), reader.table());
     let label = |at: usize| {
         let texts = rows.labels.iter().skip(at).step_by(columns.len());
         (
@@ -78,7 +62,40 @@ fn read_geometries(path: PathBuf) -> Outcome<Vec<Angles>> {
     Ok(gllim_io::read_geometries(&path)?)
 }
 
+/// The places of a model's `names` among a frame's `columns`, and those of any `NAME_sd` columns.
+#[pyfunction]
+fn match_columns(
+    columns: Vec<String>,
+    names: Vec<String>,
+    with_sd: bool,
+) -> Outcome<(Vec<usize>, Option<Vec<usize>>)> {
+    let table = Table::of_names(columns);
+    let bands = table.match_columns(&names)?;
+    let sds = with_sd.then(|| table.sd_columns(&bands)).transpose()?;
+    Ok((bands, sds.flatten()))
+}
+
+/// The places of a model's parameters among a frame's `columns`.
+#[pyfunction]
+fn match_parameters(columns: Vec<String>, names: Vec<String>) -> Outcome<Vec<usize>> {
+    Ok(Table::of_names(columns).match_parameters(&names)?)
+}
+
+/// Each band's place among the `columns` of its noise. See [`Table::match_noise`].
+#[pyfunction]
+fn match_noise(
+    columns: Vec<String>,
+    spellings: Vec<Vec<String>>,
+    places: Vec<usize>,
+) -> Outcome<Vec<usize>> {
+    let spellings = Vec::from_iter(spellings.iter().map(Vec::as_slice));
+    Ok(Table::of_names(columns).match_noise(&spellings, &places)?)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(match_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(match_parameters, module)?)?;
+    module.add_function(wrap_pyfunction!(match_noise, module)?)?;
     module.add_function(wrap_pyfunction!(read_table, module)?)?;
     module.add_function(wrap_pyfunction!(read_geometries, module)?)
 }

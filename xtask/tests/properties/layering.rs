@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 /// Each crate may use these, and whatever they may use.
-const LAYERS: [(&str, &[&str]); 15] = [
+const LAYERS: &[(&str, &[&str])] = &[
     ("vecmath", &[]),
     ("run-control", &[]),
     ("covariance", &["vecmath"]),
@@ -25,7 +25,8 @@ const LAYERS: [(&str, &[&str]); 15] = [
             "inducing-online",
         ],
     ),
-    ("gllim-io", &["gllim"]),
+    ("tables", &["vecmath", "run-control"]),
+    ("gllim-io", &["gllim", "tables"]),
     ("gllim-cli", &["gllim-io"]),
     ("gllim-py", &["gllim-io"]),
 ];
@@ -41,7 +42,7 @@ fn allowed(name: &str) -> BTreeSet<&'static str> {
 #[test]
 fn no_crate_depends_on_one_above_or_beside_it() {
     let crates = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates");
-    for (name, _) in LAYERS {
+    for &(name, _) in LAYERS {
         let manifest = std::fs::read_to_string(crates.join(name).join("Cargo.toml")).unwrap();
         let mut sections = manifest.split("\n[");
         let section = sections.find(|section| section.starts_with("dependencies]"));

@@ -87,8 +87,7 @@ impl Inspect {
                     count(grid.samples, "sample")
                 )
             }),
-            table
-                .forward
+            gllim_io::forward_of(table)?
                 .as_ref()
                 .map(|forward| format!("Simulated by {}", describe_forward(forward))),
         ];

@@ -49,15 +49,7 @@ impl Predict {
         };
         let table = self.reading.open(&self.file, &wanted, context.console)?;
         let means: Vec<_> = names.iter().map(|name| format!("{name}_mean")).collect();
-        let columns = table
-            .by_name(names)
-            .or_else(|_| table.by_name(&means))
-            .ok()
-            .filter(|_| !self.reading.options().by_position);
-        let mut selection = table.selection(
-            columns.map_or_else(|| table.match_columns(names), Ok)?,
-            true,
-        );
+        let mut selection = table.selection(table.match_parameters(names)?, true);
         // A result table's other statistics are no labels.
         if let Some(&first) = selection
             .values
@@ -67,7 +59,7 @@ impl Predict {
         {
             selection.labels.retain(|&at| at < first);
         }
-        let (grid, simulated_by) = (table.grid.clone(), table.forward.clone());
+        let (grid, simulated_by) = (table.grid.clone(), gllim_io::forward_of(&table)?);
         let mut reader = table.read(selection)?;
         let bands = trained.band_names();
         let layout = TableLayout {

@@ -57,7 +57,7 @@ impl Simulate {
         let step = block_rows(values.len());
         let layout = TableLayout {
             values,
-            forward: Some(model.clone()),
+            forward: Some(serde_json::to_string(&model)?),
             ..TableLayout::default()
         };
         let mut writer = TableWriter::create(&self.output, layout)?;

@@ -161,16 +161,9 @@ impl Train {
             )
         };
         let first = open(&self.file, Side::X)?;
-        let forward = self
-            .forward
-            .build(
-                first
-                    .forward
-                    .as_ref()
-                    .and_then(gllim_io::geometries_of)
-                    .as_deref(),
-            )?
-            .or(first.forward.clone());
+        let simulated_by = gllim_io::forward_of(&first)?;
+        let geometries = simulated_by.as_ref().and_then(gllim_io::geometries_of);
+        let forward = self.forward.build(geometries.as_deref())?.or(simulated_by);
         let y_file = self
             .y_file
             .as_ref()

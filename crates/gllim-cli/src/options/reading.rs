@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
-use gllim_io::{Decimal, Header, ReadOptions, Table, Wanted};
+use gllim_io::{Decimal, Header, ReadOptions, Table, Wanted, open_table};
 
 use crate::Outcome;
 use crate::console::Console;
@@ -41,7 +41,7 @@ impl Reading {
 
     /// Opens a table, and says what was skipped in it.
     pub fn open(&self, path: &Path, wanted: &Wanted, console: &Console) -> Outcome<Table> {
-        let table = Table::open(path, wanted, &self.options())?;
+        let table = open_table(path, wanted, &self.options())?;
         for note in &table.notes {
             console.say(format_args!("note: {}: {note}", path.display()));
         }

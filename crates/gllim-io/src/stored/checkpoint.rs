@@ -7,8 +7,8 @@ use gllim::gllim_core::Checkpoint;
 
 use super::container::{self, Contents};
 use super::{CHECKPOINT, file_bytes};
-use crate::atomic::AtomicFile;
-use crate::error::{Result, about};
+use tables::AtomicFile;
+use tables::{Result, about};
 
 /// After a save, this many times its duration must pass before the next.
 const WORK_PER_SAVE: u32 = 20;

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::version_1;
-use crate::error::{Error, Result, check_limit};
 use crate::limits;
+use tables::{Error, Result, check_limit};
 
 const MAGIC: [u8; 8] = *b"\x89GLLIM\r\n";
 /// The version of the format that is written, and the newest that is read.

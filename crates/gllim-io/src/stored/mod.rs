@@ -12,12 +12,12 @@ use gllim::gllim_core::Checkpoint;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::atomic::AtomicFile;
-use crate::error::{Error, Result, about};
 pub use checkpoint::CheckpointFile;
 use container::Contents;
 pub use container::FORMAT_VERSION;
 pub use state::{NamedState, load_state, save_state, state_from_bytes, state_to_bytes};
+use tables::AtomicFile;
+use tables::{Error, Result, about};
 
 const MODEL: &str = "model";
 const STATE: &str = "state";

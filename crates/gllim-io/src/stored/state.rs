@@ -7,8 +7,8 @@ use gllim::select::AnyState;
 
 use super::container::{self, Contents};
 use super::{STATE, file_bytes};
-use crate::atomic::AtomicFile;
-use crate::error::{Result, about};
+use tables::AtomicFile;
+use tables::{Result, about};
 
 /// What a state file holds.
 #[derive(Clone, Debug)]

@@ -9,29 +9,61 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._frames import fields_of, in_order, is_pandas, matched, numbered
+
 Floats: TypeAlias = NDArray[np.float64]
 Noise: TypeAlias = Floats | float | None
 
 _FLOAT64 = np.dtype(np.float64)
+_UNLABELLED = (type(None), float, np.ndarray)
 
 
-def as_floats(value: ArrayLike, name: str) -> Floats:
+def as_floats(value: Any, name: str) -> Floats:
     """A C-ordered float64 array: `value` itself if it is one. Masked entries become NaN."""
     if type(value) is np.ndarray and value.dtype is _FLOAT64:
         flags = value.flags
         if flags.c_contiguous and flags.aligned:
             return value
+    if fields := fields_of(value):
+        value = [as_floats(value[field], f"{name}[{field!r}]") for field in fields]
+        return np.require(np.moveaxis(as_floats(value, name), 0, -1), requirements=["C"])
+    if isinstance(value, list | tuple) and _holds_masks(value):
+        value = [as_floats(item, name) for item in value]
+    elif hasattr(type(value), "__dask_graph__"):
+        value = value.compute()
     try:
-        array = np.asarray(value)
+        own = np.asanyarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    array = np.asarray(own)
+    if hasattr(own, "mask") and array.dtype.kind in "biufO":
+        array = np.where(own.mask, np.nan, array)
     if array.dtype.kind == "O":
         array = _from_objects(value, array, name)
     elif array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
-    if isinstance(value, np.ma.MaskedArray):
-        array = np.where(np.ma.getmaskarray(value), np.nan, array)
     return np.require(array, np.float64, ["C", "A"])
+
+
+def _holds_masks(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether a nest of lists has a masked array in it, whose mask NumPy would drop."""
+    level: Any = items
+    while kinds := set(map(type, level)):
+        if any(hasattr(kind, "mask") or hasattr(kind, "__dask_graph__") for kind in kinds):
+            return True
+        if not kinds & {list, tuple}:
+            break
+        level = [item for row in level if type(row) in (list, tuple) for item in row]
+    return False
+
+
+def unmasked(value: Any, name: str) -> Any:
+    """`as_floats` of what may have a mask, for code that would drop it. The rest is left alone."""
+    if isinstance(value, list | tuple):
+        has_mask = _holds_masks(value)
+    else:
+        has_mask = _holds_masks([value]) and not is_pandas(value)
+    return as_floats(value, name) if has_mask else value
 
 
 def _from_objects(value: Any, array: NDArray[Any], name: str) -> Floats:
@@ -112,52 +144,18 @@ def as_noise(noise: ArrayLike | None, shape: tuple[int, ...]) -> Noise:
     )
 
 
-def column_names(value: Any) -> list[str] | None:
-    """The column names of a data frame, if they are distinct strings."""
-    names = _listed(getattr(value, "columns", ()))
-    usable = names and all(isinstance(name, str) for name in names)
-    return names if usable and len(set(names)) == len(names) else None
-
-
-def in_order(value: Any, names: list[str]) -> Any:
-    """The named columns of a data frame, or entries of a series, that has them all.
-
-    Anything else is taken by position, unless that would give a column another one's place.
-    """
-    found = [] if type(value) is np.ndarray else _labels(value)
-    if not found or found == names:
-        return value
-    known = set(names)
-    if known <= set(found):
-        return value[names]
-    numbered = all(name[1:] == str(i) for i, name in enumerate(names, 1))
-    if not numbered and any(a != b and a in known for a, b in zip(found, names, strict=False)):
-        missing = next(name for name in names if name not in found)
-        raise ValueError(f"there is no column {missing!r}, and the others are not in their places")
-    return value
-
-
-def _labels(value: Any) -> list[Any]:
-    is_series = getattr(value, "ndim", None) == 1 and hasattr(value, "iloc")
-    return _listed(value.index if is_series else getattr(value, "columns", ()))
-
-
-def _listed(labels: Any) -> list[Any]:
-    """Iterating over a pandas index costs more than inverting a row."""
-    return np.asarray(labels).tolist() if hasattr(labels, "to_numpy") else list(labels)
+def as_named_rows(value: Any, name: str, names: list[str]) -> Floats:
+    """`as_rows` of the columns for a model's `names`."""
+    return as_rows(in_order(value, names, name), name, len(names))
 
 
 def as_measured(
-    value: Any, noise: Any, name: str, names: list[str], width: int
+    value: Any, noise: Any, name: str, names: list[str] | None, width: int
 ) -> tuple[Floats, Noise]:
-    """Rows and their noise. If the rows' columns are picked by name, so are the noise's."""
-    picked = in_order(value, names)
-    rows = as_rows(picked, name, width)
-    if hasattr(noise, "keys") and set(names) <= set(noise.keys()):
-        noise = noise[names]
-    elif picked is not value and np.shape(noise)[-1:] == value.shape[-1:]:
-        places = {label: place for place, label in enumerate(_labels(value))}
-        noise = as_floats(noise, "noise")[..., [places[name] for name in names]]
+    """Rows and their noise, matched to a model's `names`, which are None if it has none."""
+    if type(value) is not np.ndarray or value.dtype.names or type(noise) not in _UNLABELLED:
+        value, noise = matched(value, noise, name, names or numbered("y", width), name == "x")
+    rows = as_rows(value, name, width)
     return rows, as_noise(noise, rows.shape)
 
 

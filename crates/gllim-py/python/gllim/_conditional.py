@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import Floats, as_count, as_number, as_row_number, as_rows, in_order
+from ._arrays import Floats, as_count, as_named_rows, as_number, as_row_number
 from ._results import Result, Statuses, Stored
 
 
@@ -91,7 +91,7 @@ class Posterior(Result):
 
     def log_prob(self, x: ArrayLike) -> Floats:
         """The log density (n) at one point for each observation (n, L), or one for all (L,)."""
-        points = as_rows(in_order(x, self.names), "x", len(self.names))
+        points = as_named_rows(x, "x", self.names)
         if len(points) == 1:
             points = np.repeat(points, len(self), axis=0)
         return self._posterior.log_prob(points)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Floats, as_count, as_floats, as_measured, as_noise, as_rows
+from ._arrays import Floats, as_count, as_floats, as_measured, as_rows
 from ._conditional import Posterior
 from ._control import warn
+from ._frames import in_order
 from ._refined import Imis, Plain, Refined, refine_settings
 from ._settings import fit_settings, simulated_training, simulation_settings
 
@@ -40,7 +41,7 @@ class ForwardModel:
 
     def __call__(self, x: ArrayLike) -> Floats:
         """The values (n, D) at points (n, L) of the cube; one point (L,) gives (D,)."""
-        points = as_floats(x, "x")
+        points = as_floats(in_order(x, self.names, "x"), "x")
         y = _native.evaluate(self._model, as_rows(points, "x", self.n_parameters))
         # An estimate may lie a little outside.
         if points.size and (points.min() < -0.5 or points.max() > 1.5):
@@ -56,7 +57,7 @@ class ForwardModel:
         return self._convert(x, False)
 
     def _convert(self, x: ArrayLike, to_physical: bool) -> Floats:
-        points = as_floats(x, "x")
+        points = as_floats(in_order(x, self.names, "x"), "x")
         flat = points.reshape(-1, points.shape[-1]) if points.ndim > 2 else points
         rows = as_rows(flat, "x", self.n_parameters)
         return _native.convert(self._model, rows, to_physical).reshape(points.shape)
@@ -169,8 +170,7 @@ class ForwardModel:
         settings: dict[str, Any],
         first_row: int = 0,
     ) -> Refined:
-        rows = as_rows(y, "y", self.n_bands)
-        sds = as_noise(noise, rows.shape)
+        rows, sds = as_measured(y, noise, "y", None, self.n_bands)
         refined = _native.refine(self._model, proposals, rows, sds, settings, first_row)
         return Refined(refined, self.names, physical=False)
 
@@ -200,12 +200,12 @@ def invert(
         refining: `model_error`, `target_ess` and the other settings of `ForwardModel.refine`.
     """
     check_forward_model(model)
-    rows = as_rows(y, "y", model.n_bands)
+    rows, sds = as_measured(y, noise, "y", None, model.n_bands)
     settings = fit_settings(n_components=n_components, seed=seed)
     refined = _native.invert(
         model._model,
         rows,
-        as_noise(noise, rows.shape),
+        sds,
         simulated_training(n_samples, 0.0, "sobol", settings),
         refine_settings(seed=seed, **refining),
     )

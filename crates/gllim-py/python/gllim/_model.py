@@ -17,13 +17,12 @@ from ._arrays import (
     as_floats,
     as_measured,
     as_rows,
-    column_names,
-    in_order,
 )
 from ._conditional import Posterior, Prediction
 from ._control import warn
 from ._forward import ForwardModel
 from ._forward_models import built_in
+from ._frames import column_names, in_order
 from ._reports import Calibration, Candidate, FitReport, Repair
 from ._settings import Path, Samples, Setting, fit_settings, training_data
 
@@ -234,8 +233,8 @@ class GLLiM:
         """The posterior of x for each observation. Warns of any whose status is not "ok".
 
         Args:
-            y: The observations (n, D), or one (D,). NaN is a missing band. A data frame that has
-                all of `band_names` is matched by name.
+            y: The observations (n, D), or one (D,). NaN is a missing band. A data frame is
+                matched to `band_names`, and its `NAME_sd` columns are the noise if none is given.
             noise: Standard deviations, on top of the training data's: a number, (D,) or (n, D).
         """
         posterior = self._invert(y, noise)

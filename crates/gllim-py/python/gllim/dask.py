@@ -23,6 +23,7 @@ from . import _native
 from ._arrays import Floats, as_count, as_floats, as_noise, as_rows
 from ._control import serial
 from ._forward import ForwardModel, check_forward_model
+from ._frames import in_order, matched
 from ._model import GLLiM
 from ._refined import refine_settings
 from ._results import Result
@@ -49,7 +50,7 @@ def fit(
         checkpoint: As in `GLLiM.fit`. The file is the client's.
     """
     _check_model(g)
-    return g._fit(_Chunks(x, y, persist), None, checkpoint)
+    return g._fit(_Chunks(x, y, persist), None, checkpoint)._name_after(x, y)
 
 
 def resume(
@@ -63,6 +64,7 @@ def resume(
 ) -> GLLiM:
     """`g.resume(x, y, max_iter, tol)` on Dask arrays. Returns g. See `fit` for `persist`."""
     _check_model(g)
+    x, y = in_order(x, g.names, "x"), in_order(y, g.band_names, "y")
     return g._resume(_Chunks(x, y, persist), max_iter, tol)
 
 
@@ -85,6 +87,7 @@ def invert(
         refining: `seed`, `model_error` and the other settings of `ForwardModel.refine`.
     """
     _check_model(g)
+    y, noise = matched(y, noise, "y", g.band_names)
     y = _by_rows(y, "y", len(g.band_names))
     if model is not None:
         check_forward_model(model)
@@ -93,6 +96,7 @@ def invert(
             raise ValueError("the forward model has (L, D) = {}, but g has {}".format(*sizes))
     elif refining:
         raise TypeError(f"{', '.join(refining)} can be given only with a forward model")
+    noise = _sized(noise, "noise") if noise is not None else None
     if np.ndim(noise) == 2 and np.shape(noise)[0] == len(y):
         noise = _by_rows(noise, "noise", rows=y.chunks[0])
         noises = _blocks(noise)
@@ -253,9 +257,7 @@ def _by_rows(
     """A matrix whose chunks are whole rows of known number: `rows`, if that is given."""
     if not dask.is_dask_collection(value):
         value = da.from_array(as_rows(value, name, width), (rows or "auto", -1), name=False)
-    array = da.asarray(value)
-    if np.isnan(array.shape).any():
-        array = array.copy().compute_chunk_sizes()
+    array = _sized(value, name)
     if array.ndim == 1:
         array = array[:, None]
     if array.ndim != 2 or width not in (None, array.shape[1]):
@@ -263,6 +265,14 @@ def _by_rows(
     if rows is not None and sum(rows) != len(array):
         raise ValueError(f"{name} has {len(array)} rows, but y has {sum(rows)}")
     return array.rechunk((rows or array.chunks[0], -1))
+
+
+def _sized(value: Any, name: str) -> Any:
+    """A Dask array with known chunk sizes if `value` is lazy, and otherwise a NumPy array."""
+    if not dask.is_dask_collection(value):
+        return as_floats(value, name)
+    array = value.to_dask_array() if hasattr(value, "to_dask_array") else da.asarray(value)
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
 def _blocks(array: da.Array) -> list[Any]:

@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Floats
+from ._arrays import Floats, unmasked
 from ._conditional import Posterior
+from ._frames import column_names, in_order
 from ._model import GLLiM
 
 __all__ = ["GLLiMRegressor"]
@@ -68,6 +69,8 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> GLLiMRegressor:
         """Fit measurements X (n, D) and targets y, (n,) or (n, L)."""
+        self._labels = column_names(X)
+        X, y = unmasked(X, "X"), unmasked(y, "y")
         X, targets = validate_data(self, X, y, multi_output=True, y_numeric=True)
         settings = self.get_params(deep=False)
         del settings["noise"], settings["allow_missing"]
@@ -75,6 +78,8 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         self.gllim_ = GLLiM(seed=seed, **settings).fit(targets, X)
+        if self._labels:
+            self.gllim_._name_after(None, dict.fromkeys(self._labels))
         self.n_iter_ = len(self.gllim_.history)
         self._target_shape = targets.shape[1:]
         return self
@@ -83,7 +88,10 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         """The whole posterior of the targets, with its quantiles, draws and statuses."""
         check_is_fitted(self)
         finite = "allow-nan" if self.allow_missing else True
-        X = validate_data(self, X, reset=False, ensure_all_finite=finite)
+        # scikit-learn checks labels that are strings, and would ignore numbers.
+        if getattr(self, "_labels", None) and not hasattr(self, "feature_names_in_"):
+            X = in_order(X, self.gllim_.band_names, "X")
+        X = validate_data(self, unmasked(X, "X"), reset=False, ensure_all_finite=finite)
         return self.gllim_._invert(X, self.noise)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::container::{append_payload, invalid};
 use super::{CHECKPOINT, MODEL, STATE};
-use crate::error::Result;
 use crate::limits;
+use tables::Result;
 
 /// The version 2 payload that holds what this one does.
 pub fn migrate(kind: &str, payload: &[u8]) -> Result<Vec<u8>> {
