@@ -1,16 +1,14 @@
 //! The unconstrained covariance.
 
-use faer::{Accum, Mat, MatMut, MatRef};
+use faer::{Accum, Mat, MatRef};
 use serde::{Deserialize, Serialize};
-use vecmath::dense;
+use vecmath::{cholesky, dense};
 
 use crate::error::expect_len;
 use crate::{Covariance, CovarianceError, CovarianceKind, Floor, Form, Scatter};
 
 /// Mirrored entries may differ by this share of √(Cᵢᵢ Cⱼⱼ), as after rounding to single precision.
 const SYMMETRY_TOLERANCE: f64 = 1e-6;
-/// Up to this size a plain loop factors faster than the blocked routine can start.
-const SMALL_DIM: usize = 16;
 
 /// Any positive definite matrix. It is factored once, when made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,7 +59,8 @@ impl Full {
                 factor[row + column * dim] = value;
             }
         }
-        cholesky(factor, dim).map_err(|index| CovarianceError::NotPositiveDefinite { index })?;
+        cholesky::factor(factor, dim)
+            .map_err(|index| CovarianceError::NotPositiveDefinite { index })?;
         Ok(Self { dim, storage })
     }
 
@@ -132,30 +131,6 @@ impl Full {
         );
         Self::from_lower(dim, |i, j| matrix[(i, j)])
     }
-}
-
-/// Factors a column-major lower triangle in place. The error is the first bad pivot.
-fn cholesky(lower: &mut [f64], dim: usize) -> Result<(), usize> {
-    if dim > SMALL_DIM {
-        return dense::cholesky_in_place(MatMut::from_column_major_slice_mut(lower, dim, dim));
-    }
-    for j in 0..dim {
-        let (done, rest) = lower.split_at_mut(j * dim);
-        let column = &mut rest[j..dim];
-        for earlier in done.chunks_exact(dim) {
-            for (value, factor) in column.iter_mut().zip(&earlier[j..]) {
-                *value -= factor * earlier[j];
-            }
-        }
-        if !(column[0].is_normal() && column[0] > 0.0) {
-            return Err(j);
-        }
-        let pivot = column[0].sqrt();
-        for value in column {
-            *value /= pivot;
-        }
-    }
-    Ok(())
 }
 
 impl Covariance for Full {

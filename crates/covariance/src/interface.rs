@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use faer::{Mat, MatMut, MatRef};
 use vecmath::dense;
+use vecmath::panels::Whitening;
 
 use crate::{CovarianceError, CovarianceKind, Floor, Scatter};
 
@@ -152,6 +153,15 @@ pub trait Covariance: Clone + Debug + Send + Sync + 'static {
         let mut identity = Mat::identity(self.dim(), self.dim());
         self.whiten(identity.as_mut());
         identity
+    }
+
+    /// The map x ↦ L⁻¹ (x − `mean`), laid out for many points at once.
+    fn whitening(&self, mean: Vec<f64>) -> Whitening {
+        if !self.is_diagonal() {
+            return Whitening::dense(mean, self.whitener().as_ref());
+        }
+        let variances = self.variances();
+        Whitening::diagonal(mean, variances.iter().map(|v| v.sqrt().recip()).collect())
     }
 
     /// rᵀ C⁻¹ r.

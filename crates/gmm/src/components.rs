@@ -7,8 +7,8 @@ use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
 use crate::draws::{Normal, draw};
 use crate::error::require;
-use crate::panels::log_normal;
 use crate::{GmmError, Marginal, Mixture};
+use vecmath::panels::log_normal;
 
 /// Weighted Gaussians, neither checked nor factored: cheap to refill for each of many mixtures.
 ///
@@ -147,7 +147,7 @@ impl Components {
         let weighty: Vec<_> = self.iter().filter(|part| part.0 > 0.0).collect();
         let mut logs = Vec::with_capacity(weighty.len() + LANES);
         // Eight components side by side.
-        let mut rows = vec![[0.0; LANES]; (dim + 1) * (dim + 2) / 2 + dim];
+        let mut rows = vec![[0.0; LANES]; dim * (dim + 3) / 2];
         for group in weighty.chunks(LANES) {
             let mut weights = [0.0; LANES];
             for lane in 0..LANES {

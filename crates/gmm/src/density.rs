@@ -8,8 +8,8 @@ use faer::{Mat, MatMut, MatRef};
 use vecmath::LANES;
 
 use crate::error::expect_len;
-use crate::panels::{self, Buffer, NEGLIGIBLE_NATS, Scores, Whitening};
 use crate::{GmmError, Mixture};
+use vecmath::panels::{self, Buffer, NEGLIGIBLE_NATS, Scores, Whitening};
 
 /// The density of this many leading coordinates bounds that of them all.
 const HEAD: usize = 12;
@@ -67,7 +67,7 @@ impl Density {
             let covariance = &mixture.covariances()[k];
             let mean = mixture.component_mean(k);
             let (whitening, head) = if covariance.is_diagonal() || dim <= 2 * HEAD {
-                (Whitening::new(mean.to_vec(), covariance), None)
+                (covariance.whitening(mean.to_vec()), None)
             } else {
                 let matrix = covariance.whitener();
                 let head = Whitening::dense(mean[..HEAD].to_vec(), matrix.get(..HEAD, ..HEAD));
@@ -184,12 +184,6 @@ impl Density {
         let panels = panels.take(count.div_ceil(LANES) * dim);
         panels::gather(points, dim, &everyone, panels);
         scores.reshape(self.components.len(), count);
-        if self.diagonal {
-            let each = self.components.iter().map(|c| (c.log_peak, &c.whitening));
-            let out = scores.components_mut(0..self.components.len());
-            panels::diagonal_log_densities(&each.collect::<Vec<_>>(), panels, out);
-            return scores.normalise(NEGLIGIBLE_NATS);
-        }
         for (k, component) in self.components.iter().enumerate() {
             let head = component.head.as_ref().filter(|_| screened);
             let whitening = head.unwrap_or(&component.whitening);

@@ -4,8 +4,8 @@ use covariance::{Covariance, Form};
 use rand::Rng;
 use vecmath::{LANES, Simd, Vector, with_simd};
 
-use crate::panels::Lanes;
-use crate::variates::{fill_normal, fill_uniform};
+use vecmath::panels::Lanes;
+use vecmath::variates::{fill_normal, fill_uniform};
 
 /// Normal variates are made about this many at a time.
 const BATCH_VALUES: usize = 1024;

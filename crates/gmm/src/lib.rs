@@ -27,9 +27,7 @@ mod fit;
 mod marginal;
 mod merge;
 mod mixture;
-pub mod panels;
 mod relabel;
-pub mod variates;
 
 pub use components::Components;
 pub use density::Density;

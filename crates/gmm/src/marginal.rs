@@ -5,35 +5,9 @@ use std::sync::LazyLock;
 
 use vecmath::{LANES, Mask, Simd, Vector, exp, ln, with_simd};
 
-use crate::panels::Lanes;
+use vecmath::normal::scaled_tail;
+use vecmath::panels::Lanes;
 
-/// Chebyshev fit of (z + 5) exp(z²/2) Q(z) in (z − 5) / (z + 5), for the normal upper tail Q and
-/// z ≥ 0. Highest power first.
-const TAIL_SERIES: [f64; 22] = [
-    7.014633638391387e-10,
-    4.861454215188133e-9,
-    -6.007676773833736e-9,
-    -5.671236752391451e-8,
-    3.794781378729795e-8,
-    4.1881183393499553e-7,
-    -3.336232874850964e-7,
-    -2.756408985536751e-6,
-    3.979786154699294e-6,
-    1.6674043606100362e-5,
-    -4.976263717460316e-5,
-    -5.937320113195743e-5,
-    0.0005448990811380014,
-    -0.00079786994945156,
-    -0.00299337678156429,
-    0.020795066869763276,
-    -0.06911863870470059,
-    0.16502036616583904,
-    -0.31353315667139203,
-    0.49530561597009215,
-    -0.6653825028900555,
-    0.7691930497500625,
-];
-const TAIL_SERIES_CENTRE: f64 = 5.0;
 /// Quadrature covers each component down to this many nats below its top.
 const QUADRATURE_NATS: f64 = 32.0;
 const QUADRATURE_NODES: usize = 4 * LANES;
@@ -73,14 +47,7 @@ impl Group {
     fn tails<S: Simd>(&self, simd: S, z: S::F64) -> ([S::F64; 2], S::F64) {
         let (anchor, size) = (simd.vector(self.anchor), z.abs().min(simd.splat(1e150)));
         let bell = exp(simd, ((anchor - z) * (anchor + z) * 0.5).min(simd.zero()));
-        let scale = simd.splat(1.0) / (size + TAIL_SERIES_CENTRE);
-        let t = (size - TAIL_SERIES_CENTRE) * scale;
-        let (mut odd, mut even) = (simd.zero(), simd.zero());
-        for [high, low] in TAIL_SERIES.as_chunks().0 {
-            odd = odd.mul_add(t * t, simd.splat(*high));
-            even = even.mul_add(t * t, simd.splat(*low));
-        }
-        let (tail, left) = (odd.mul_add(t, even) * (scale * bell), z.lt(simd.zero()));
+        let (tail, left) = (scaled_tail(simd, size) * bell, z.lt(simd.zero()));
         (
             [
                 simd.zero().keep(left, simd.splat(1.0)),

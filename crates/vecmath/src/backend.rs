@@ -1,17 +1,19 @@
-//! Fixed-width vectors built from `R` of pulp's native registers.
+//! Fixed-width vectors built from pulp's native registers.
 
 use std::ops::{Add, AddAssign, BitAnd, BitOr, Div, Mul, MulAssign, Neg, Not, Sub, SubAssign};
+
+use pulp::cast;
 
 use crate::elementary::{scale_by_bits, split_by_bits};
 use crate::{LANES, LANES_F32, Mask, Simd, Vector};
 
 type Square = [[f64; LANES]; LANES];
 
-/// An instruction set whose vectors take `R` registers for doubles, and `Q` for singles.
+/// An instruction set that pulp has found on this machine.
 #[derive(Clone, Copy, Debug)]
-pub struct Backend<S, const R: usize, const Q: usize>(pub(crate) S);
+pub struct Backend<S>(pub(crate) S);
 
-impl<S: Native, const R: usize, const Q: usize> Backend<S, R, Q> {
+impl<S: Native> Backend<S> {
     /// Runs `kernel` with the instruction set enabled.
     #[inline(always)]
     pub fn enter<T>(self, kernel: impl FnOnce() -> T) -> T {
@@ -77,6 +79,16 @@ fn non_zero_lanes<T: Default + PartialEq>(lanes: &[T]) -> u32 {
 impl Native for pulp::Scalar {
     // The compiler packs two doubles into each of the sixteen baseline registers.
     const NATIVE_REGISTERS: usize = 32;
+
+    #[inline(always)]
+    fn bits_f64(self, mask: bool) -> u32 {
+        mask.into()
+    }
+
+    #[inline(always)]
+    fn bits_f32(self, mask: bool) -> u32 {
+        mask.into()
+    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -174,65 +186,68 @@ mod x86 {
     }
 }
 
-/// An array with `$value` for each register `$i`. `array::from_fn` is not always inlined.
+/// An array with `$value` for each listed register `$i`.
+///
+/// A loop here would be copied into every operation of every kernel before it is unrolled, which
+/// doubles the time that kernels take to compile. For the same reason no operation is generic.
 macro_rules! each {
-    ($count:ident, |$i:ident| $value:expr) => {{
-        let $i = 0;
-        let mut parts = [$value; $count];
-        for ($i, part) in parts.iter_mut().enumerate().skip(1) {
-            *part = $value;
-        }
-        parts
-    }};
+    ([$($index:literal)+], |$i:ident| $value:expr) => {
+        [$({
+            const $i: usize = $index;
+            $value
+        }),+]
+    };
 }
 
 macro_rules! binary {
-    ($Out:ident: $($method:ident = $native:ident),+) => {$(
+    ($Out:ident, $registers:tt: $($method:ident = $native:ident),+) => {$(
         #[inline(always)]
-        fn $method(self, other: Self) -> $Out<S, R> {
-            $Out(self.0, each!(R, |i| self.0.$native(self.1[i], other.1[i])))
+        fn $method(self, other: Self) -> $Out {
+            $Out(self.0, each!($registers, |I| self.0.$native(self.1[I], other.1[I])))
         }
     )+};
 }
 
 macro_rules! unary {
-    ($($method:ident = $native:ident),+) => {$(
+    ($registers:tt: $($method:ident = $native:ident),+) => {$(
         #[inline(always)]
         fn $method(self) -> Self {
-            Self(self.0, each!(R, |i| self.0.$native(self.1[i])))
+            Self(self.0, each!($registers, |I| self.0.$native(self.1[I])))
         }
     )+};
 }
 
 macro_rules! reduction {
-    ($T:ty: $($method:ident = $combine:ident then $reduce:ident),+) => {$(
+    ($T:ty, [$first:literal $($rest:literal)*]: $method:ident = $combine:ident then $reduce:ident) => {
         #[inline(always)]
         fn $method(self) -> $T {
-            let mut total = self.1[0];
-            for part in &self.1[1..] {
-                total = self.0.$combine(total, *part);
-            }
+            let total = self.1[$first];
+            $(let total = self.0.$combine(total, self.1[$rest]);)*
             self.0.$reduce(total)
         }
-    )+};
+    };
 }
 
 macro_rules! arithmetic {
-    ($V:ident, $T:ty, $splat:ident: $($Op:ident::$op:ident = $native:ident $(& $Assign:ident::$assign:ident)?),+) => {$(
-        impl<S: Native, const R: usize> $Op for $V<S, R> {
+    (
+        $V:ident, $T:ty, $registers:tt, $splat:ident:
+        $($Op:ident::$op:ident = $native:ident $(& $Assign:ident::$assign:ident)?),+
+    ) => {$(
+        impl $Op for $V {
             type Output = Self;
-            binary!($V: $op = $native);
+            binary!($V, $registers: $op = $native);
         }
 
-        impl<S: Native, const R: usize> $Op<$T> for $V<S, R> {
+        impl $Op<$T> for $V {
             type Output = Self;
             #[inline(always)]
             fn $op(self, scalar: $T) -> Self {
-                self.$op(Self(self.0, [self.0.$splat(scalar); R]))
+                let scalar = self.0.$splat(scalar);
+                Self(self.0, each!($registers, |I| self.0.$native(self.1[I], scalar)))
             }
         }
 
-        $(impl<S: Native, const R: usize> $Assign for $V<S, R> {
+        $(impl $Assign for $V {
             #[inline(always)]
             fn $assign(&mut self, other: Self) {
                 *self = $Op::$op(*self, other);
@@ -243,51 +258,53 @@ macro_rules! arithmetic {
 
 macro_rules! vector {
     (
-        $V:ident, $M:ident, $T:ty, $N:ident, $register:ident, $mask:ident;
+        $S:ty, $R:literal, $registers:tt, $V:ident, $M:ident, $T:ty, $N:ident, $register:ident, $mask:ident;
         $splat:ident, $add:ident, $sub:ident, $mul:ident, $div:ident, $neg:ident, $mul_add:ident,
         $min:ident, $max:ident, $abs:ident, $sqrt:ident, $lt:ident, $le:ident, $eq:ident,
         $select:ident, $sum:ident, $smallest:ident, $largest:ident, $store:ident,
         $and:ident, $or:ident, $not:ident, $bits:ident
     ) => {
         #[derive(Clone, Copy)]
-        pub struct $V<S: Native, const R: usize>(S, [S::$register; R]);
+        pub struct $V($S, [<$S as pulp::Simd>::$register; $R]);
 
         #[derive(Clone, Copy)]
-        pub struct $M<S: Native, const R: usize>(S, [S::$mask; R]);
+        pub struct $M($S, [<$S as pulp::Simd>::$mask; $R]);
 
-        arithmetic!($V, $T, $splat:
+        arithmetic!($V, $T, $registers, $splat:
             Add::add = $add & AddAssign::add_assign,
             Sub::sub = $sub & SubAssign::sub_assign,
             Mul::mul = $mul & MulAssign::mul_assign,
             Div::div = $div
         );
 
-        impl<S: Native, const R: usize> Neg for $V<S, R> {
+        impl Neg for $V {
             type Output = Self;
-            unary!(neg = $neg);
+            unary!($registers: neg = $neg);
         }
 
-        impl<S: Native, const R: usize> Vector<$T, $N> for $V<S, R> {
-            type Mask = $M<S, R>;
+        impl Vector<$T, $N> for $V {
+            type Mask = $M;
 
-            binary!($V: min = $min, max = $max);
-            binary!($M: lt = $lt, le = $le, eq = $eq);
-            unary!(abs = $abs, sqrt = $sqrt);
-            reduction!($T: sum = $add then $sum, smallest = $min then $smallest, largest = $max then $largest);
+            binary!($V, $registers: min = $min, max = $max);
+            binary!($M, $registers: lt = $lt, le = $le, eq = $eq);
+            unary!($registers: abs = $abs, sqrt = $sqrt);
+            reduction!($T, $registers: sum = $add then $sum);
+            reduction!($T, $registers: smallest = $min then $smallest);
+            reduction!($T, $registers: largest = $max then $largest);
 
             #[inline(always)]
             fn mul_add(self, factor: Self, addend: Self) -> Self {
-                Self(self.0, each!(R, |i| self.0.$mul_add(self.1[i], factor.1[i], addend.1[i])))
+                Self(self.0, each!($registers, |I| self.0.$mul_add(self.1[I], factor.1[I], addend.1[I])))
             }
 
             #[inline(always)]
             fn keep(self, mask: Self::Mask, otherwise: Self) -> Self {
-                Self(self.0, each!(R, |i| self.0.$select(mask.1[i], self.1[i], otherwise.1[i])))
+                Self(self.0, each!($registers, |I| self.0.$select(mask.1[I], self.1[I], otherwise.1[I])))
             }
 
             #[inline(always)]
             fn to_array(self) -> [$T; $N] {
-                bytemuck::cast(self.1)
+                cast!(self.1)
             }
 
             #[inline(always)]
@@ -295,111 +312,130 @@ macro_rules! vector {
                 if out.len() >= $N {
                     return self.store(out);
                 }
-                for (chunk, part) in out.chunks_mut($N / R).zip(self.1) {
+                for (chunk, part) in out.chunks_mut($N / $R).zip(self.1) {
                     self.0.$store(chunk, part);
                 }
             }
         }
 
-        impl<S: Native, const R: usize> BitAnd for $M<S, R> {
+        impl BitAnd for $M {
             type Output = Self;
-            binary!($M: bitand = $and);
+            binary!($M, $registers: bitand = $and);
         }
 
-        impl<S: Native, const R: usize> BitOr for $M<S, R> {
+        impl BitOr for $M {
             type Output = Self;
-            binary!($M: bitor = $or);
+            binary!($M, $registers: bitor = $or);
         }
 
-        impl<S: Native, const R: usize> Not for $M<S, R> {
+        impl Not for $M {
             type Output = Self;
-            unary!(not = $not);
+            unary!($registers: not = $not);
         }
 
-        impl<S: Native, const R: usize> Mask for $M<S, R> {
+        impl Mask for $M {
             #[inline(always)]
             fn bits(self) -> u32 {
                 let mut bits = 0;
-                for (i, part) in self.1.iter().enumerate() {
-                    bits |= self.0.$bits(*part) << (i * $N / R);
-                }
+                each!($registers, |I| bits |= self.0.$bits(self.1[I]) << (I * $N / $R));
                 bits
             }
         }
     };
 }
 
-vector! {
-    Doubles, DoublesMask, f64, LANES, f64s, m64s;
-    splat_f64s, add_f64s, sub_f64s, mul_f64s, div_f64s, neg_f64s, mul_add_e_f64s,
-    min_f64s, max_f64s, abs_f64s, sqrt_f64s, less_than_f64s, less_than_or_equal_f64s, equal_f64s,
-    select_f64s, reduce_sum_f64s, reduce_min_f64s, reduce_max_f64s, partial_store_f64s,
-    and_m64s, or_m64s, not_m64s, bits_f64
-}
+/// The vectors of one instruction set, given the registers of its doubles and of its singles.
+macro_rules! backend {
+    ($module:ident: $S:ty, $R:literal = $doubles:tt, $Q:literal = $singles:tt) => {
+        mod $module {
+            use pulp::Simd as _;
 
-vector! {
-    Singles, SinglesMask, f32, LANES_F32, f32s, m32s;
-    splat_f32s, add_f32s, sub_f32s, mul_f32s, div_f32s, neg_f32s, mul_add_e_f32s,
-    min_f32s, max_f32s, abs_f32s, sqrt_f32s, less_than_f32s, less_than_or_equal_f32s, equal_f32s,
-    select_f32s, reduce_sum_f32s, reduce_min_f32s, reduce_max_f32s, partial_store_f32s,
-    and_m32s, or_m32s, not_m32s, bits_f32
-}
+            use super::*;
 
-impl<S: Native, const R: usize, const Q: usize> Simd for Backend<S, R, Q> {
-    type F64 = Doubles<S, R>;
-    type F32 = Singles<S, Q>;
-    const REGISTERS: usize = S::NATIVE_REGISTERS / R;
+            vector! {
+                $S, $R, $doubles, Doubles, DoublesMask, f64, LANES, f64s, m64s;
+                splat_f64s, add_f64s, sub_f64s, mul_f64s, div_f64s, neg_f64s, mul_add_e_f64s,
+                min_f64s, max_f64s, abs_f64s, sqrt_f64s,
+                less_than_f64s, less_than_or_equal_f64s, equal_f64s,
+                select_f64s, reduce_sum_f64s, reduce_min_f64s, reduce_max_f64s, partial_store_f64s,
+                and_m64s, or_m64s, not_m64s, bits_f64
+            }
 
-    #[inline(always)]
-    fn vector(self, values: [f64; LANES]) -> Self::F64 {
-        Doubles(self.0, bytemuck::cast(values))
-    }
+            vector! {
+                $S, $Q, $singles, Singles, SinglesMask, f32, LANES_F32, f32s, m32s;
+                splat_f32s, add_f32s, sub_f32s, mul_f32s, div_f32s, neg_f32s, mul_add_e_f32s,
+                min_f32s, max_f32s, abs_f32s, sqrt_f32s,
+                less_than_f32s, less_than_or_equal_f32s, equal_f32s,
+                select_f32s, reduce_sum_f32s, reduce_min_f32s, reduce_max_f32s, partial_store_f32s,
+                and_m32s, or_m32s, not_m32s, bits_f32
+            }
 
-    #[inline(always)]
-    fn vector_f32(self, values: [f32; LANES_F32]) -> Self::F32 {
-        Singles(self.0, bytemuck::cast(values))
-    }
+            impl Simd for Backend<$S> {
+                type F64 = Doubles;
+                type F32 = Singles;
+                const REGISTERS: usize = <$S>::NATIVE_REGISTERS / $R;
 
-    #[inline(always)]
-    fn splat(self, value: f64) -> Self::F64 {
-        Doubles(self.0, [self.0.splat_f64s(value); R])
-    }
+                #[inline(always)]
+                fn vector(self, values: [f64; LANES]) -> Doubles {
+                    Doubles(self.0, cast!(values))
+                }
 
-    #[inline(always)]
-    fn splat_f32(self, value: f32) -> Self::F32 {
-        Singles(self.0, [self.0.splat_f32s(value); Q])
-    }
+                #[inline(always)]
+                fn vector_f32(self, values: [f32; LANES_F32]) -> Singles {
+                    Singles(self.0, cast!(values))
+                }
 
-    #[inline(always)]
-    fn load_partial(self, values: &[f64], fill: f64) -> Self::F64 {
-        if values.len() >= LANES {
-            return self.load(values);
+                #[inline(always)]
+                fn splat(self, value: f64) -> Doubles {
+                    let part = self.0.splat_f64s(value);
+                    Doubles(self.0, each!($doubles, |_I| part))
+                }
+
+                #[inline(always)]
+                fn splat_f32(self, value: f32) -> Singles {
+                    let part = self.0.splat_f32s(value);
+                    Singles(self.0, each!($singles, |_I| part))
+                }
+
+                #[inline(always)]
+                fn load_partial(self, values: &[f64], fill: f64) -> Doubles {
+                    if values.len() >= LANES {
+                        return self.load(values);
+                    }
+                    let from = |first: usize| &values[values.len().min(first)..];
+                    let parts = each!($doubles, |I| self.0.partial_load_f64s(from(I * LANES / $R)));
+                    let lane = self.vector([0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+                    let present = lane.lt(self.splat(values.len() as f64));
+                    Doubles(self.0, parts).keep(present, self.splat(fill))
+                }
+
+                #[inline(always)]
+                fn scale(self, x: Doubles, n: Doubles) -> Doubles {
+                    Doubles(self.0, each!($doubles, |I| self.0.scale(x.1[I], n.1[I])))
+                }
+
+                #[inline(always)]
+                fn split(self, x: Doubles) -> (Doubles, Doubles) {
+                    let parts = each!($doubles, |I| self.0.split(x.1[I]));
+                    (
+                        Doubles(self.0, each!($doubles, |I| parts[I].0)),
+                        Doubles(self.0, each!($doubles, |I| parts[I].1)),
+                    )
+                }
+
+                #[inline(always)]
+                fn transpose(self, rows: Square) -> Square {
+                    self.0.transpose(rows)
+                }
+            }
         }
-        let parts = each!(R, |i| {
-            self.0
-                .partial_load_f64s(&values[values.len().min(i * LANES / R)..])
-        });
-        let lane = self.vector([0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
-        let present = lane.lt(self.splat(values.len() as f64));
-        Doubles(self.0, parts).keep(present, self.splat(fill))
-    }
-
-    #[inline(always)]
-    fn scale(self, x: Self::F64, n: Self::F64) -> Self::F64 {
-        Doubles(self.0, each!(R, |i| self.0.scale(x.1[i], n.1[i])))
-    }
-
-    #[inline(always)]
-    fn split(self, x: Self::F64) -> (Self::F64, Self::F64) {
-        let parts = each!(R, |i| self.0.split(x.1[i]));
-        (
-            Doubles(self.0, each!(R, |i| parts[i].0)),
-            Doubles(self.0, each!(R, |i| parts[i].1)),
-        )
-    }
-
-    #[inline(always)]
-    fn transpose(self, rows: Square) -> Square {
-        self.0.transpose(rows)
-    }
+    };
 }
+
+#[cfg(target_arch = "x86_64")]
+backend!(avx512: pulp::x86::V4, 1 = [0], 1 = [0]);
+#[cfg(target_arch = "x86_64")]
+backend!(avx2: pulp::x86::V3, 2 = [0 1], 2 = [0 1]);
+#[cfg(target_arch = "aarch64")]
+backend!(neon: pulp::aarch64::Neon, 4 = [0 1 2 3], 4 = [0 1 2 3]);
+backend!(portable: pulp::Scalar, 8 = [0 1 2 3 4 5 6 7], 16 = [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15]);

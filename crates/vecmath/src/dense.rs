@@ -28,15 +28,6 @@ pub fn multiply_lower(out: MatMut<f64>, accum: Accum, a: MatRef<f64>, b: MatRef<
     triangular::matmul(out, lower, accum, a, whole, b, whole, scale, Par::Seq);
 }
 
-/// Copies the lower triangle onto the upper one.
-pub fn mirror_lower(mut matrix: MatMut<f64>) {
-    for j in 0..matrix.ncols() {
-        for i in 0..j {
-            matrix[(i, j)] = matrix[(j, i)];
-        }
-    }
-}
-
 /// Replaces a symmetric matrix, given by its lower triangle, with its lower Cholesky factor.
 ///
 /// The error is the index of the first pivot that is not positive.

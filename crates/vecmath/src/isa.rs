@@ -9,15 +9,15 @@ use crate::backend::Backend;
 pub enum Isa {
     /// AVX-512.
     #[cfg(target_arch = "x86_64")]
-    Avx512(Backend<pulp::x86::V4, 1, 1>),
+    Avx512(Backend<pulp::x86::V4>),
     /// AVX2 with fused multiply-add.
     #[cfg(target_arch = "x86_64")]
-    Avx2(Backend<pulp::x86::V3, 2, 2>),
+    Avx2(Backend<pulp::x86::V3>),
     /// Arm's Advanced SIMD.
     #[cfg(target_arch = "aarch64")]
-    Neon(Backend<pulp::aarch64::Neon, 4, 4>),
+    Neon(Backend<pulp::aarch64::Neon>),
     /// Whatever the compiler makes of plain arrays.
-    Portable(Backend<pulp::Scalar, 8, 16>),
+    Portable(Backend<pulp::Scalar>),
 }
 
 impl Isa {

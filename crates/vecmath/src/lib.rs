@@ -1,4 +1,4 @@
-//! Lane-wise maths with run-time dispatch, and single-threaded dense algebra.
+//! Lane-wise maths with run-time dispatch, register tiles, and single-threaded dense algebra.
 //!
 //! The slice functions pick the widest instruction set of the machine they run on:
 //!
@@ -33,12 +33,16 @@
 
 mod aligned;
 mod backend;
+pub mod cholesky;
 mod columns;
 pub mod dense;
 mod elementary;
 mod isa;
+pub mod normal;
 mod pages;
+pub mod panels;
 mod slices;
+pub mod variates;
 mod vector;
 
 pub use aligned::Aligned;
@@ -46,7 +50,7 @@ pub use columns::{first_non_finite_entry, packed_columns};
 pub use elementary::{exp, ln, tangent_fraction};
 pub use faer;
 pub use isa::Isa;
-pub use pages::{Piece, Unwritten, try_zero_matrix, try_zero_vec};
+pub use pages::{try_zero_matrix, try_zero_vec};
 pub use slices::{
     add_scaled, dot, exp_in_place, first_non_finite, ln_in_place, log_sum_exp, softmax_in_place,
     squared_distance,

@@ -3,7 +3,8 @@
 use faer::{Mat, MatRef};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use vecmath::{Aligned, Isa, LANES, Mask, Simd, Unwritten, Vector, dense, with_simd};
+use vecmath::panels::{self, Whitening, triangle};
+use vecmath::{Aligned, Isa, LANES, Mask, Simd, Vector, cholesky, dense, with_simd};
 
 fn uniform(count: usize, low: f64, high: f64) -> Vec<f64> {
     let mut rng = ChaCha8Rng::seed_from_u64(count as u64);
@@ -182,28 +183,6 @@ fn large_outputs_are_zero_or_refused() {
 }
 
 #[test]
-fn pieces_make_up_the_whole() {
-    let mut room = Unwritten::try_new(5).unwrap();
-    let mut pieces: Vec<_> = room.pieces(3).collect();
-    pieces[1].write_copy(&[4.0, 5.0]);
-    pieces[0].write_zeros()[1] = 2.0;
-    assert_eq!(room.into_vec(), [0.0, 2.0, 0.0, 4.0, 5.0]);
-    assert!(Unwritten::try_new(1 << 58).is_none());
-}
-
-#[test]
-#[should_panic(expected = "a piece is unwritten")]
-fn writing_one_piece_twice_does_not_stand_in_for_another() {
-    let mut room = Unwritten::try_new(4).unwrap();
-    for _ in 0..2 {
-        let mut first = room.pieces(2).next().unwrap();
-        first.write_zeros();
-        first.write_zeros();
-    }
-    room.into_vec();
-}
-
-#[test]
 fn every_instruction_set_transposes() {
     let entry = |i: usize, j: usize| (LANES * i + j) as f64;
     let rows = std::array::from_fn(|i| std::array::from_fn(|j| entry(i, j)));
@@ -224,4 +203,86 @@ fn the_tangent_is_that_of_the_library() {
         });
         assert!((p.atan2(q) - x).abs() < 1e-15, "{x}");
     }
+}
+
+/// A positive definite matrix, and its factor by faer.
+fn factored(dim: usize) -> (Mat<f64>, Mat<f64>) {
+    let entries = uniform(dim * (dim + 2), -1.0, 1.0);
+    let root = MatRef::from_column_major_slice(&entries, dim, dim + 2);
+    let matrix = dense::product(root, root.transpose());
+    let mut factor = matrix.clone();
+    dense::cholesky_in_place(factor.as_mut()).unwrap();
+    (matrix, factor)
+}
+
+#[test]
+fn the_small_and_the_lane_wise_cholesky_routines_agree_with_the_blocked_one() {
+    for dim in [1, 2, 3, 4, 7, 9, 16, 21] {
+        let ((matrix, factor), r) = (factored(dim), uniform(dim, -1.0, 1.0));
+        let mut solved = Mat::from_fn(dim, 1, |i, _| r[i]);
+        dense::solve_cholesky(factor.as_ref(), solved.as_mut());
+        let log_det = dense::cholesky_log_det(factor.as_ref());
+
+        let mut small = vecmath::packed_columns(matrix.as_ref()).into_owned();
+        let mut values = r.clone();
+        cholesky::factor(&mut small, dim).unwrap();
+        cholesky::solve(&small, dim, &mut values);
+        assert!(vecmath::squared_distance(&values, solved.col_as_slice(0)) < 1e-18);
+        assert!((cholesky::log_det(&small, dim) - log_det).abs() < 1e-10);
+
+        let distance = vecmath::dot(&r, &values);
+        let expected = -0.5 * (distance + log_det + dim as f64 * std::f64::consts::TAU.ln());
+        let lower = (0..dim).flat_map(|i| (0..=i).map(move |j| (i, j)));
+        let entries = lower.map(|at| matrix[at]).chain(r);
+        let rows: Vec<_> = entries.map(|entry| [entry; LANES]).collect();
+        assert_eq!(rows.len(), triangle(dim) + dim);
+        for isa in Isa::available() {
+            let rows = &mut rows.clone();
+            let found = with_simd!(isa, |simd| panels::log_normal(simd, rows, dim).to_array());
+            assert!((found[3] - expected).abs() < 1e-10, "{dim}, {}", isa.name());
+        }
+    }
+    assert_eq!(cholesky::factor(&mut [1.0, 2.0, 0.0, 1.0], 2), Err(1));
+}
+
+#[test]
+fn whitening_by_blocks_whitens_each_block() {
+    let order: Vec<usize> = (0..23).map(|i| i * 7 % 23).collect();
+    let groups = [&order[..1], &order[1..10], &order[10..12], &order[12..]];
+    let factors = groups.map(|group| factored(group.len()).1);
+    let blocks: Vec<_> = groups
+        .into_iter()
+        .zip(factors.iter().map(Mat::as_ref))
+        .collect();
+    let (mean, points) = (uniform(23, -1.0, 1.0), uniform(3 * 23 * LANES, -1.0, 1.0));
+    let (whitening, rows) = (
+        Whitening::blocks(mean.clone(), &blocks),
+        points.as_chunks().0,
+    );
+    let mut logs = [[0.0; LANES]; 3];
+    whitening.log_densities(2.0, rows, 23, &mut Default::default(), &mut logs);
+    for (log, panel) in logs.iter().zip(rows.chunks(23)) {
+        let squares = blocks.iter().map(|(group, map)| {
+            let r = Mat::from_fn(group.len(), 1, |i, _| panel[group[i]][5] - mean[group[i]]);
+            dense::product(*map, r.as_ref()).squared_norm_l2()
+        });
+        assert!((log[5] - (2.0 - 0.5 * squares.sum::<f64>())).abs() < 1e-10);
+    }
+}
+
+#[test]
+fn the_normal_distribution_function_keeps_its_digits_in_the_tail() {
+    // From mpmath.
+    let known = [
+        (-30.0, 4.906713927148187e-198),
+        (-5.0, 2.866515718791939e-7),
+        (0.0, 0.5),
+        (1.0, 0.8413447460685429),
+    ];
+    let cdf = |z| with_simd!(|simd| vecmath::normal::cdf(simd, simd.splat(z)).to_array()[0]);
+    for (z, probability) in known {
+        assert!((cdf(z) / probability - 1.0).abs() < 1e-14, "{z}");
+    }
+    assert_eq!([f64::NEG_INFINITY, f64::INFINITY].map(cdf), [0.0, 1.0]);
+    assert!(cdf(f64::NAN).is_nan());
 }

@@ -2,10 +2,10 @@
 
 use std::f64::consts::PI;
 
-use gmm::variates::{fill_normal, fill_uniform};
 use rand_distr::{Binomial, Distribution};
 use run_control::Stream;
 use statrs::function::gamma::ln_gamma;
+use vecmath::variates::{fill_normal, fill_uniform};
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
 use super::points::Points;

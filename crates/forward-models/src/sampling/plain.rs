@@ -1,10 +1,10 @@
 //! Importance sampling from the proposal as it is.
 
 use faer::MatRef;
-use gmm::variates::fill_uniform;
 use gmm::{Density, Mixture};
 use run_control::Stream;
 use serde::{Deserialize, Serialize};
+use vecmath::variates::fill_uniform;
 
 use super::{MAX_DRAWS, Sample, Sampler, Target};
 use crate::error::{Error, allocate, require};

@@ -4,9 +4,9 @@
 //! They stand in two teams, and each team moves by proposals made from the other alone, so that
 //! every move is a valid Metropolis–Hastings step.
 
-use gmm::variates::fill_uniform;
 use rand::RngExt;
 use run_control::Stream;
+use vecmath::variates::fill_uniform;
 
 use super::{Sample, Target};
 use crate::cloud::{FitSize, Points, StudentMixture, effective_size, fit_mixture, resample};

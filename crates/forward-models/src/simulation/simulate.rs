@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use faer::{MatMut, MatRef};
-use gmm::variates::fill_normal;
 use run_control::{Observer, Stage, Stream, child_seed, for_each_chunk, stream};
 use serde::{Deserialize, Serialize};
+use vecmath::variates::fill_normal;
 
 use super::Design;
 use crate::error::{Error, allocate, require_count, require_non_negative};

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use gmm::panels::{Buffer, Lanes};
+use vecmath::panels::{Buffer, Lanes};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 /// The vectors of bands in a tile, where the registers allow it.

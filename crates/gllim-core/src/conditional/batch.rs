@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use faer::MatRef;
-use gmm::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, gather, panels_per_step};
 use run_control::Observer;
+use vecmath::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, gather, panels_per_step};
 use vecmath::{LANES, padded};
 
 use super::envelope::Envelope;

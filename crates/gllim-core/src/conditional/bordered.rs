@@ -1,16 +1,13 @@
 //! Cholesky factors of C + diag(s²) for eight different noises at once, and what they whiten.
 
-use std::f64::consts::{LN_2, TAU};
-
 use faer::MatRef;
-use gmm::panels::{Buffer, Lanes};
-use vecmath::{LANES, Simd, Vector, ln, with_simd};
+use vecmath::panels::cholesky::{factor_rows, log_volume, multiply_rows};
+use vecmath::panels::{Buffer, Lanes};
+use vecmath::{LANES, Simd, Vector, with_simd};
 
 use super::large_factor::LargeFactor;
 use super::records::triangle;
 
-/// The columns of the factor that are found together.
-const WIDTH: usize = 4;
 /// Larger matrices are factored one at a time: eight side by side would not stay in cache.
 pub(super) const MOST_SIDE_BY_SIDE: usize = 120;
 
@@ -71,6 +68,7 @@ impl Bordered {
         let (dim, extra, stride, first) = (self.dim, self.extra, self.stride(), self.factor_rows());
         let rows = self.rows.take((first + extra + 1) * stride);
         let products = self.products.take(triangle(extra + 1));
+        let start = |row: usize| row * stride;
         let refactor = first == 0 || self.variances != variances;
         with_simd!(|simd| {
             let residual = rows[(first + extra) * stride..].iter_mut().zip(values);
@@ -88,14 +86,16 @@ impl Bordered {
                 if refactor {
                     variances.clone_into(&mut self.variances);
                     load(simd, sources, variances, rows, stride);
-                    substitute_all(simd, rows, stride, dim, dim + extra);
-                    self.log_volume = log_volume(simd, rows, stride, dim).to_array();
                 }
-                substitute::<_, 1>(simd, rows, stride, dim, dim + extra);
+                let known = if refactor { 0 } else { dim + extra };
+                factor_rows(simd, rows, start, dim, known..dim + extra + 1);
+                if refactor {
+                    self.log_volume = log_volume(simd, rows, start, dim).to_array();
+                }
             }
             for i in if refactor { 0 } else { extra }..=extra {
                 let out = &mut products[triangle(i)..][..=i];
-                multiply_rows(simd, &rows[first * stride..], stride, dim, out);
+                multiply_rows(simd, &rows[first * stride..], start, dim, out);
             }
         });
     }
@@ -165,110 +165,4 @@ fn load<S: Simd>(
             row[i] = (simd.vector(row[i]) + simd.vector(variances[i])).to_array();
         }
     }
-}
-
-#[inline(always)]
-fn substitute_all<S: Simd>(simd: S, rows: &mut [Lanes], stride: usize, dim: usize, count: usize) {
-    let tall = if S::REGISTERS > WIDTH * (WIDTH + 2) {
-        count / WIDTH * WIDTH
-    } else {
-        0
-    };
-    for first in (0..tall).step_by(WIDTH) {
-        substitute::<S, WIDTH>(simd, rows, stride, dim, first);
-    }
-    for row in tall..count {
-        substitute::<S, 1>(simd, rows, stride, dim, row);
-    }
-}
-
-/// Turns `H` rows, from `first`, into rows of the factor or of what it whitens.
-#[inline(always)]
-fn substitute<S: Simd, const H: usize>(
-    simd: S,
-    rows: &mut [Lanes],
-    stride: usize,
-    dim: usize,
-    first: usize,
-) {
-    let end = dim.min(first + H);
-    for start in (0..end).step_by(WIDTH) {
-        let mut known = dot_products::<S, H>(simd, rows, stride, first, start..end, start);
-        for c in 0..WIDTH {
-            let j = start + c;
-            if j >= end {
-                break;
-            }
-            for (h, known) in known.iter_mut().enumerate() {
-                let at = (first + h) * stride + j;
-                let mut known_part = known[c];
-                for earlier in 0..c {
-                    let factor = simd.vector(rows[j * stride + start + earlier]);
-                    known_part = known[earlier].mul_add(factor, known_part);
-                }
-                let entry = simd.vector(rows[at]);
-                known[c] = if first + h == j {
-                    simd.splat(1.0) / (entry - known_part).max(entry * f64::EPSILON).sqrt()
-                } else if first + h > j {
-                    (entry - known_part) * simd.vector(rows[j * stride + j])
-                } else {
-                    simd.zero()
-                };
-                rows[at] = known[c].to_array();
-            }
-        }
-    }
-}
-
-/// The products of `H` rows, from `first`, with up to [`WIDTH`] of the `others`, `depth` deep.
-#[inline(always)]
-fn dot_products<S: Simd, const H: usize>(
-    simd: S,
-    rows: &[Lanes],
-    stride: usize,
-    first: usize,
-    others: std::ops::Range<usize>,
-    depth: usize,
-) -> [[S::F64; WIDTH]; H] {
-    let (mut left, mut right) = ([&rows[..depth]; H], [&rows[..depth]; WIDTH]);
-    for (h, row) in left.iter_mut().enumerate() {
-        *row = &rows[(first + h) * stride..][..depth];
-    }
-    for (c, row) in right.iter_mut().enumerate() {
-        *row = &rows[(others.start + c).min(others.end - 1) * stride..][..depth];
-    }
-    let mut totals = [[simd.zero(); WIDTH]; H];
-    for p in 0..depth {
-        for (totals, left) in totals.iter_mut().zip(left) {
-            for (total, right) in totals.iter_mut().zip(right) {
-                *total = simd.vector(left[p]).mul_add(simd.vector(right[p]), *total);
-            }
-        }
-    }
-    totals
-}
-
-/// The products of row `out.len() − 1` with itself and each row before it.
-#[inline(always)]
-fn multiply_rows<S: Simd>(simd: S, rows: &[Lanes], stride: usize, dim: usize, out: &mut [Lanes]) {
-    let count = out.len();
-    for (group, out) in out.chunks_mut(WIDTH).enumerate() {
-        let [found] =
-            dot_products::<S, 1>(simd, rows, stride, count - 1, group * WIDTH..count, dim);
-        for (out, found) in out.iter_mut().zip(found) {
-            *out = found.to_array();
-        }
-    }
-}
-
-#[inline(always)]
-fn log_volume<S: Simd>(simd: S, rows: &[Lanes], stride: usize, dim: usize) -> S::F64 {
-    let (mut product, mut exponents) = (simd.splat(1.0), simd.zero());
-    for j in 0..dim {
-        let reciprocal = simd.vector(rows[j * stride + j]);
-        let scaled = product * reciprocal * TAU.sqrt().recip();
-        let (mantissa, exponent) = simd.split(scaled.keep(simd.zero().lt(reciprocal), product));
-        (product, exponents) = (mantissa, exponents + exponent);
-    }
-    (exponents * LN_2 + ln(simd, product)) * -2.0
 }

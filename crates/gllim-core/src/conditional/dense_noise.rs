@@ -1,7 +1,7 @@
 //! Components' posteriors when Σ is dense and each observation has a noise of its own.
 
 use covariance::{Covariance, Form};
-use gmm::panels::{Buffer, Lanes};
+use vecmath::panels::{Buffer, Lanes};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 use super::bordered::{Bordered, MOST_SIDE_BY_SIDE, Source};

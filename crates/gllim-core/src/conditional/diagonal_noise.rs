@@ -5,7 +5,7 @@
 
 use covariance::Covariance;
 use faer::Mat;
-use gmm::panels::{Buffer, Lanes, Table, panels_per_step};
+use vecmath::panels::{Buffer, Lanes, Table, panels_per_step};
 use vecmath::{Simd, Vector, with_simd};
 
 use super::latent::{Evidence, Latent};

@@ -5,7 +5,7 @@
 //! that ceiling. Only the noise's own determinant is then found row by row.
 
 use covariance::{Covariance, Form};
-use gmm::panels::{Lanes, Scores};
+use vecmath::panels::{Lanes, Scores};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 use super::inverter::Prepared;

@@ -2,7 +2,6 @@
 
 use gmm::GmmError;
 use run_control::Cancelled;
-use vecmath::Unwritten;
 
 /// Why a conditional density could not be computed. Rows and columns count from 0.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -108,11 +107,11 @@ pub(super) fn expect_finite(array: &'static str, samples: faer::MatRef<'_, f64>)
     }
 }
 
-/// Room for an array with these sides, or an error in place of an abort.
-pub(super) fn unwritten(sides: &[usize]) -> Result<Unwritten> {
+/// An array with these sides, or an error in place of an abort.
+pub(super) fn zeros(sides: &[usize]) -> Result<Vec<f64>> {
     let len = sides
         .iter()
         .try_fold(1usize, |len, side| len.checked_mul(*side));
-    len.and_then(Unwritten::try_new)
+    len.and_then(vecmath::try_zero_vec)
         .ok_or_else(|| ConditionalError::TooLarge(sides.iter().map(|side| *side as f64).product()))
 }

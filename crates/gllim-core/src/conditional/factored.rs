@@ -10,7 +10,9 @@ use std::sync::OnceLock;
 
 use covariance::{Covariance, Full};
 use faer::{Mat, MatMut, MatRef};
-use gmm::panels::{Buffer, Lanes, Projection, Table, Whitening, panels_per_step, squared_norms};
+use vecmath::panels::{
+    Buffer, Lanes, Projection, Table, Whitening, panels_per_step, squared_norms,
+};
 use vecmath::{Aligned, LANES, Mask, Simd, Vector, dense, padded, with_simd};
 
 use super::local::{Local, scale_rows};

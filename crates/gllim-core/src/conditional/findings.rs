@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gmm::Components;
-use gmm::panels::{Buffer, Lanes, Scores, scatter};
+use vecmath::panels::{Buffer, Lanes, Scores, scatter};
 use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 
 use super::error::Result;

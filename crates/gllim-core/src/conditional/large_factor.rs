@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use covariance::Full;
 use faer::{Mat, MatRef};
-use gmm::panels::Lanes;
+use vecmath::panels::Lanes;
 use vecmath::{LANES, dense};
 
 /// An infinite variance removes its coordinate: all that is whitened is 0 there.

@@ -5,7 +5,7 @@
 
 use std::f64::consts::LN_2;
 
-use gmm::panels::Lanes;
+use vecmath::panels::Lanes;
 use vecmath::{Mask, Simd, Vector, ln};
 
 use super::local::Local;

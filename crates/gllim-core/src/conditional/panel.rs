@@ -1,7 +1,7 @@
 //! A view of the kernels' results, for queries that need every component.
 
-use gmm::panels::Lanes;
 use vecmath::LANES;
+use vecmath::panels::Lanes;
 
 use super::factored::Factored;
 use super::findings::Findings;

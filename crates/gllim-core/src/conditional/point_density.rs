@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 use std::sync::OnceLock;
 
 use covariance::{Covariance, Full};
-use gmm::panels::{Buffer, Lanes, Whitening, gather, log_normal};
+use vecmath::panels::{Buffer, Lanes, Whitening, gather, log_normal};
 use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
 
 use super::panel::Panel;
@@ -73,7 +73,7 @@ impl PointDensity {
             let matrix = &panel.shared()[k].covariance;
             let covariance = Full::mended(dim, |i, j| matrix[i + j * dim]).ok()?;
             let log_peak = -0.5 * (covariance.log_det() + dim as f64 * TAU.ln());
-            Some((Whitening::new(vec![0.0; dim], &covariance), log_peak))
+            Some((covariance.whitening(vec![0.0; dim]), log_peak))
         };
         // A variance that underflows leaves a point mass, which has no density.
         let mut log = [[f64::NEG_INFINITY; LANES]];

@@ -6,9 +6,8 @@ use faer::{Mat, MatRef};
 use gmm::{Components, Merger};
 use run_control::{Observer, Stage};
 use serde::{Deserialize, Serialize};
-use vecmath::{Piece, Unwritten};
 
-use super::error::{ConditionalError, Result, expect_len, unwritten};
+use super::error::{ConditionalError, Result, expect_len, zeros};
 use super::findings::{Listing, Output};
 use super::inverter::Inverter;
 use super::row::{RowPosterior, Status, Visitor};
@@ -112,13 +111,10 @@ fn stored_len(dim: usize) -> usize {
 }
 
 /// Copies some columns into `piece`, and returns the copy.
-fn keep<'a>(
-    all: MatRef<'_, f64>,
-    columns: &Range<usize>,
-    piece: &mut Piece<'a>,
-) -> MatRef<'a, f64> {
+fn keep<'a>(all: MatRef<'_, f64>, columns: &Range<usize>, piece: &'a mut [f64]) -> MatRef<'a, f64> {
     let values = vecmath::packed_columns(all.subcols(columns.start, columns.len()));
-    MatRef::from_column_major_slice(piece.write_copy(&values), all.nrows(), columns.len())
+    piece.copy_from_slice(&values);
+    MatRef::from_column_major_slice(piece, all.nrows(), columns.len())
 }
 
 impl Posterior {
@@ -131,13 +127,13 @@ impl Posterior {
         let ((bands, rows), block_len) = (y.shape(), inverter.block_len());
         let stage = Stage::begin(observer, "inverting", rows)?;
         let mut blank = Blank::new(inverter.model().n_observed(), rows)?;
-        let mut kept_y = unwritten(&[rows, bands])?;
-        let mut kept_sds = sds.map(|_| unwritten(&[rows, bands])).transpose()?;
+        let mut kept_y = zeros(&[rows, bands])?;
+        let mut kept_sds = sds.map(|_| zeros(&[rows, bands])).transpose()?;
         let mut sd_pieces = kept_sds
             .iter_mut()
-            .flat_map(|sds| sds.pieces(block_len * bands));
+            .flat_map(|sds| sds.chunks_mut(block_len * bands));
         let pieces = kept_y
-            .pieces(block_len * bands)
+            .chunks_mut(block_len * bands)
             .map(move |y| (y, sd_pieces.next()));
         blank.fill(block_len, pieces, |summaries, (y_piece, sd_piece)| {
             let rows = summaries.rows();
@@ -150,8 +146,8 @@ impl Posterior {
         })?;
         let source = Source::Observations {
             inverter: inverter.clone(),
-            y: kept_y.into_vec(),
-            sds: kept_sds.map(Unwritten::into_vec),
+            y: kept_y,
+            sds: kept_sds,
         };
         Ok(Self::assemble(blank, source))
     }
@@ -159,8 +155,8 @@ impl Posterior {
     fn assemble(filled: Blank, source: Source) -> Self {
         Self {
             dim: filled.dim,
-            means: filled.means.into_vec(),
-            covariances: filled.covariances.into_vec(),
+            means: filled.means,
+            covariances: filled.covariances,
             log_evidence: filled.log_evidence,
             status: filled.status,
             source,
@@ -183,13 +179,12 @@ impl Posterior {
         );
         let stage = Stage::begin(observer, "merging", self.len())?;
         let mut merged = Blank::new(self.dim, self.len())?;
-        let mut values = unwritten(&[self.len(), count, stored])?;
+        let mut values = zeros(&[self.len(), count, stored])?;
         let len = self.block_len();
         merged.fill(
             len,
-            values.pieces(len * count * stored),
-            |summaries, piece| {
-                let values = piece.write_zeros();
+            values.chunks_mut(len * count * stored),
+            |summaries, values| {
                 let (rows, mut merger, mut components) =
                     (summaries.rows(), merger.clone(), Components::new(self.dim));
                 self.visit(rows.clone(), Listing::Weighty, observer, &mut |row| {
@@ -218,7 +213,6 @@ impl Posterior {
                 stage.advance(rows.len()).map_err(ConditionalError::from)
             },
         )?;
-        let values = values.into_vec();
         Ok(Self::assemble(merged, Source::Merged { count, values }))
     }
 

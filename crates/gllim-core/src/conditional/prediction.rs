@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use faer::MatRef;
 use gmm::Components;
-use gmm::panels::Buffer;
 use run_control::{Observer, Stage, for_each_chunk};
 use serde::{Deserialize, Serialize};
 use vecmath::LANES;
+use vecmath::panels::Buffer;
 
 use super::band_maps::{Routed, Spreads};
-use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_row, unwritten};
+use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_row, zeros};
 use super::noise::{Noise, expect_same_shape, variance};
 use super::prediction_spread::{Covariances, blur, own_variances, write_covariance};
 use super::predictor::{Predictor, Routes};
@@ -178,7 +178,7 @@ impl Prediction {
             Routes::default(),
         );
         let (bands, observed) = (model.n_bands(), model.n_observed());
-        unwritten(&[model.n_components(), bands, bands])?;
+        zeros(&[model.n_components(), bands, bands])?;
         self.route(row..row + 1, noisy, &mut routes)?;
         let weights: Vec<f64> = (0..model.n_components())
             .map(|k| routes.weights.component(k)[0][0])
@@ -220,8 +220,8 @@ impl Prediction {
         fill_panel: &FillPanel<'_>,
     ) -> Result<Vec<f64>> {
         let stage = Stage::begin(observer, "predicting", self.len())?;
-        let mut values = unwritten(&[self.len(), width])?;
-        let mut panels: Vec<_> = values.pieces(LANES * width).collect();
+        let mut values = zeros(&[self.len(), width])?;
+        let mut panels: Vec<_> = values.chunks_mut(LANES * width).collect();
         let task_panels = (TASK_VALUES / LANES / width).clamp(1, TASK_BLOCKS * BLOCK_LEN / LANES);
         for_each_chunk(&mut panels, task_panels, |task, panels| {
             let (mut routes, mut spare) = (Routes::default(), Buffer::default());
@@ -230,12 +230,12 @@ impl Prediction {
                 let rows = first..self.len().min(first + panels.len() * LANES);
                 self.route(rows.clone(), with_remaining, &mut routes)?;
                 for (panel, piece) in panels.iter_mut().enumerate() {
-                    fill_panel(&routes.panel(panel), &mut spare, piece.write_zeros());
+                    fill_panel(&routes.panel(panel), &mut spare, piece);
                 }
                 stage.advance(rows.len())?;
             }
             Ok::<(), ConditionalError>(())
         })?;
-        Ok(values.into_vec())
+        Ok(values)
     }
 }

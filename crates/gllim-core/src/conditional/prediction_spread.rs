@@ -2,11 +2,11 @@
 
 use covariance::Covariance;
 use faer::{Accum, Mat, MatMut, MatRef};
-use gmm::panels::{Buffer, Lanes};
+use vecmath::panels::{Buffer, Lanes};
 use vecmath::{LANES, dense};
 
 use super::band_maps::{BandMaps, Routed};
-use super::error::{Result, unwritten};
+use super::error::{Result, zeros};
 use super::records::triangle;
 use crate::Gllim;
 
@@ -90,17 +90,17 @@ impl<'a> Covariances<'a> {
         let diagonal =
             parts[0].sigma.is_diagonal() && model.n_hidden() == 0 && remaining.is_empty();
         let len = if diagonal { bands } else { bands * bands };
-        let mut shared = unwritten(&[parts.len(), len])?;
-        for (k, mut piece) in shared.pieces(len).enumerate() {
+        let mut shared = zeros(&[parts.len(), len])?;
+        for (k, piece) in shared.chunks_mut(len).enumerate() {
             if diagonal {
-                piece.write_copy(&parts[k].sigma.variances());
+                piece.copy_from_slice(&parts[k].sigma.variances());
             } else {
-                write_covariance(model, k, remaining, piece.write_zeros());
+                write_covariance(model, k, remaining, piece);
             }
         }
         Ok(Self {
             model,
-            shared: shared.into_vec(),
+            shared,
             diagonal,
         })
     }

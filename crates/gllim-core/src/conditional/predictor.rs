@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use covariance::Covariance;
 use faer::{Mat, MatRef};
-use gmm::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, Whitening, gather};
 use serde::{Deserialize, Serialize};
+use vecmath::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, Whitening, gather};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 use super::band_maps::{BandMaps, Routed};
@@ -105,7 +105,7 @@ impl From<Gllim> for Predictor {
                 part.gamma.log_det() + size.observed as f64 * std::f64::consts::TAU.ln();
             gates.push(Gate {
                 gamma: part.gamma.to_dense(),
-                whitening: Whitening::new(part.c.clone(), &part.gamma),
+                whitening: part.gamma.whitening(part.c.clone()),
                 log_peak: part.weight.ln() - 0.5 * log_volume,
             });
         }

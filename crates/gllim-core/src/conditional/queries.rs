@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 
 use faer::MatRef;
-use gmm::panels::{Buffer, Lanes, scatter};
 use gmm::{Components, Marginal, Mixture};
 use run_control::{Observer, Silent, Stage, for_each_chunk, stream};
+use vecmath::panels::{Buffer, Lanes, scatter};
 
-use super::error::{ConditionalError, Result, expect_len, expect_row, unwritten};
+use super::error::{ConditionalError, Result, expect_len, expect_row, zeros};
 use super::findings::{Listing, Output};
 use super::panel::Panel;
 use super::point_density::PointDensity;
@@ -200,32 +200,36 @@ impl Posterior {
         observer: &dyn Observer,
         fill_row: &FillRow<'_>,
     ) -> Result<Vec<f64>> {
-        let mut values = unwritten(&[self.len(), shape[0], shape[1]])?;
+        let mut values = zeros(&[self.len(), shape[0], shape[1]])?;
         let (width, block_len) = (shape[0].saturating_mul(shape[1]), self.block_len());
         let stage = Stage::begin(observer, "summarising", self.len())?;
-        let mut blocks: Vec<_> = values.pieces(width.saturating_mul(block_len)).collect();
-        for_each_chunk(&mut blocks, 1, |block, piece| {
-            let out = piece[0].write_zeros();
-            let (first, count) = (block * block_len, out.len() / width);
-            let (out, mut room) = (RefCell::new(out), Buffer::default());
-            let visit = &mut |row: RowPosterior<'_>| {
-                fill_row(
-                    row,
-                    &mut out.borrow_mut()[(row.index - first) * width..][..width],
-                )
-            };
-            match needs {
-                Needs::Rows(listing) => self.visit(first..first + count, listing, observer, visit),
-                Needs::Panels(find) => {
-                    let take = &mut |panel: &Panel<'_>| {
-                        let places = &panel.places(first)[..panel.rows.len()];
-                        scatter(find(panel, &mut room), places, &mut out.borrow_mut());
-                    };
-                    self.deliver(first..first + count, Output::Panels(take, visit), observer)
-                }
-            }?;
-            stage.advance(count).map_err(ConditionalError::from)
-        })?;
-        Ok(values.into_vec())
+        for_each_chunk(
+            &mut values,
+            width.saturating_mul(block_len),
+            |block, out| {
+                let (first, count) = (block * block_len, out.len() / width);
+                let (out, mut room) = (RefCell::new(out), Buffer::default());
+                let visit = &mut |row: RowPosterior<'_>| {
+                    fill_row(
+                        row,
+                        &mut out.borrow_mut()[(row.index - first) * width..][..width],
+                    )
+                };
+                match needs {
+                    Needs::Rows(listing) => {
+                        self.visit(first..first + count, listing, observer, visit)
+                    }
+                    Needs::Panels(find) => {
+                        let take = &mut |panel: &Panel<'_>| {
+                            let places = &panel.places(first)[..panel.rows.len()];
+                            scatter(find(panel, &mut room), places, &mut out.borrow_mut());
+                        };
+                        self.deliver(first..first + count, Output::Panels(take, visit), observer)
+                    }
+                }?;
+                stage.advance(count).map_err(ConditionalError::from)
+            },
+        )?;
+        Ok(values)
     }
 }

@@ -1,6 +1,7 @@
 //! What a kernel found for each pair of a component and an observation.
 
-use gmm::panels::{Buffer, Lanes};
+pub(super) use vecmath::panels::triangle;
+use vecmath::panels::{Buffer, Lanes};
 use vecmath::{LANES, Simd, Vector};
 
 /// The field with the squared Mahalanobis distance of y.
@@ -8,12 +9,6 @@ pub(super) const DISTANCE: usize = 0;
 /// The first field of the posterior mean. A covariance of the pair's own follows the mean, as its
 /// lower triangle row by row.
 pub(super) const MEAN: usize = 1;
-
-/// The number of entries in the first `rows` rows of a lower triangle.
-#[inline(always)]
-pub(super) fn triangle(rows: usize) -> usize {
-    rows * (rows + 1) / 2
-}
 
 /// Lanes where `distance`, found by subtracting from `whole`, has lost digits that weights need.
 #[inline(always)]

@@ -5,7 +5,7 @@
 
 use covariance::{Covariance, Form, Full};
 use faer::{Accum, Mat, MatRef};
-use gmm::panels::{Buffer, Projection, Scores, Whitening, gather};
+use vecmath::panels::{Buffer, Projection, Scores, Whitening, gather};
 use vecmath::{LANES, dense};
 
 use super::local::{Local, scale_rows};
@@ -160,7 +160,7 @@ fn project(
     let total = Full::mended(rank, |i, j| of_noise[(i, j)] + of_signal[(i, j)]).ok()?;
     let log_gain = total.log_det() - Full::mended(rank, |i, j| of_noise[(i, j)]).ok()?.log_det();
     Some((
-        Whitening::new(offset.col(0).iter().copied().collect(), &total),
+        total.whitening(offset.col(0).iter().copied().collect()),
         log_gain,
     ))
 }

@@ -3,16 +3,15 @@
 use std::ops::Range;
 
 use run_control::for_each_chunk;
-use vecmath::Unwritten;
 
-use super::error::{Result, unwritten};
+use super::error::{Result, zeros};
 use super::row::{RowPosterior, Status};
 
 /// Room for those of every row.
 pub(super) struct Blank {
     pub dim: usize,
-    pub means: Unwritten,
-    pub covariances: Unwritten,
+    pub means: Vec<f64>,
+    pub covariances: Vec<f64>,
     pub log_evidence: Vec<f64>,
     pub status: Vec<Status>,
 }
@@ -30,8 +29,8 @@ impl Blank {
     pub fn new(dim: usize, rows: usize) -> Result<Self> {
         Ok(Self {
             dim,
-            means: unwritten(&[rows, dim])?,
-            covariances: unwritten(&[rows, dim, dim])?,
+            means: zeros(&[rows, dim])?,
+            covariances: zeros(&[rows, dim, dim])?,
             log_evidence: vec![0.0; rows],
             status: vec![Status::Ok; rows],
         })
@@ -46,8 +45,8 @@ impl Blank {
     ) -> Result<()> {
         let moments = self
             .means
-            .pieces(len * self.dim)
-            .zip(self.covariances.pieces(len * self.dim * self.dim));
+            .chunks_mut(len * self.dim)
+            .zip(self.covariances.chunks_mut(len * self.dim * self.dim));
         let verdicts = self
             .log_evidence
             .chunks_mut(len)
@@ -57,8 +56,8 @@ impl Blank {
             let (((means, covariances), (log_evidence, status)), extra) = &mut block[0];
             let mut summaries = Summaries {
                 first: index * len,
-                means: means.write_zeros(),
-                covariances: covariances.write_zeros(),
+                means,
+                covariances,
                 log_evidence,
                 status,
             };

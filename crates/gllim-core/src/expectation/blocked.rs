@@ -4,7 +4,7 @@
 //! beside the signal. [`Expanded::is_accurate`] says when it does not.
 
 use faer::{Accum, Mat, MatMut, MatRef};
-use gmm::panels::{NEGLIGIBLE_NATS, Scores};
+use vecmath::panels::{NEGLIGIBLE_NATS, Scores};
 use vecmath::{Aligned, LANES, Simd, Vector, dense, with_simd};
 
 use super::bound::Shape;

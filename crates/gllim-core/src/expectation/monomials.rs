@@ -4,7 +4,7 @@
 //! the same products. Made once for all the components, they leave two plain matrix products.
 
 use faer::{Accum, Mat, MatMut, MatRef};
-use gmm::panels::{Buffer, NEGLIGIBLE_NATS, Scores, gather};
+use vecmath::panels::{Buffer, NEGLIGIBLE_NATS, Scores, gather};
 use vecmath::{Aligned, LANES, Simd, Vector, dense, with_simd};
 
 use super::blocked::Expanded;

@@ -1,6 +1,6 @@
 //! The pass that evaluates only those pairs of a sample and a component that can matter.
 
-use gmm::panels::NEGLIGIBLE_NATS;
+use vecmath::panels::NEGLIGIBLE_NATS;
 use vecmath::{Aligned, LANES, LANES_F32, Mask, Simd, Vector, with_simd};
 
 use super::bound::{Bound, GROUP, STRIP, as_strips};

@@ -1,21 +1,9 @@
 //! One Gaussian, applied to panels.
 
-use covariance::Covariance;
+use crate::{Simd, Vector, with_simd};
 use faer::MatRef;
-use vecmath::{Simd, Vector, with_simd};
 
 use super::{Buffer, Lanes, Table, squared_norms};
-
-/// Panel rows that stay in the first-level cache through the stages of an evaluation.
-const CACHED_ROWS: usize = 160;
-/// The diagonal Gaussians that are evaluated together.
-const TOGETHER: usize = 3;
-
-/// How many panels of `rows` rows to take through all the stages of a kernel at once.
-#[inline]
-pub fn panels_per_step(rows: usize) -> usize {
-    (CACHED_ROWS / rows).max(1).next_multiple_of(2)
-}
 
 /// The map x ↦ L⁻¹ (x − μ) of a Gaussian with mean μ and covariance L Lᵀ.
 #[derive(Clone, Debug)]
@@ -28,22 +16,11 @@ pub struct Whitening {
 enum Map {
     Diagonal(Vec<f64>),
     Dense(Table),
+    /// The coordinates are first put in this order, in which L⁻¹ is block-diagonal.
+    Blocks(Vec<usize>, Table),
 }
 
 impl Whitening {
-    /// For this mean and covariance.
-    pub fn new(mean: Vec<f64>, covariance: &impl Covariance) -> Self {
-        if covariance.is_diagonal() {
-            let scales = covariance
-                .variances()
-                .iter()
-                .map(|v| v.sqrt().recip())
-                .collect();
-            return Self::diagonal(mean, scales);
-        }
-        Self::dense(mean, covariance.whitener().as_ref())
-    }
-
     /// For a diagonal L⁻¹.
     pub fn diagonal(mean: Vec<f64>, scales: Vec<f64>) -> Self {
         Self {
@@ -57,6 +34,22 @@ impl Whitening {
         Self {
             mean,
             map: Map::Dense(Table::lower_triangular(whitener)),
+        }
+    }
+
+    /// For groups of coordinates that are independent of each other, each with its own lower
+    /// triangular L⁻¹. Whitened coordinates come group by group.
+    pub fn blocks(mean: Vec<f64>, groups: &[(&[usize], MatRef<'_, f64>)]) -> Self {
+        let order: Vec<usize> = groups.iter().flat_map(|group| group.0).copied().collect();
+        assert_eq!(
+            order.len(),
+            mean.len(),
+            "the groups share out the coordinates"
+        );
+        let whiteners: Vec<_> = groups.iter().map(|group| group.1).collect();
+        Self {
+            mean,
+            map: Map::Blocks(order, Table::block_triangular(&whiteners)),
         }
     }
 
@@ -75,7 +68,7 @@ impl Whitening {
         let [centred, white] = stages;
         let centred = centred.take(panels.len() / dim * self.mean.len());
         with_simd!(|simd| self.centre(simd, panels, dim, centred));
-        let Map::Dense(table) = &self.map else {
+        let (Map::Dense(table) | Map::Blocks(_, table)) = &self.map else {
             return centred;
         };
         let white = white.take(centred.len());
@@ -90,6 +83,12 @@ impl Whitening {
             .chunks_exact(dim)
             .zip(out.chunks_exact_mut(self.mean.len()))
         {
+            if let Map::Blocks(order, _) = &self.map {
+                for (out, &j) in out.iter_mut().zip(order) {
+                    *out = (simd.vector(panel[j]) - self.mean[j]).to_array();
+                }
+                continue;
+            }
             let rows = out.iter_mut().zip(panel).zip(&self.mean);
             if let Map::Diagonal(scales) = &self.map {
                 for (((out, row), mean), scale) in rows.zip(scales) {
@@ -115,77 +114,33 @@ impl Whitening {
         if let Map::Dense(table) = &self.map {
             return table.log_densities(log_peak, &self.mean, panels, dim, out);
         }
-        let step = panels_per_step(self.mean.len());
-        for (panels, out) in panels.chunks(step * dim).zip(out.chunks_mut(step)) {
-            let white = self
-                .apply(panels, dim, stages)
-                .chunks_exact(self.mean.len());
-            with_simd!(|simd| for (out, panel) in out.iter_mut().zip(white) {
-                *out = (squared_norms(simd, panel) * -0.5 + log_peak).to_array();
-            });
-        }
-    }
-}
-
-/// [`Whitening::log_densities`] for several diagonal Gaussians, which share each pass over a panel.
-///
-/// `out` holds each one's results in turn.
-pub(crate) fn diagonal_log_densities(
-    gaussians: &[(f64, &Whitening)],
-    panels: &[Lanes],
-    out: &mut [Lanes],
-) {
-    let (dim, count) = (gaussians[0].1.mean.len(), out.len() / gaussians.len());
-    let step = panels_per_step(dim);
-    with_simd!(|simd| for first in (0..count).step_by(step) {
-        let panels = &panels[first * dim..count.min(first + step) * dim];
-        for (gaussians, out) in gaussians
-            .chunks(TOGETHER)
-            .zip(out.chunks_mut(TOGETHER * count))
-        {
-            diagonal_tiles(simd, gaussians, panels, &mut out[first..], count);
-        }
-    });
-}
-
-/// Up to [`TOGETHER`] Gaussians on two panels at a time. A short list repeats its last.
-#[inline(always)]
-fn diagonal_tiles<S: Simd>(
-    simd: S,
-    gaussians: &[(f64, &Whitening)],
-    panels: &[Lanes],
-    out: &mut [Lanes],
-    stride: usize,
-) {
-    let dim = gaussians[0].1.mean.len();
-    let mut parts = [[&gaussians[0].1.mean[..dim]; 2]; TOGETHER];
-    for (g, part) in parts.iter_mut().enumerate() {
-        let Whitening {
-            mean,
-            map: Map::Diagonal(scales),
-        } = gaussians[g.min(gaussians.len() - 1)].1
-        else {
-            unreachable!("the Gaussians are diagonal");
-        };
-        *part = [&mean[..dim], &scales[..dim]];
-    }
-    for (pair, panels) in panels.chunks(2 * dim).enumerate() {
-        let rows = [&panels[..dim], &panels[panels.len() - dim..][..dim]];
-        let mut totals = [[simd.zero(); 2]; TOGETHER];
-        for j in 0..dim {
-            for (totals, [mean, scales]) in totals.iter_mut().zip(parts) {
-                for (total, rows) in totals.iter_mut().zip(rows) {
-                    let white = (simd.vector(rows[j]) - mean[j]) * scales[j];
-                    *total = white.mul_add(white, *total);
+        let len = self.mean.len();
+        if let Map::Diagonal(scales) = &self.map {
+            let (mean, scales) = (&self.mean[..len], &scales[..len]);
+            return with_simd!(
+                |simd| for (out, panel) in out.iter_mut().zip(panels.chunks(dim)) {
+                    let mut total = simd.zero();
+                    for (j, row) in panel[..len].iter().enumerate() {
+                        let white = (simd.vector(*row) - mean[j]) * scales[j];
+                        total = white.mul_add(white, total);
+                    }
+                    *out = (total * -0.5 + log_peak).to_array();
                 }
-            }
+            );
         }
-        for (g, ((log_peak, _), [first, last])) in gaussians.iter().zip(totals).enumerate() {
-            let out = &mut out[g * stride + 2 * pair..];
-            out[0] = (first * -0.5 + *log_peak).to_array();
-            out[usize::from(panels.len() > dim)] = (last * -0.5 + *log_peak).to_array();
+        write_squared_norms(self.apply(panels, dim, stages), len, out);
+        for value in out.as_flattened_mut() {
+            *value = log_peak - 0.5 * *value;
         }
     }
+}
+
+fn write_squared_norms(panels: &[Lanes], dim: usize, norms: &mut [Lanes]) {
+    with_simd!(
+        |simd| for (norm, panel) in norms.iter_mut().zip(panels.chunks_exact(dim)) {
+            *norm = squared_norms(simd, panel).to_array();
+        }
+    );
 }
 
 /// A [`Whitening`] and then a matrix, which a diagonal one takes in a single pass over the points.
@@ -208,7 +163,7 @@ impl Projection {
                 }),
                 scales.iter().map(|scale| scale * scale).collect(),
             ),
-            Map::Dense(_) => (Table::new(matrix), Vec::new()),
+            Map::Dense(_) | Map::Blocks(..) => (Table::new(matrix), Vec::new()),
         };
         Self {
             whitening,
@@ -238,10 +193,6 @@ impl Projection {
         }
         let white = self.whitening.apply(panels, mean.len(), stages);
         self.table.multiply(white, out);
-        with_simd!(
-            |simd| for (norm, panel) in norms.iter_mut().zip(white.chunks_exact(mean.len())) {
-                *norm = squared_norms(simd, panel).to_array();
-            }
-        );
+        write_squared_norms(white, mean.len(), norms);
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use vecmath::{Simd, Vector};
+use crate::{Simd, Vector};
 
 use super::Lanes;
 
@@ -26,7 +26,9 @@ pub(super) fn is_roomy<S: Simd>(_: S) -> bool {
 pub(super) struct Group {
     pub first: usize,
     pub height: usize,
-    /// Its columns. In a triangle they end at its last diagonal entry.
+    /// The leading columns that hold only zeros, and are left out.
+    pub skipped: usize,
+    /// Its other columns. In a triangle they end at its last diagonal entry.
     pub depth: usize,
 }
 
@@ -35,12 +37,12 @@ pub(super) trait Pass {
     /// Whether it is ever given groups of more than [`GROUP`] rows.
     const TALL: bool;
 
-    /// Takes `H` rows, from row `first` on, and `P` panels, from `panel` on.
+    /// Takes a group of `H` rows, and `P` panels, from `panel` on.
     fn tile<S: Simd, const H: usize, const P: usize>(
         &mut self,
         simd: S,
         columns: &[[f64; H]],
-        first: usize,
+        group: Group,
         panel: usize,
     );
 
@@ -49,7 +51,7 @@ pub(super) trait Pass {
         macro_rules! heights {
             ($($height:literal)+) => {
                 match group.height {
-                    $($height => self.tiles::<S, $height>(simd, entries, group.first, panels),)+
+                    $($height => self.tiles::<S, $height>(simd, entries, group, panels),)+
                     _ => unreachable!("the table was laid out for this instruction set"),
                 }
             };
@@ -66,18 +68,18 @@ pub(super) trait Pass {
         &mut self,
         simd: S,
         entries: &[f64],
-        first: usize,
+        group: Group,
         mut panels: Range<usize>,
     ) {
         let columns = entries.as_chunks::<H>().0;
         if const { S::REGISTERS >= ROOMY } {
             while panels.len() >= 2 {
-                self.tile::<S, H, 2>(simd, columns, first, panels.start);
+                self.tile::<S, H, 2>(simd, columns, group, panels.start);
                 panels.start += 2;
             }
         }
         for panel in panels {
-            self.tile::<S, H, 1>(simd, columns, first, panel);
+            self.tile::<S, H, 1>(simd, columns, group, panel);
         }
     }
 }
@@ -100,14 +102,18 @@ impl<'a> Input<'a> {
         &self,
         simd: S,
         columns: &[[f64; H]],
-        panel: usize,
+        [panel, skipped]: [usize; 2],
         mut see: impl FnMut(usize, [S::F64; P]),
     ) -> [[S::F64; P]; H] {
         let depth = columns.len();
-        let mean = if CENTRED { &self.mean[..depth] } else { &[] };
+        let mean = if CENTRED {
+            &self.mean[skipped..][..depth]
+        } else {
+            &[]
+        };
         let mut rows = [&self.panels[..depth]; P];
         for p in 0..P {
-            rows[p] = &self.panels[(panel + p) * self.dim..][..depth];
+            rows[p] = &self.panels[(panel + p) * self.dim + skipped..][..depth];
         }
         let mut totals = [[simd.zero(); P]; H];
         for j in 0..depth {
@@ -166,12 +172,12 @@ impl Pass for Products<'_> {
         &mut self,
         simd: S,
         columns: &[[f64; H]],
-        first: usize,
+        Group { first, skipped, .. }: Group,
         panel: usize,
     ) {
-        let totals = self
-            .input
-            .products::<S, H, P, false>(simd, columns, panel, |_, _| ());
+        let totals =
+            self.input
+                .products::<S, H, P, false>(simd, columns, [panel, skipped], |_, _| ());
         self.keep::<S, H, P>(totals, first, panel);
     }
 }
@@ -191,19 +197,20 @@ impl Pass for CentredProducts<'_> {
         &mut self,
         simd: S,
         columns: &[[f64; H]],
-        first: usize,
+        Group { first, skipped, .. }: Group,
         panel: usize,
     ) {
         let input = &self.products.input;
         if first > 0 {
-            let totals = input.products::<S, H, P, true>(simd, columns, panel, |_, _| ());
+            let totals =
+                input.products::<S, H, P, true>(simd, columns, [panel, skipped], |_, _| ());
             return self.products.keep::<S, H, P>(totals, first, panel);
         }
         let (weights, mut norms) = (&self.weights[..columns.len()], [simd.zero(); P]);
         let totals = input.products::<S, H, P, true>(
             simd,
             columns,
-            panel,
+            [panel, skipped],
             #[inline(always)]
             |j, values| {
                 for p in 0..P {
@@ -233,12 +240,12 @@ impl Pass for LogDensities<'_> {
         &mut self,
         simd: S,
         columns: &[[f64; H]],
-        first: usize,
+        Group { first, skipped, .. }: Group,
         panel: usize,
     ) {
-        let totals = self
-            .input
-            .products::<S, H, P, true>(simd, columns, panel, |_, _| ());
+        let totals =
+            self.input
+                .products::<S, H, P, true>(simd, columns, [panel, skipped], |_, _| ());
         for p in 0..P {
             let mut squares = totals[0][p] * totals[0][p];
             for i in 1..H {

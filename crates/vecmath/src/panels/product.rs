@@ -1,12 +1,21 @@
 //! A small matrix times many panels.
 
+use crate::with_simd;
 use faer::MatRef;
-use vecmath::with_simd;
 
+use super::Lanes;
 use super::tiles::{
     CentredProducts, GROUP, Group, Input, LogDensities, Pass, Products, TALL_GROUP, is_roomy,
 };
-use super::{Lanes, panels_per_step};
+
+/// Panel rows that stay in the first-level cache through the stages of an evaluation.
+const CACHED_ROWS: usize = 160;
+
+/// How many panels of `rows` rows to take through all the stages of a kernel at once.
+#[inline]
+pub fn panels_per_step(rows: usize) -> usize {
+    (CACHED_ROWS / rows).max(1).next_multiple_of(2)
+}
 
 /// A matrix laid out to multiply panels.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +30,7 @@ pub struct Table {
 impl Table {
     /// A copy of `matrix`.
     pub fn new(matrix: MatRef<'_, f64>) -> Self {
-        Self::copy_of(matrix, false)
+        Self::copy_of(matrix, None)
     }
 
     /// The matrix with `entry(row, column)`.
@@ -33,34 +42,56 @@ impl Table {
 
     /// [`from_fn`](Self::from_fn) in the memory that this table has.
     pub fn refill(&mut self, rows: usize, columns: usize, entry: impl Fn(usize, usize) -> f64) {
-        self.lay_out(rows, columns, false);
+        self.lay_out(rows, columns, None);
         self.fill(entry);
     }
 
     /// A matrix, no taller than wide, with zeros above its diagonal, which are then not multiplied.
     pub fn lower_triangular(matrix: MatRef<'_, f64>) -> Self {
-        Self::copy_of(matrix, true)
+        Self::copy_of(matrix, Some(&|_| 0))
     }
 
-    fn copy_of(matrix: MatRef<'_, f64>, lower_triangular: bool) -> Self {
+    fn copy_of(matrix: MatRef<'_, f64>, triangle: Option<&dyn Fn(usize) -> usize>) -> Self {
         let mut table = Self::default();
-        table.lay_out(matrix.nrows(), matrix.ncols(), lower_triangular);
+        table.lay_out(matrix.nrows(), matrix.ncols(), triangle);
         table.fill(|i, j| matrix[(i, j)]);
         table
     }
 
-    /// Heights are as even as can be.
-    fn lay_out(&mut self, rows: usize, columns: usize, lower_triangular: bool) {
-        let tall = !lower_triangular && with_simd!(|simd| is_roomy(simd));
+    /// Square, lower triangular matrices along a diagonal. Most of the zeros are not multiplied.
+    pub fn block_triangular(blocks: &[MatRef<'_, f64>]) -> Self {
+        // For each row, its block and the row at which that starts.
+        let mut owners = Vec::new();
+        for block in blocks {
+            owners.extend(std::iter::repeat_n((*block, owners.len()), block.nrows()));
+        }
+        let mut table = Self::default();
+        table.lay_out(owners.len(), owners.len(), Some(&|row| owners[row].1));
+        table.fill(|i, j| match owners[i] {
+            (block, start) if (start..=i).contains(&j) => block[(i - start, j - start)],
+            _ => 0.0,
+        });
+        table
+    }
+
+    /// Heights are as even as can be. A triangle comes with the first column of each row.
+    fn lay_out(&mut self, rows: usize, columns: usize, triangle: Option<&dyn Fn(usize) -> usize>) {
+        let tall = triangle.is_none() && with_simd!(|simd| is_roomy(simd));
         let count = rows.div_ceil(if tall { TALL_GROUP } else { GROUP });
         (self.rows, self.columns) = (rows, columns);
         self.groups.clear();
         self.groups.extend((0..count).map(|group| {
             let (first, end) = (group * rows / count, (group + 1) * rows / count);
+            let skipped = triangle.map_or(0, |first_column| first_column(first));
             Group {
                 first,
                 height: end - first,
-                depth: if lower_triangular { end } else { columns },
+                skipped,
+                depth: if triangle.is_some() {
+                    end - skipped
+                } else {
+                    columns
+                },
             }
         }));
         let lens = self.groups.iter().map(|group| group.height * group.depth);
@@ -74,7 +105,7 @@ impl Table {
             let columns = values.expect("laid out").chunks_exact_mut(group.height);
             for (j, column) in columns.enumerate() {
                 for (i, value) in column.iter_mut().enumerate() {
-                    *value = entry(group.first + i, j);
+                    *value = entry(group.first + i, group.skipped + j);
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use vecmath::{LANES, Mask, Simd, Vector, exp, ln, with_simd};
+use crate::{LANES, Mask, Simd, Vector, exp, ln, with_simd};
 
 use super::{Buffer, Lanes};
 

@@ -2,8 +2,8 @@
 
 use std::f64::consts::PI;
 
+use crate::{LANES, Simd, Vector, ln, tangent_fraction, with_simd};
 use rand::{Rng, RngExt};
-use vecmath::{LANES, Simd, Vector, ln, tangent_fraction, with_simd};
 
 const BATCH: usize = 32 * LANES;
 

@@ -1,25 +1,30 @@
-//! The kernels under every mixture density, for crates that evaluate mixtures of their own.
+//! Register tiles, factorisations and Gaussian densities on several points at once.
 //!
 //! A *panel* holds [`LANES`] points side by side: one [`Lanes`] for each coordinate. A point's
 //! result never depends on its lane or on its neighbours, so any split of the points into blocks
 //! gives the same bits.
 
-mod normal;
+pub mod cholesky;
 mod product;
 mod scores;
 mod tiles;
 mod whitening;
 
-use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
+use crate::{Aligned, LANES, Simd, Vector, with_simd};
 
-pub use normal::log_normal;
-pub use product::Table;
+pub use cholesky::log_normal;
+pub use product::{Table, panels_per_step};
 pub use scores::{NEGLIGIBLE_NATS, Scores};
-pub(crate) use whitening::diagonal_log_densities;
-pub use whitening::{Projection, Whitening, panels_per_step};
+pub use whitening::{Projection, Whitening};
 
 /// One value for each point of a panel.
 pub type Lanes = [f64; LANES];
+
+/// The number of entries in the first `rows` rows of a lower triangle.
+#[inline(always)]
+pub const fn triangle(rows: usize) -> usize {
+    rows * (rows + 1) / 2
+}
 
 /// Reusable, aligned room for panels.
 #[derive(Clone, Debug, Default)]
