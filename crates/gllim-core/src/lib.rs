@@ -23,11 +23,13 @@
 //! ```
 
 mod choice;
-mod conditional;
+mod conditioning;
 mod data;
 mod error;
 mod expectation;
 mod fit;
+mod forward;
+mod inverse;
 mod joint;
 mod model;
 mod parameters;
@@ -38,17 +40,26 @@ pub use covariance::{self, AnyCovariance, Covariance, CovarianceKind, Diag, Full
 pub use {faer, gmm, run_control};
 
 pub use choice::{Candidate, Criterion, Search};
-pub use conditional::{
-    ConditionalError, InverseComponent, Inverter, Noise, Posterior, Prediction, Predictor,
-    RowPosterior, Status,
-};
+pub use conditioning::{error::ConditionalError, noise::Noise};
 pub use data::{BlockSource, Fold, InMemory, Rows, Streamed, Summary, TrainingData, VisitBlock};
 pub use error::{Error, SourceError};
 pub use expectation::{Expectation, Sums};
 pub use fit::{
     Checkpoint, EmSettings, Fit, FitReport, FitSettings, OnlineFit, Repair, RepairKind, Stop,
 };
+pub use forward::{Prediction, Predictor};
 pub use gmm::VarianceFloor;
+pub use inverse::{InverseComponent, Inverter, Posterior, RowPosterior, Status};
 pub use model::{Component, Dimensions, Gllim};
 pub use parameters::Parameters;
 pub use start::Start;
+
+/// The conditional densities of Deleforge, Forbes and Horaud (2015), as the paper writes them.
+///
+/// They use dense matrices, one point at a time, and tests hold the fast kernels equal to them.
+/// The paper calls p(y | x) the *inverse* conditional density and p(x | y) the *forward* one, after
+/// the direction of its regression. Here the names follow the forward model, which gives y from x.
+pub mod formulas {
+    pub use crate::forward::formulas::prediction;
+    pub use crate::inverse::formulas::{inverse_component, posterior};
+}

@@ -2,7 +2,7 @@
 
 use gllim_core::CovarianceKind::{Diag, Full, Iso};
 use gllim_core::run_control::Silent;
-use gllim_core::{Covariance, Gllim, Noise, Posterior};
+use gllim_core::{Covariance, Gllim, InverseComponent, Noise, Posterior, formulas};
 use vecmath::dense::product;
 
 use super::oracle::{condition, moments, random_model, simulate, untidy};
@@ -222,5 +222,97 @@ fn no_bit_depends_on_blocks_or_threads() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn the_kernels_equal_the_equations_of_the_paper() {
+    for model in models().iter().filter(|model| model.n_bands() < 70) {
+        let (observed, bands) = (model.n_observed(), model.n_bands());
+        for (fast, component) in model.inverse_parameters().iter().zip(model.components()) {
+            let numbers = |star: &InverseComponent| {
+                let matrices = [&star.gamma, &star.a, &star.sigma].map(|part| flat(part.as_ref()));
+                [&[star.weight][..], &star.c, &star.b, &matrices.concat()].concat()
+            };
+            let plain = formulas::inverse_component(component).unwrap();
+            assert_close(&numbers(fast), &numbers(&plain), 1e-8);
+        }
+
+        let (x, y) = simulate(model, 1);
+        let sds = untidy(&y, bands, 0.2).0;
+        let plain = formulas::posterior(model, &y, &sds).unwrap();
+        for noise in [
+            Noise::PerBand(&sds),
+            Noise::PerObservation(columns(&sds, bands)),
+        ] {
+            let fast = model.invert(columns(&y, bands), noise, &Silent).unwrap();
+            assert_close(
+                &fast.component_weights(&Silent).unwrap(),
+                plain.weights(),
+                1e-8,
+            );
+            assert_close(&fast.component_means(&Silent).unwrap(), plain.means(), 1e-8);
+            assert_close(
+                &fast.component_covariances(&Silent).unwrap(),
+                plain.covariances(),
+                1e-8,
+            );
+        }
+
+        let fast = model.forward(columns(&x, observed), Noise::None).unwrap();
+        let (mean, covariance) = moments(&formulas::prediction(model, &x));
+        assert_close(&fast.mean(&Silent).unwrap(), &mean, 1e-9);
+        assert_close(&fast.covariances(&Silent).unwrap(), &covariance, 1e-9);
+    }
+}
+
+#[test]
+fn a_band_is_missing_if_its_value_or_its_sd_is_not_finite() {
+    for model in &models()[6..8] {
+        let bands = model.n_bands();
+        let (y, sds) = (simulate(model, 1).1, vec![0.1; bands]);
+        let with = |values: &[f64], value: f64| [&values[..2], &[value], &values[3..]].concat();
+        let mean = |y: &[f64], noise: Noise| {
+            let posterior = model.invert(columns(y, bands), noise, &Silent).unwrap();
+            assert_eq!(posterior.shared_covariances(), None);
+            [&flat(posterior.mean()), posterior.log_evidence()].concat()
+        };
+        let expected = mean(&with(&y, f64::NAN), Noise::PerBand(&sds));
+        assert_eq!(
+            mean(&with(&y, f64::INFINITY), Noise::PerBand(&sds)),
+            expected
+        );
+        assert_close(
+            &mean(&y, Noise::PerBand(&with(&sds, f64::NAN))),
+            &expected,
+            1e-12,
+        );
+        for sd in [f64::NAN, f64::INFINITY] {
+            let own = with(&sds, sd);
+            assert_close(
+                &mean(&y, Noise::PerObservation(columns(&own, bands))),
+                &expected,
+                1e-12,
+            );
+        }
+    }
+}
+
+#[test]
+fn selected_rows_are_those_of_the_whole() {
+    let model = &models()[1];
+    let (sds, y) = untidy(&simulate(model, 9).1, 2, 0.2);
+    let noise = Noise::PerObservation(columns(&sds, 2));
+    let whole = model.invert(columns(&y, 2), noise, &Silent).unwrap();
+    for whole in [whole.merge(2, 0.0, &Silent).unwrap(), whole] {
+        let part = whole.select(&[6, 1, 6]).unwrap();
+        for (at, row) in [6, 1, 6].into_iter().enumerate() {
+            assert_eq!(part.covariance(at), whole.covariance(row));
+            assert_eq!(
+                part.mixture(at).unwrap().means(),
+                whole.mixture(row).unwrap().means()
+            );
+        }
+        assert!(whole.select(&[9]).is_err() && whole.select(&[]).unwrap().is_empty());
     }
 }

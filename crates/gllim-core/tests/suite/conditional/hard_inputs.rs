@@ -223,7 +223,7 @@ fn errors_name_their_cause() {
         "expected 40 values in each observation, found 20"
     );
     assert!(refusal(&y, 40, Noise::Uniform(-1.0)).ends_with("but is -1.0"));
-    assert!(refusal(&y, 40, Noise::PerBand(&[f64::NAN; 40])).contains("NaN in column 0"));
+    assert!(refusal(&y, 40, Noise::PerBand(&[-1.0; 40])).contains("-1.0 in column 0"));
     assert!(refusal(&y, 40, Noise::PerBand(&[1.0; 3])).contains("found 3"));
     let mut sds = vec![0.1; y.len()];
     assert!(
@@ -237,8 +237,6 @@ fn errors_name_their_cause() {
     let posterior = model
         .invert(columns(&y, 40), noise, &Silent)
         .expect("noise at a missing band is ignored");
-    y[41] = f64::INFINITY;
-    assert!(refusal(&y, 40, Noise::None).contains("inf in row 1, column 1"));
 
     assert!(posterior.quantiles(&[1.5], &Silent).is_err());
     assert!(

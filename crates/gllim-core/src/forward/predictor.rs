@@ -13,13 +13,10 @@ use vecmath::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, Whitening, gather}
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 use super::band_maps::{BandMaps, Routed};
-use super::bordered::{Bordered, Source};
-use super::error::Result;
-use super::local::erase;
-use super::noise::Noise;
-use super::prediction::Prediction;
-use super::records::triangle;
 use crate::Gllim;
+use crate::conditioning::erase;
+use crate::conditioning::lanewise_cholesky::{LanewiseCholesky, Source};
+use vecmath::panels::triangle;
 
 /// A model prepared for any number of forward predictions. Clones share that work.
 #[derive(Clone, Debug, Deserialize)]
@@ -58,8 +55,8 @@ pub(super) struct Routes {
     components: usize,
     active: Vec<(usize, Lanes)>,
     panels: [Buffer; 2],
-    stages: [Buffer; 2],
-    bordered: Bordered,
+    scratch: [Buffer; 2],
+    cholesky: LanewiseCholesky,
 }
 
 impl Routes {
@@ -81,13 +78,6 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// Prepares for repeated forward predictions.
     pub fn predictor(&self) -> Predictor {
         erase(self).into()
-    }
-
-    /// The law of y for each column of `x` (L_t × N), which was measured with `noise`.
-    ///
-    /// For repeated calls, keep a [`predictor`](Self::predictor).
-    pub fn forward(&self, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Prediction> {
-        self.predictor().forward(x, noise)
     }
 }
 
@@ -123,11 +113,6 @@ impl Predictor {
     /// The model.
     pub fn model(&self) -> &Gllim {
         &self.0.model
-    }
-
-    /// The law of y for each column of `x` (L_t × N), which was measured with `noise`.
-    pub fn forward(&self, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Prediction> {
-        Prediction::new(self.clone(), x, noise)
     }
 
     pub(super) fn maps(&self) -> &BandMaps {
@@ -174,7 +159,7 @@ impl Predictor {
                     gate.log_peak,
                     points,
                     observed,
-                    &mut routes.stages,
+                    &mut routes.scratch,
                     logs,
                 );
                 with_simd!(
@@ -187,24 +172,24 @@ impl Predictor {
                 );
                 continue;
             }
-            let (bordered, gamma, log_weight) =
-                (&mut routes.bordered, gate.gamma.as_ref(), part.weight.ln());
+            let (cholesky, gamma, log_weight) =
+                (&mut routes.cholesky, gate.gamma.as_ref(), part.weight.ln());
             let source = Source {
                 matrix: gamma,
                 border: gamma,
                 centre: &part.c,
             };
-            bordered.forget();
+            cholesky.forget();
             for (panel, ((point, noise), inputs)) in points
                 .chunks(observed)
                 .zip(noise.chunks(observed))
                 .zip(places)
                 .enumerate()
             {
-                bordered.whiten(&[source], [point, noise]);
+                cholesky.whiten(source, [point, noise]);
                 with_simd!(|simd| {
-                    let (explained, shift, distance) = bordered.products();
-                    let deviance = simd.vector(distance) + simd.vector(bordered.log_volume());
+                    let (explained, shift, distance) = cholesky.products();
+                    let deviance = simd.vector(distance) + simd.vector(cholesky.log_volume());
                     logs[panel] = (deviance * -0.5 + log_weight).to_array();
                     inputs[0] = [1.0; LANES];
                     inputs[1..].copy_from_slice(shift);

@@ -74,9 +74,9 @@ fn place(row: Option<usize>, column: Option<usize>) -> String {
     }
 }
 
-pub(super) type Result<T, E = ConditionalError> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = ConditionalError> = std::result::Result<T, E>;
 
-pub(super) fn expect_len(what: &'static str, expected: usize, found: usize) -> Result<()> {
+pub(crate) fn expect_len(what: &'static str, expected: usize, found: usize) -> Result<()> {
     if expected == found {
         return Ok(());
     }
@@ -87,7 +87,7 @@ pub(super) fn expect_len(what: &'static str, expected: usize, found: usize) -> R
     })
 }
 
-pub(super) fn expect_row(row: usize, rows: usize) -> Result<()> {
+pub(crate) fn expect_row(row: usize, rows: usize) -> Result<()> {
     if row < rows {
         Ok(())
     } else {
@@ -95,7 +95,7 @@ pub(super) fn expect_row(row: usize, rows: usize) -> Result<()> {
     }
 }
 
-pub(super) fn expect_finite(array: &'static str, samples: faer::MatRef<'_, f64>) -> Result<()> {
+pub(crate) fn expect_finite(array: &'static str, samples: faer::MatRef<'_, f64>) -> Result<()> {
     match vecmath::first_non_finite_entry(samples) {
         Some((column, row)) => Err(ConditionalError::NotFinite {
             array,
@@ -108,7 +108,7 @@ pub(super) fn expect_finite(array: &'static str, samples: faer::MatRef<'_, f64>)
 }
 
 /// An array with these sides, or an error in place of an abort.
-pub(super) fn zeros(sides: &[usize]) -> Result<Vec<f64>> {
+pub(crate) fn zeros(sides: &[usize]) -> Result<Vec<f64>> {
     let len = sides
         .iter()
         .try_fold(1usize, |len, side| len.checked_mul(*side));

@@ -8,7 +8,7 @@ use faer::{Accum, Mat, MatRef};
 use vecmath::panels::{Buffer, Projection, Scores, Whitening, gather};
 use vecmath::{LANES, dense};
 
-use super::local::{Local, scale_rows};
+use super::standardised::{StandardisedComponent, scale_rows};
 use crate::principal::leading_directions;
 use crate::{Component, Gllim};
 
@@ -16,7 +16,7 @@ use crate::{Component, Gllim};
 const LONGEST_PAUSE: usize = 31;
 
 #[derive(Debug)]
-pub(super) struct Screen {
+pub(super) struct MahalanobisLowerBound {
     /// Centres y, scales it by a typical noise, and applies Uᵀ.
     projection: Projection,
     components: Vec<Whitening>,
@@ -24,20 +24,25 @@ pub(super) struct Screen {
     pub log_gains: Vec<f64>,
 }
 
-/// Memory for [`Screen::bound`].
+/// Memory for [`MahalanobisLowerBound::bound`].
 #[derive(Debug, Default)]
-pub(super) struct Stages {
+pub(super) struct Scratch {
     panels: Buffer,
     projected: Buffer,
     whitening: [Buffer; 2],
 }
 
-impl Screen {
+impl MahalanobisLowerBound {
     /// For `noise` of at most these variances; a band where that is infinite is left out.
     ///
     /// `None` if a bound would cost too large a share of an exact value, which takes `band_cost`
     /// products for each band.
-    pub fn new(model: &Gllim, locals: &[Local], noise: &[f64], band_cost: usize) -> Option<Self> {
+    pub fn new(
+        model: &Gllim,
+        standardised: &[StandardisedComponent],
+        noise: &[f64],
+        band_cost: usize,
+    ) -> Option<Self> {
         let (size, parts) = (model.dimensions(), model.components());
         let (bands, width) = (size.bands, 1 + size.latent());
         // A dense Σ can hide further directions in which components differ.
@@ -48,8 +53,8 @@ impl Screen {
         }
 
         let (mut centre, mut log_noise) = (vec![0.0; bands], vec![0.0; bands]);
-        for (part, local) in parts.iter().zip(locals) {
-            vecmath::add_scaled(&mut centre, part.weight, &local.centre);
+        for (part, standardised) in parts.iter().zip(standardised) {
+            vecmath::add_scaled(&mut centre, part.weight, &standardised.centre);
             let mut logs = part.sigma.variances();
             vecmath::add_scaled(&mut logs, 1.0, noise);
             vecmath::ln_in_place(&mut logs);
@@ -58,14 +63,14 @@ impl Screen {
         let scales: Vec<f64> = log_noise.iter().map(|log| (-0.5 * log).exp()).collect();
         // Each component's offset and loadings, whose outer products sum to the signal's spread.
         let mut signal = Mat::zeros(bands, size.components * width);
-        for (k, local) in locals.iter().enumerate() {
+        for (k, standardised) in standardised.iter().enumerate() {
             let offset = signal.col_as_slice_mut(k * width);
-            offset.copy_from_slice(&local.centre);
+            offset.copy_from_slice(&standardised.centre);
             vecmath::add_scaled(offset, -1.0, &centre);
             signal
                 .as_mut()
                 .subcols_mut(k * width + 1, width - 1)
-                .copy_from(&local.loadings);
+                .copy_from(&standardised.loadings);
         }
         let signal = scale_rows(signal, &scales);
         let (_, directions) = leading_directions(signal.as_ref(), wanted, 4, 2, 0);
@@ -104,26 +109,28 @@ impl Screen {
         log_peak: &dyn Fn(usize) -> f64,
         points: &[f64],
         everyone: &[u32],
-        stages: &mut Stages,
+        scratch: &mut Scratch,
         scores: &mut Scores,
     ) {
         const STEP: usize = 2;
         let bands = self.projection.whitening().mean().len();
         let rank = self.components[0].mean().len();
-        let projected = stages.projected.take(everyone.len().div_ceil(LANES) * rank);
+        let projected = scratch
+            .projected
+            .take(everyone.len().div_ceil(LANES) * rank);
         for (chosen, out) in everyone
             .chunks(STEP * LANES)
             .zip(projected.chunks_mut(STEP * rank))
         {
             let norms = &mut [[0.0; LANES]; STEP][..out.len() / rank];
-            let panels = stages.panels.take(norms.len() * bands);
+            let panels = scratch.panels.take(norms.len() * bands);
             gather(points, bands, chosen, panels);
             self.projection
-                .apply(panels, &mut stages.whitening, out, norms);
+                .apply(panels, &mut scratch.whitening, out, norms);
         }
         for (k, component) in self.components.iter().enumerate() {
             let out = scores.component_mut(k);
-            component.log_densities(log_peak(k), projected, rank, &mut stages.whitening, out);
+            component.log_densities(log_peak(k), projected, rank, &mut scratch.whitening, out);
         }
     }
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use run_control::for_each_chunk;
 
-use super::error::{Result, zeros};
 use super::row::{RowPosterior, Status};
+use crate::conditioning::error::{Result, zeros};
 
 /// Room for those of every row.
 pub(super) struct Blank {

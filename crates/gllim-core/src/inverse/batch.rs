@@ -10,20 +10,21 @@ use run_control::Observer;
 use vecmath::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, gather, panels_per_step};
 use vecmath::{LANES, padded};
 
-use super::envelope::Envelope;
-use super::error::Result;
-use super::factored::{self, Factored};
-use super::findings::{self, Findings, Listing, Output};
-use super::inverter::Prepared;
-use super::irregular::Irregular;
-use super::records::{MEAN, Records, triangle};
-use super::screen::{self, Backoff};
+use super::assembler::{self, Listing, Output, PosteriorAssembler};
+use super::lower_bound::{self, Backoff};
+use super::noise_ceiling::NoiseCeilingBound;
+use super::own_noise_rows::OwnNoiseRows;
+use super::prepared::Prepared;
+use super::records::{MEAN, Records};
+use super::shared_noise::{self, SharedNoise};
 use super::{dense_noise, diagonal_noise};
+use crate::conditioning::error::Result;
+use vecmath::panels::triangle;
 
 /// A weight this far below the best is too small for a double to hold.
 const UNDERFLOW_NATS: f64 = 700.0;
-/// An envelope is made when this many observations have gone without one, enough to repay it.
-const ENVELOPE_AFTER: usize = 256;
+/// A ceiling on the noise is set when this many observations have gone without one, enough to repay it.
+const CEILING_AFTER: usize = 256;
 /// The observations with a noise of their own and a diagonal Σ that go together without a bound.
 const DIAGONAL_NOISE_BATCH: usize = 4 * LANES;
 
@@ -33,23 +34,23 @@ pub(super) struct Workspace {
     scores: Scores,
     records: Records,
     panels: [Buffer; 2],
-    factored: factored::Stages,
-    irregular: Irregular,
-    own_noise: OwnNoiseStages,
-    screen: screen::Stages,
+    factored: shared_noise::Scratch,
+    own_noise_rows: OwnNoiseRows,
+    own_noise: OwnNoiseScratch,
+    lower_bound: lower_bound::Scratch,
     everyone: Vec<u32>,
-    /// For the bound under shared noise, and for the envelope.
+    /// For the bound under shared noise, and for that under a ceiling.
     backoffs: [Backoff; 2],
-    envelope: Option<Envelope>,
-    rows_without_envelope: usize,
+    ceiling_bound: Option<NoiseCeilingBound>,
+    rows_without_ceiling: usize,
     evidence: Vec<f64>,
-    findings: findings::Stages,
+    assembler: assembler::Scratch,
 }
 
 #[derive(Debug, Default)]
-struct OwnNoiseStages {
-    diagonal: diagonal_noise::Stages,
-    dense: dense_noise::Stages,
+struct OwnNoiseScratch {
+    diagonal: diagonal_noise::Scratch,
+    dense: dense_noise::Scratch,
 }
 
 pub(super) struct Batch<'a, 'b> {
@@ -68,18 +69,19 @@ impl Batch<'_, '_> {
         first: usize,
     ) -> Result<()> {
         let (prepared, bands, values) = (self.prepared, y.nrows(), vecmath::packed_columns(y));
+        let own_noise = sds.is_some() || prepared.drops_bands();
         let has_gaps = vecmath::first_non_finite(&values).is_some();
-        if sds.is_none() && !has_gaps {
+        if !own_noise && !has_gaps {
             let rows: Vec<usize> = (first..first + y.ncols()).collect();
             return self.shared_noise(&values, &rows);
         }
         let sds = sds.map(vecmath::packed_columns);
-        let mut others = std::mem::take(&mut self.work.irregular);
+        let mut others = std::mem::take(&mut self.work.own_noise_rows);
         others.clear();
         let (mut rows, mut complete) = (Vec::new(), Vec::new());
         for (i, values) in values.chunks_exact(bands).enumerate() {
             let sds = sds.as_ref().map(|sds| &sds[i * bands..][..bands]);
-            if sds.is_none() && vecmath::first_non_finite(values).is_none() {
+            if !own_noise && vecmath::first_non_finite(values).is_none() {
                 rows.push(first + i);
                 complete.extend_from_slice(values);
             } else {
@@ -90,14 +92,14 @@ impl Batch<'_, '_> {
             self.shared_noise(&complete, &rows)?;
         }
         if !others.rows.is_empty() {
-            self.irregular(if has_gaps { &others.values } else { &values }, &others)?;
+            self.own_noise_rows(if has_gaps { &others.values } else { &values }, &others)?;
         }
-        self.work.irregular = others;
+        self.work.own_noise_rows = others;
         Ok(())
     }
 
-    fn irregular(&mut self, values: &[f64], points: &Irregular) -> Result<()> {
-        let (bounded, count) = (self.find_envelope(points), points.rows.len());
+    fn own_noise_rows(&mut self, values: &[f64], points: &OwnNoiseRows) -> Result<()> {
+        let (bounded, count) = (self.find_ceiling_bound(points), points.rows.len());
         // A bound gains by long batches, and so does a dense Σ, for which one noise may recur.
         let short = !bounded && self.prepared.model.sigma_structure().is_diagonal();
         let len = if short { DIAGONAL_NOISE_BATCH } else { count };
@@ -107,7 +109,7 @@ impl Batch<'_, '_> {
     }
 
     fn begin(&mut self, count: usize, fields: usize) {
-        let components = self.prepared.locals.len();
+        let components = self.prepared.standardised.len();
         self.work.scores.reshape(components, count);
         self.work.records.reset(components, count, fields);
         self.work.everyone.clear();
@@ -120,12 +122,12 @@ impl Batch<'_, '_> {
         self.begin(rows.len(), fields);
         let work = &mut *self.work;
         let may_skip = self.output.listing() == Listing::Weighty && work.backoffs[0].is_due();
-        if let Some(screen) = may_skip.then(|| prepared.screen(rows.len())).flatten() {
-            screen.bound(
+        if let Some(lower_bound) = may_skip.then(|| prepared.lower_bound(rows.len())).flatten() {
+            lower_bound.bound(
                 &|k| factored[k].log_peak,
                 values,
                 &work.everyone,
-                &mut work.screen,
+                &mut work.lower_bound,
                 &mut work.scores,
             );
             let step = panels_per_step(bands);
@@ -150,39 +152,39 @@ impl Batch<'_, '_> {
                     panels,
                     &mut work.factored,
                     work.scores.component_mut(k),
-                    work.records.append_all(1),
+                    work.records.append_all(),
                 );
             }
         }
         self.report(rows, Some(factored), &|_| bands)
     }
 
-    /// Whether the workspace has, or now makes, an envelope that serves these observations.
-    fn find_envelope(&mut self, points: &Irregular) -> bool {
+    /// Whether the workspace has, or now makes, a ceiling that serves these observations.
+    fn find_ceiling_bound(&mut self, points: &OwnNoiseRows) -> bool {
         let work = &mut *self.work;
         if self.output.listing() == Listing::All || !work.backoffs[1].is_due() {
             return false;
         }
         if work
-            .envelope
+            .ceiling_bound
             .as_ref()
-            .is_some_and(|envelope| envelope.serves(&points.variances))
+            .is_some_and(|ceiling_bound| ceiling_bound.serves(&points.variances))
         {
             return true;
         }
-        work.rows_without_envelope += points.rows.len();
-        if work.rows_without_envelope < ENVELOPE_AFTER || points.rows.len() < 2 * LANES {
+        work.rows_without_ceiling += points.rows.len();
+        if work.rows_without_ceiling < CEILING_AFTER || points.rows.len() < 2 * LANES {
             return false;
         }
-        (work.envelope, work.rows_without_envelope) =
-            (Envelope::new(self.prepared, &points.variances), 0);
-        work.envelope.is_some()
+        (work.ceiling_bound, work.rows_without_ceiling) =
+            (NoiseCeilingBound::new(self.prepared, &points.variances), 0);
+        work.ceiling_bound.is_some()
     }
 
     fn own_noise(
         &mut self,
         values: &[f64],
-        points: &Irregular,
+        points: &OwnNoiseRows,
         batch: Range<usize>,
         bounded: bool,
     ) -> Result<()> {
@@ -201,12 +203,12 @@ impl Batch<'_, '_> {
         gather(variances, bands, &work.everyone, noise_panels);
         let mut outcome = Ok(());
         let mut evaluate =
-            |ks: Range<usize>, inputs: [&[Lanes]; 2], logs: &mut [Lanes], records: &mut [Lanes]| {
-                let stages = &mut work.own_noise;
+            |k: usize, inputs: [&[Lanes]; 2], logs: &mut [Lanes], records: &mut [Lanes]| {
+                let scratch = &mut work.own_noise;
                 if diagonal {
-                    return prepared.diagonal_noise()[ks.start].evaluate(
+                    return prepared.diagonal_noise()[k].evaluate(
                         inputs,
-                        &mut stages.diagonal,
+                        &mut scratch.diagonal,
                         logs,
                         records,
                     );
@@ -215,21 +217,21 @@ impl Batch<'_, '_> {
                 outcome = outcome.and_then(|()| observer.check());
                 if outcome.is_ok() {
                     dense_noise::evaluate(
-                        &prepared.model.components()[ks.clone()],
-                        &prepared.locals[ks],
+                        &prepared.model.components()[k],
+                        &prepared.standardised[k],
                         inputs,
-                        &mut stages.dense,
+                        &mut scratch.dense,
                         logs,
                         records,
                     );
                 }
             };
-        if let Some(envelope) = work.envelope.as_ref().filter(|_| bounded) {
-            envelope.bound(
+        if let Some(ceiling_bound) = work.ceiling_bound.as_ref().filter(|_| bounded) {
+            ceiling_bound.bound(
                 values,
                 noise_panels,
                 &work.everyone,
-                &mut work.screen,
+                &mut work.lower_bound,
                 &mut work.scores,
             );
             work.scores.resolve(&mut |k, chosen, logs| {
@@ -237,32 +239,21 @@ impl Batch<'_, '_> {
                 gather(values, bands, chosen, value_panels);
                 gather(variances, bands, chosen, noise_panels);
                 evaluate(
-                    k..k + 1,
+                    k,
                     [&value_panels[..len], &noise_panels[..len]],
                     logs,
                     work.records.append(k, chosen),
                 );
             });
-            let repaid = 4 * work.records.lanes() <= 3 * prepared.locals.len() * padded(rows.len());
+            let repaid =
+                4 * work.records.lanes() <= 3 * prepared.standardised.len() * padded(rows.len());
             work.backoffs[1].record(repaid, rows.len());
-            work.envelope.take_if(|_| !repaid);
+            work.ceiling_bound.take_if(|_| !repaid);
         } else {
             gather(values, bands, &work.everyone, value_panels);
-            let components = prepared.locals.len();
-            let together = if diagonal {
-                1
-            } else {
-                dense_noise::components_at_once(bands, rows.len())
-            };
-            for first in (0..components).step_by(together) {
-                let ks = first..components.min(first + together);
-                let records = work.records.append_all(ks.len());
-                evaluate(
-                    ks.clone(),
-                    [value_panels, noise_panels],
-                    work.scores.components_mut(ks),
-                    records,
-                );
+            for k in 0..prepared.standardised.len() {
+                let (logs, records) = (work.scores.component_mut(k), work.records.append_all());
+                evaluate(k, [value_panels, noise_panels], logs, records);
             }
         }
         outcome?;
@@ -273,7 +264,7 @@ impl Batch<'_, '_> {
     fn report(
         &mut self,
         rows: &[usize],
-        shared: Option<&[Factored]>,
+        shared: Option<&[SharedNoise]>,
         present: &dyn Fn(usize) -> usize,
     ) -> Result<()> {
         let work = &mut *self.work;
@@ -283,7 +274,7 @@ impl Batch<'_, '_> {
             Listing::All => UNDERFLOW_NATS,
         };
         work.evidence.extend(work.scores.normalise(cut));
-        let findings = Findings {
+        let assembler = PosteriorAssembler {
             prepared: self.prepared,
             rows,
             weights: &work.scores,
@@ -292,6 +283,6 @@ impl Batch<'_, '_> {
             shared,
             present,
         };
-        findings.deliver(&mut work.findings, &mut self.output)
+        assembler.deliver(&mut work.assembler, &mut self.output)
     }
 }

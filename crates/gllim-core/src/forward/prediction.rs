@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use covariance::Covariance;
 use faer::MatRef;
 use gmm::Components;
 use run_control::{Observer, Stage, for_each_chunk};
@@ -10,11 +11,13 @@ use vecmath::LANES;
 use vecmath::panels::Buffer;
 
 use super::band_maps::{Routed, Spreads};
-use super::error::{ConditionalError, Result, expect_finite, expect_len, expect_row, zeros};
-use super::noise::{Noise, expect_same_shape, variance};
-use super::prediction_spread::{Covariances, blur, own_variances, write_covariance};
 use super::predictor::{Predictor, Routes};
-use crate::Gllim;
+use super::spread::{Covariances, blur, own_variances, write_covariance};
+use crate::conditioning::error::{
+    ConditionalError, Result, expect_finite, expect_len, expect_row, zeros,
+};
+use crate::conditioning::noise::{expect_same_shape, shared_variances, variance};
+use crate::{Gllim, Noise};
 
 /// The points that are routed together, and the blocks of them that share one task's memory.
 const BLOCK_LEN: usize = 96;
@@ -69,8 +72,24 @@ impl TryFrom<Unchecked> for Prediction {
 /// Fills the rows of a panel's points, with the help of a spare buffer.
 type FillPanel<'a> = dyn Fn(&Routed<'_>, &mut Buffer, &mut [f64]) + Sync + 'a;
 
+impl<G: Covariance, S: Covariance> Gllim<G, S> {
+    /// The law of y for each column of `x` (L_t × N), which was measured with `noise`.
+    ///
+    /// For repeated calls, keep a [`predictor`](Self::predictor).
+    pub fn forward(&self, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Prediction> {
+        self.predictor().forward(x, noise)
+    }
+}
+
+impl Predictor {
+    /// The law of y for each column of `x` (L_t × N), which was measured with `noise`.
+    pub fn forward(&self, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Prediction> {
+        Prediction::new(self.clone(), x, noise)
+    }
+}
+
 impl Prediction {
-    pub(super) fn new(predictor: Predictor, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Self> {
+    fn new(predictor: Predictor, x: MatRef<'_, f64>, noise: Noise<'_>) -> Result<Self> {
         let observed = predictor.model().n_observed();
         expect_len("values in each x", observed, x.nrows())?;
         expect_finite("x", x)?;
@@ -82,7 +101,7 @@ impl Prediction {
                 };
                 sds.iter().enumerate().map(square).collect::<Result<_>>()?
             }
-            None => Some(noise.shared_variances(observed)?)
+            None => Some(shared_variances(noise, observed)?)
                 .filter(|variances| variances.iter().any(|variance| *variance > 0.0))
                 .unwrap_or_default(),
         };

@@ -6,9 +6,9 @@ use vecmath::panels::{Buffer, Lanes};
 use vecmath::{LANES, dense};
 
 use super::band_maps::{BandMaps, Routed};
-use super::error::{Result, zeros};
-use super::records::triangle;
 use crate::Gllim;
+use crate::conditioning::error::{Result, zeros};
+use vecmath::panels::triangle;
 
 /// The diagonal of each Σ + A_w A_wᵀ.
 pub(super) fn own_variances(model: &Gllim) -> BandMaps {

@@ -6,13 +6,14 @@ use gmm::Components;
 use vecmath::panels::{Buffer, Lanes, Scores, scatter};
 use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 
-use super::error::Result;
-use super::factored::Factored;
-use super::inverter::Prepared;
 use super::panel::Panel;
-use super::records::{DISTANCE, MEAN, Records, triangle};
-use super::row::{RowPosterior, Status, Visitor};
+use super::prepared::Prepared;
+use super::records::{DISTANCE, MEAN, Records};
+use super::row::{RowPosterior, Visitor, status_at};
+use super::shared_noise::SharedNoise;
 use super::summaries::Summaries;
+use crate::conditioning::error::Result;
+use vecmath::panels::triangle;
 
 /// The components whose shares of a covariance are added in one sweep over it.
 const GROUP: usize = 4;
@@ -35,7 +36,7 @@ pub(super) enum Output<'a, 'b> {
 }
 
 /// Some observations, with every component weighed.
-pub(super) struct Findings<'a> {
+pub(super) struct PosteriorAssembler<'a> {
     pub prepared: &'a Prepared,
     /// Each point's index among all the observations.
     pub rows: &'a [usize],
@@ -43,14 +44,14 @@ pub(super) struct Findings<'a> {
     pub log_evidence: &'a [f64],
     pub records: &'a Records,
     /// Where the covariances are, unless the records hold them.
-    pub shared: Option<&'a [Factored]>,
+    pub shared: Option<&'a [SharedNoise]>,
     /// How many bands a point has.
     pub present: &'a dyn Fn(usize) -> usize,
 }
 
-/// Memory for [`Findings::deliver`].
+/// Memory for [`PosteriorAssembler::deliver`].
 #[derive(Debug, Default)]
-pub(super) struct Stages {
+pub(super) struct Scratch {
     active: Vec<Active>,
     collected: Buffer,
     spreads: Buffer,
@@ -69,8 +70,8 @@ struct Active {
     record: usize,
 }
 
-impl Findings<'_> {
-    pub fn deliver(&self, stages: &mut Stages, output: &mut Output<'_, '_>) -> Result<()> {
+impl PosteriorAssembler<'_> {
+    pub fn deliver(&self, scratch: &mut Scratch, output: &mut Output<'_, '_>) -> Result<()> {
         let mut components = Components::new(self.prepared.model.n_observed());
         for panel in 0..self.rows.len().div_ceil(LANES) {
             let points = panel * LANES..self.rows.len().min((panel + 1) * LANES);
@@ -79,22 +80,24 @@ impl Findings<'_> {
                 .filter(|point| !self.log_evidence[*point].is_finite());
             match output {
                 Output::Mixtures(listing, visit) => {
-                    self.find_active(panel, *listing, &mut stages.active);
+                    self.find_active(panel, *listing, &mut scratch.active);
                     for point in points {
-                        visit(self.mixture(point, &stages.active, &mut components))?;
+                        visit(self.mixture(point, &scratch.active, &mut components))?;
                     }
                 }
                 Output::Moments(summaries) => {
-                    self.find_active(panel, Listing::Weighty, &mut stages.active);
-                    self.moments(panel, stages);
-                    self.summarise(points, stages, summaries);
+                    self.find_active(panel, Listing::Weighty, &mut scratch.active);
+                    self.moments(panel, scratch);
+                    self.summarise(points, scratch, summaries);
                     for point in overflowed {
                         summaries.record(self.mixture(point, &[], &mut components));
                     }
                 }
                 Output::Panels(take, visit) => {
                     take(&Panel {
-                        findings: self,
+                        weights: self.weights,
+                        records: self.records,
+                        shared: self.shared.unwrap_or_default(),
                         index: panel,
                         rows: &self.rows[points],
                     });
@@ -109,7 +112,7 @@ impl Findings<'_> {
 
     fn find_active(&self, panel: usize, listing: Listing, active: &mut Vec<Active>) {
         let used = u32::from(u8::MAX) >> ((panel + 1) * LANES).saturating_sub(self.rows.len());
-        active.resize(self.prepared.locals.len(), Active::default());
+        active.resize(self.prepared.standardised.len(), Active::default());
         let mut count = 0;
         with_simd!(|simd| for k in 0..active.len() {
             let weights = self.weights.component(k)[panel];
@@ -166,7 +169,7 @@ impl Findings<'_> {
             // So far out that the distances overflow: all that is left is the prior.
             (*components, least_distance) = (self.prepared.prior(), f64::INFINITY);
         }
-        let status = Status::judge(least_distance, (self.present)(point));
+        let status = status_at(least_distance, (self.present)(point));
         RowPosterior {
             index: self.rows[point],
             components,
@@ -177,14 +180,14 @@ impl Findings<'_> {
 
     /// [`Components::moments_into`] for a whole panel: `totals` becomes a record of its least distance,
     /// mean and covariance. A component with no weight adds exactly 0, so neighbours change no bits.
-    fn moments(&self, panel: usize, stages: &mut Stages) {
-        let Stages {
+    fn moments(&self, panel: usize, scratch: &mut Scratch) {
+        let Scratch {
             active,
             collected,
             spreads,
             totals,
             ..
-        } = stages;
+        } = scratch;
         let (observed, fields) = (self.prepared.model.n_observed(), self.records.fields());
         let rows = self.line_up(panel, active, collected);
         let totals = totals.take(MEAN + observed + triangle(observed));
@@ -269,17 +272,22 @@ impl Findings<'_> {
     }
 
     /// Hands over the panel's `totals`.
-    fn summarise(&self, points: Range<usize>, stages: &mut Stages, summaries: &mut Summaries<'_>) {
-        let (totals, dim) = (stages.totals.rows(), self.prepared.model.n_observed());
+    fn summarise(
+        &self,
+        points: Range<usize>,
+        scratch: &mut Scratch,
+        summaries: &mut Summaries<'_>,
+    ) {
+        let (totals, dim) = (scratch.totals.rows(), self.prepared.model.n_observed());
         let places = &mut [0; LANES][..points.len()];
         for (lane, point) in points.enumerate() {
             let place = self.rows[point] - summaries.first;
             places[lane] = place as u32;
             summaries.log_evidence[place] = self.log_evidence[point];
-            summaries.status[place] = Status::judge(totals[DISTANCE][lane], (self.present)(point));
+            summaries.status[place] = status_at(totals[DISTANCE][lane], (self.present)(point));
         }
         let (mean, lower) = totals[MEAN..].split_at(dim);
-        let square = stages.square.take(dim * dim);
+        let square = scratch.square.take(dim * dim);
         // With the instruction set enabled, each entry is one move.
         with_simd!(|_simd| mirror(lower, dim, square, |entry| *entry));
         scatter(mean, places, summaries.means);

@@ -5,7 +5,7 @@ use std::fmt;
 use gmm::Components;
 use serde::{Deserialize, Serialize};
 
-use super::error::Result;
+use crate::conditioning::error::Result;
 
 /// Whether a posterior can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -26,20 +26,6 @@ impl Status {
             Self::Ok => "ok",
             Self::Outside => "outside",
             Self::NoData => "no_data",
-        }
-    }
-
-    /// From the least squared Mahalanobis distance to a component, over `bands` bands.
-    pub(super) fn judge(distance: f64, bands: usize) -> Self {
-        // χ² exceeds n + 2 √(n t) + 2 t with probability under exp(−t) (Laurent and Massart 2000).
-        const NATS: f64 = 14.0;
-        // What a linear map leaves unexplained has far heavier tails than Gaussian noise.
-        const ALLOWANCE: f64 = 6.0;
-        let n = bands as f64;
-        match bands {
-            0 => Self::NoData,
-            _ if distance <= ALLOWANCE * (n + 2.0 * (n * NATS).sqrt() + 2.0 * NATS) => Self::Ok,
-            _ => Self::Outside,
         }
     }
 }
@@ -64,3 +50,17 @@ pub struct RowPosterior<'a> {
 }
 
 pub(super) type Visitor<'a> = dyn FnMut(RowPosterior<'_>) -> Result<()> + 'a;
+
+/// The status, from the least squared Mahalanobis distance to a component, over `bands` bands.
+pub(super) fn status_at(distance: f64, bands: usize) -> Status {
+    // χ² exceeds n + 2 √(n t) + 2 t with probability under exp(−t) (Laurent and Massart 2000).
+    const NATS: f64 = 14.0;
+    // What a linear map leaves unexplained has far heavier tails than Gaussian noise.
+    const ALLOWANCE: f64 = 6.0;
+    let n = bands as f64;
+    match bands {
+        0 => Status::NoData,
+        _ if distance <= ALLOWANCE * (n + 2.0 * (n * NATS).sqrt() + 2.0 * NATS) => Status::Ok,
+        _ => Status::Outside,
+    }
+}

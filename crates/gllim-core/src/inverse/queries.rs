@@ -3,16 +3,16 @@
 use std::cell::RefCell;
 
 use faer::MatRef;
-use gmm::{Components, Marginal, Mixture};
+use gmm::{Components, Mixture};
 use run_control::{Observer, Silent, Stage, for_each_chunk, stream};
 use vecmath::panels::{Buffer, Lanes, scatter};
 
-use super::error::{ConditionalError, Result, expect_len, expect_row, zeros};
-use super::findings::{Listing, Output};
+use super::assembler::{Listing, Output};
 use super::panel::Panel;
 use super::point_density::PointDensity;
 use super::posterior::Posterior;
 use super::row::RowPosterior;
+use crate::conditioning::error::{ConditionalError, Result, expect_len, expect_row, zeros};
 
 /// Writes one row's result.
 type FillRow<'a> = dyn Fn(RowPosterior<'_>, &mut [f64]) -> Result<()> + Sync + 'a;
@@ -66,28 +66,12 @@ impl Posterior {
         if let Some(level) = levels.iter().find(|level| !(0.0..=1.0).contains(*level)) {
             return Err(ConditionalError::Level(*level));
         }
-        let standard = Marginal::new([(1.0, 0.0, 1.0)]);
-        let scores: Vec<f64> = levels
-            .iter()
-            .map(|level| standard.quantile(*level))
-            .collect();
         self.fill(
             [levels.len(), self.dim()],
             Needs::Rows(Listing::Weighty),
             observer,
             &|row, out| {
                 for coordinate in 0..self.dim() {
-                    if let [_] = row.components.weights() {
-                        let variance = row.components.covariances()[coordinate * (self.dim() + 1)];
-                        let (mean, sd) = (
-                            row.components.means()[coordinate],
-                            variance.max(f64::MIN_POSITIVE).sqrt(),
-                        );
-                        for (out, score) in out.chunks_exact_mut(self.dim()).zip(&scores) {
-                            out[coordinate] = mean + sd * score;
-                        }
-                        continue;
-                    }
                     let marginal = row.components.marginal(coordinate);
                     for (out, level) in out.chunks_exact_mut(self.dim()).zip(levels) {
                         out[coordinate] = marginal.quantile(*level);
@@ -102,7 +86,7 @@ impl Posterior {
     pub fn log_density(&self, x: MatRef<'_, f64>, observer: &dyn Observer) -> Result<Vec<f64>> {
         expect_len("values in each x", self.dim(), x.nrows())?;
         expect_len("rows of x", self.len(), x.ncols())?;
-        super::error::expect_finite("x", x)?;
+        crate::conditioning::error::expect_finite("x", x)?;
         // Far from the mode a component with next to no weight can dominate, so none is left out.
         let x = &vecmath::packed_columns(x);
         let density = PointDensity::new(self);

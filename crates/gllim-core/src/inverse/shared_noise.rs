@@ -15,12 +15,12 @@ use vecmath::panels::{
 };
 use vecmath::{Aligned, LANES, Mask, Simd, Vector, dense, padded, with_simd};
 
-use super::local::{Local, scale_rows};
 use super::records::{DISTANCE, MEAN, cancels};
+use super::standardised::{StandardisedComponent, scale_rows};
 use crate::Component;
 
 #[derive(Debug)]
-pub(super) struct Factored {
+pub(super) struct SharedNoise {
     /// ln π − ½ ln |2π S|, where S is the covariance of y.
     pub log_peak: f64,
     /// V, the posterior covariance of x.
@@ -36,24 +36,28 @@ pub(super) struct Factored {
     expansion: OnceLock<Table>,
 }
 
-/// Memory for [`Factored::evaluate`].
+/// Memory for [`SharedNoise::evaluate`].
 #[derive(Debug, Default)]
-pub(super) struct Stages {
+pub(super) struct Scratch {
     whitening: [Buffer; 2],
     projected: Buffer,
     shifts: Buffer,
     fitted: Buffer,
 }
 
-impl Factored {
+impl SharedNoise {
     /// For added noise of these `variances`.
-    pub fn new(component: &Component, local: &Local, variances: &[f64]) -> Self {
-        let (bands, latent) = local.loadings.shape();
-        let (whitening, white, noise_log_det) = whiten(component, local, variances);
+    pub fn new(
+        component: &Component,
+        standardised: &StandardisedComponent,
+        variances: &[f64],
+    ) -> Self {
+        let (bands, latent) = standardised.loadings.shape();
+        let (whitening, white, noise_log_det) = whiten(component, standardised, variances);
         let (basis, precision_log_det) = orthonormalise(white.as_ref());
         let observed = component.c.len();
         let root = dense::product(
-            local.root.as_ref(),
+            standardised.root.as_ref(),
             basis.submatrix(bands, 0, observed, observed),
         );
         let covariance = dense::product(root.as_ref(), root.transpose());
@@ -75,7 +79,7 @@ impl Factored {
     pub fn evaluate(
         &self,
         panels: &[Lanes],
-        stages: &mut Stages,
+        scratch: &mut Scratch,
         logs: &mut [Lanes],
         records: &mut [Lanes],
     ) {
@@ -84,10 +88,10 @@ impl Factored {
         let step = panels_per_step(bands);
         let outputs = logs.chunks_mut(step).zip(records.chunks_mut(step * fields));
         for (panels, (logs, records)) in panels.chunks(step * bands).zip(outputs) {
-            let projected = stages.projected.take(logs.len() * latent);
-            let shifts = stages.shifts.take(logs.len() * observed);
+            let projected = scratch.projected.take(logs.len() * latent);
+            let shifts = scratch.shifts.take(logs.len() * observed);
             self.projection
-                .apply(panels, &mut stages.whitening, projected, logs);
+                .apply(panels, &mut scratch.whitening, projected, logs);
             self.gain.multiply(projected, shifts);
             with_simd!(
                 |simd| for (panel, record) in records.chunks_exact_mut(fields).enumerate() {
@@ -100,8 +104,8 @@ impl Factored {
                         let e = self
                             .projection
                             .whitening()
-                            .apply(y, bands, &mut stages.whitening);
-                        let residual = self.residual(e, u, &mut stages.fitted);
+                            .apply(y, bands, &mut scratch.whitening);
+                        let residual = self.residual(e, u, &mut scratch.fitted);
                         distance = squared_norms(simd, residual).keep(inexact, distance);
                     }
                     logs[panel] = (distance * -0.5 + self.log_peak).to_array();
@@ -129,8 +133,12 @@ impl Factored {
 }
 
 /// The map from y to e, the loadings E, and ln |Σ + diag s²|.
-fn whiten(component: &Component, local: &Local, variances: &[f64]) -> (Whitening, Mat<f64>, f64) {
-    let (sigma, centre) = (&component.sigma, local.centre.clone());
+fn whiten(
+    component: &Component,
+    standardised: &StandardisedComponent,
+    variances: &[f64],
+) -> (Whitening, Mat<f64>, f64) {
+    let (sigma, centre) = (&component.sigma, standardised.centre.clone());
     let bands = variances.len();
     if sigma.is_diagonal() {
         let mut totals = sigma.variances();
@@ -138,13 +146,13 @@ fn whiten(component: &Component, local: &Local, variances: &[f64]) -> (Whitening
         let scales: Vec<f64> = totals.iter().map(|total| total.sqrt().recip()).collect();
         vecmath::ln_in_place(&mut totals);
         let log_det = totals.iter().sum();
-        let white = scale_rows(local.loadings.clone(), &scales);
+        let white = scale_rows(standardised.loadings.clone(), &scales);
         return (Whitening::diagonal(centre, scales), white, log_det);
     }
     let entry = |i, j| (sigma.entry(i, j) + if i == j { variances[i] } else { 0.0 }).min(f64::MAX);
     let total = Full::mended(bands, entry).expect("a covariance with more on its diagonal is one");
     let whitener = total.whitener();
-    let white = dense::product(whitener.as_ref(), local.loadings.as_ref());
+    let white = dense::product(whitener.as_ref(), standardised.loadings.as_ref());
     (
         Whitening::dense(centre, whitener.as_ref()),
         white,

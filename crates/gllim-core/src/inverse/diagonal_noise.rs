@@ -8,11 +8,11 @@ use faer::Mat;
 use vecmath::panels::{Buffer, Lanes, Table, panels_per_step};
 use vecmath::{Simd, Vector, with_simd};
 
-use super::latent::{Evidence, Latent};
-use super::local::{Local, scale_rows};
+use super::latent::{BandSums, Latent};
 use super::noise_volume::{Band, NoiseVolume};
-use super::records::triangle;
+use super::standardised::{StandardisedComponent, scale_rows};
 use crate::Component;
+use vecmath::panels::triangle;
 
 #[derive(Debug)]
 pub(super) struct DiagonalNoise {
@@ -23,7 +23,7 @@ pub(super) struct DiagonalNoise {
     /// E.
     loadings: Mat<f64>,
     /// Takes W r to Eᵀ W r.
-    pull: Table,
+    information_vector: Table,
     /// Takes W to the lower triangle of Eᵀ W E, if there is memory to keep it.
     products: Option<Table>,
     /// Takes ξ to E ξ.
@@ -32,28 +32,32 @@ pub(super) struct DiagonalNoise {
 
 /// Memory for [`DiagonalNoise::evaluate`].
 #[derive(Debug, Default)]
-pub(super) struct Stages {
+pub(super) struct Scratch {
     weights: Buffer,
     weighted: Buffer,
     wholes: Buffer,
     precisions: Buffer,
-    pulls: Buffer,
+    information_vectors: Buffer,
     spare: Buffer,
     products: Table,
 }
 
 impl DiagonalNoise {
-    pub fn new(component: &Component, local: &Local, keep_products: bool) -> Self {
+    pub fn new(
+        component: &Component,
+        standardised: &StandardisedComponent,
+        keep_products: bool,
+    ) -> Self {
         let bands = Band::list(&component.sigma.variances());
         let per_sd: Vec<f64> = bands.iter().map(|band| band.per_variance.sqrt()).collect();
-        let loadings = scale_rows(local.loadings.clone(), &per_sd);
+        let loadings = scale_rows(standardised.loadings.clone(), &per_sd);
         let mut prepared = Self {
-            latent: Latent::new(component, local),
-            pull: Table::new(loadings.transpose()),
+            latent: Latent::new(component, standardised),
+            information_vector: Table::new(loadings.transpose()),
             expansion: Table::new(loadings.as_ref()),
             products: None,
             bands,
-            centre: local.centre.clone(),
+            centre: standardised.centre.clone(),
             per_sd,
             loadings,
         };
@@ -81,42 +85,43 @@ impl DiagonalNoise {
     pub fn evaluate(
         &self,
         [values, variances]: [&[Lanes]; 2],
-        stages: &mut Stages,
+        scratch: &mut Scratch,
         logs: &mut [Lanes],
         records: &mut [Lanes],
     ) {
         let (bands, latent) = self.loadings.shape();
         let (fields, step) = (self.latent.fields(), panels_per_step(2 * bands));
         if self.products.is_none() {
-            self.fill_products(&mut stages.products);
+            self.fill_products(&mut scratch.products);
         }
-        let products = self.products.as_ref().unwrap_or(&stages.products);
+        let products = self.products.as_ref().unwrap_or(&scratch.products);
         let inputs = values
             .chunks(step * bands)
             .zip(variances.chunks(step * bands));
         let outputs = logs.chunks_mut(step).zip(records.chunks_mut(step * fields));
         for ((values, variances), (logs, records)) in inputs.zip(outputs) {
             let (weights, weighted) = (
-                stages.weights.take(values.len()),
-                stages.weighted.take(values.len()),
+                scratch.weights.take(values.len()),
+                scratch.weighted.take(values.len()),
             );
-            let wholes = stages.wholes.take(logs.len());
+            let wholes = scratch.wholes.take(logs.len());
             with_simd!(|simd| for panel in 0..logs.len() {
                 let at = panel * bands;
                 let inputs = [&values[at..], &variances[at..]];
                 [wholes[panel], logs[panel]] =
                     self.weigh(simd, inputs, &mut weights[at..], &mut weighted[at..]);
             });
-            let precisions = stages.precisions.take(logs.len() * triangle(latent));
-            let pulls = stages.pulls.take(logs.len() * latent);
+            let precisions = scratch.precisions.take(logs.len() * triangle(latent));
+            let information_vectors = scratch.information_vectors.take(logs.len() * latent);
             products.multiply(weights, precisions);
-            self.pull.multiply(weighted, pulls);
-            let spare = stages.spare.take(bands.max(triangle(latent)));
+            self.information_vector
+                .multiply(weighted, information_vectors);
+            let spare = scratch.spare.take(bands.max(triangle(latent)));
             with_simd!(
                 |simd| for (panel, record) in records.chunks_exact_mut(fields).enumerate() {
-                    let evidence = Evidence {
+                    let evidence = BandSums {
                         precision: &mut precisions[panel * triangle(latent)..][..triangle(latent)],
-                        pull: &mut pulls[panel * latent..][..latent],
+                        information_vector: &mut information_vectors[panel * latent..][..latent],
                         whole: wholes[panel],
                         log_volume: logs[panel],
                     };

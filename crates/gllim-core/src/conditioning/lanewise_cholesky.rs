@@ -3,17 +3,17 @@
 use faer::MatRef;
 use vecmath::panels::cholesky::{factor_rows, log_volume, multiply_rows};
 use vecmath::panels::{Buffer, Lanes};
-use vecmath::{LANES, Simd, Vector, with_simd};
+use vecmath::{Simd, Vector, with_simd};
 
 use super::large_factor::LargeFactor;
-use super::records::triangle;
+use vecmath::panels::triangle;
 
 /// Larger matrices are factored one at a time: eight side by side would not stay in cache.
-pub(super) const MOST_SIDE_BY_SIDE: usize = 120;
+const MOST_SIDE_BY_SIDE: usize = 120;
 
 /// C, B, and what is taken from the values to leave r.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(crate) struct Source<'a> {
     pub matrix: MatRef<'a, f64>,
     pub border: MatRef<'a, f64>,
     pub centre: &'a [f64],
@@ -23,7 +23,7 @@ pub(super) struct Source<'a> {
 ///
 /// An infinite variance removes its coordinate: all that is whitened is 0 there.
 #[derive(Debug, Default)]
-pub(super) struct Bordered {
+pub(crate) struct LanewiseCholesky {
     dim: usize,
     extra: usize,
     /// The rows of L, with reciprocals on its diagonal; then the columns of L⁻¹ B; then L⁻¹ r.
@@ -37,7 +37,7 @@ pub(super) struct Bordered {
     log_volume: Lanes,
 }
 
-impl Bordered {
+impl LanewiseCholesky {
     /// Forgets the factor, as must be done before a change of C or B.
     pub fn forget(&mut self) {
         self.variances.clear();
@@ -61,10 +61,8 @@ impl Bordered {
     }
 
     /// Whitens B and r = `values` − centre. It factors again only if the noise has changed.
-    ///
-    /// There is one of the `sources` for all the lanes or, up to [`MOST_SIDE_BY_SIDE`], one for each.
-    pub fn whiten(&mut self, sources: &[Source<'_>], [values, variances]: [&[Lanes]; 2]) {
-        (self.dim, self.extra) = sources[0].border.shape();
+    pub fn whiten(&mut self, source: Source<'_>, [values, variances]: [&[Lanes]; 2]) {
+        (self.dim, self.extra) = source.border.shape();
         let (dim, extra, stride, first) = (self.dim, self.extra, self.stride(), self.factor_rows());
         let rows = self.rows.take((first + extra + 1) * stride);
         let products = self.products.take(triangle(extra + 1));
@@ -72,20 +70,16 @@ impl Bordered {
         let refactor = first == 0 || self.variances != variances;
         with_simd!(|simd| {
             let residual = rows[(first + extra) * stride..].iter_mut().zip(values);
-            for (i, (entry, value)) in residual.enumerate() {
-                let centre = match sources {
-                    [source] => [source.centre[i]; LANES],
-                    each => std::array::from_fn(|lane| each[lane].centre[i]),
-                };
-                *entry = (simd.vector(*value) - simd.vector(centre)).to_array();
+            for ((entry, value), centre) in residual.zip(source.centre) {
+                *entry = (simd.vector(*value) - *centre).to_array();
             }
             if first == 0 {
-                let Source { matrix, border, .. } = sources[0];
+                let Source { matrix, border, .. } = source;
                 self.log_volume = self.large.whiten([matrix, border], variances, rows, stride);
             } else {
                 if refactor {
                     variances.clone_into(&mut self.variances);
-                    load(simd, sources, variances, rows, stride);
+                    load(simd, source, variances, rows, stride);
                 }
                 let known = if refactor { 0 } else { dim + extra };
                 factor_rows(simd, rows, start, dim, known..dim + extra + 1);
@@ -138,28 +132,21 @@ impl Bordered {
 #[inline(always)]
 fn load<S: Simd>(
     simd: S,
-    sources: &[Source<'_>],
+    source: Source<'_>,
     variances: &[Lanes],
     rows: &mut [Lanes],
     stride: usize,
 ) {
-    let (dim, extra) = sources[0].border.shape();
+    let (dim, extra) = source.border.shape();
     for (i, row) in rows.chunks_exact_mut(stride).take(dim + extra).enumerate() {
         let row = &mut row[..dim.min(i + 1)];
-        for (lane, Source { matrix, border, .. }) in sources.iter().enumerate() {
-            let source = if i < dim {
-                matrix.col(i)
-            } else {
-                border.col(i - dim)
-            };
-            let entries = row.iter_mut().zip(source.iter());
-            if lane == 0 {
-                for (entry, value) in entries {
-                    *entry = simd.splat(*value).to_array();
-                }
-            } else {
-                entries.for_each(|(entry, value)| entry[lane % LANES] = *value);
-            }
+        let entries = if i < dim {
+            source.matrix.col(i)
+        } else {
+            source.border.col(i - dim)
+        };
+        for (entry, value) in row.iter_mut().zip(entries.iter()) {
+            *entry = simd.splat(*value).to_array();
         }
         if i < dim {
             row[i] = (simd.vector(row[i]) + simd.vector(variances[i])).to_array();

@@ -4,11 +4,11 @@ use covariance::Covariance;
 use faer::{Accum, Mat};
 use vecmath::dense;
 
-use super::factored::orthonormalise;
-use super::local::Local;
+use super::shared_noise::orthonormalise;
+use super::standardised::StandardisedComponent;
 use crate::{Component, Gllim};
 
-/// One component turned round: y ~ N(c*, Γ*) and x | y ~ N(A* y + b*, Σ*).
+/// One component's inverse parameters: y ~ N(c*, Γ*) and x | y ~ N(A* y + b*, Σ*).
 ///
 /// Here x has all L values, the hidden factors last.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,16 +30,17 @@ pub struct InverseComponent {
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// The inverse parameters of each component.
     pub fn inverse_parameters(&self) -> Vec<InverseComponent> {
-        self.components().iter().map(turn_round).collect()
+        self.components().iter().map(invert_component).collect()
     }
 }
 
-fn turn_round<G: Covariance, S: Covariance>(component: &Component<G, S>) -> InverseComponent {
-    let Local {
+/// [`crate::formulas::inverse_component`] by orthogonalisation, which keeps its digits when Σ is small.
+fn invert_component<G: Covariance, S: Covariance>(component: &Component<G, S>) -> InverseComponent {
+    let StandardisedComponent {
         centre,
         root,
         loadings,
-    } = Local::new(component);
+    } = StandardisedComponent::new(component);
     let ((bands, latent), observed) = (loadings.shape(), root.nrows());
     let mut gamma = component.sigma.to_dense();
     dense::multiply(

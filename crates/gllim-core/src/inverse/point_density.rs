@@ -9,7 +9,7 @@ use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
 
 use super::panel::Panel;
 use super::posterior::Posterior;
-use super::records::triangle;
+use vecmath::panels::triangle;
 
 pub(super) struct PointDensity {
     dim: usize,
@@ -70,7 +70,7 @@ impl PointDensity {
     fn with_shared(&self, panel: &Panel<'_>, k: usize, residual: &[Lanes]) -> Lanes {
         let dim = self.dim;
         let factor = || {
-            let matrix = &panel.shared()[k].covariance;
+            let matrix = &panel.shared[k].covariance;
             let covariance = Full::mended(dim, |i, j| matrix[i + j * dim]).ok()?;
             let log_peak = -0.5 * (covariance.log_det() + dim as f64 * TAU.ln());
             Some((covariance.whitening(vec![0.0; dim]), log_peak))

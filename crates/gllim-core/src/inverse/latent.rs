@@ -8,16 +8,17 @@ use std::f64::consts::LN_2;
 use vecmath::panels::Lanes;
 use vecmath::{Mask, Simd, Vector, ln};
 
-use super::local::Local;
-use super::records::{DISTANCE, MEAN, cancels, triangle};
+use super::records::{DISTANCE, MEAN, cancels};
+use super::standardised::StandardisedComponent;
 use crate::Component;
+use vecmath::panels::triangle;
 
 /// The sums over a panel's bands.
-pub(super) struct Evidence<'a> {
+pub(super) struct BandSums<'a> {
     /// The lower triangle of Ãᵀ W Ã.
     pub precision: &'a mut [Lanes],
     /// Ãᵀ W r.
-    pub pull: &'a mut [Lanes],
+    pub information_vector: &'a mut [Lanes],
     /// rᵀ W r.
     pub whole: Lanes,
     /// ln |2π W⁻¹|.
@@ -34,8 +35,9 @@ pub(super) struct Latent {
 }
 
 impl Latent {
-    pub fn new(component: &Component, local: &Local) -> Self {
-        let root = (0..component.c.len()).flat_map(|i| (0..=i).map(move |j| local.root[(i, j)]));
+    pub fn new(component: &Component, standardised: &StandardisedComponent) -> Self {
+        let root =
+            (0..component.c.len()).flat_map(|i| (0..=i).map(move |j| standardised.root[(i, j)]));
         Self {
             log_weight: component.weight.ln(),
             c: component.c.clone(),
@@ -55,14 +57,14 @@ impl Latent {
     pub fn update<S: Simd>(
         &self,
         simd: S,
-        evidence: Evidence<'_>,
+        evidence: BandSums<'_>,
         spare: &mut [Lanes],
         record: &mut [Lanes],
         misfit: impl FnOnce(&[Lanes], &mut [Lanes]) -> S::F64,
     ) -> Lanes {
-        let Evidence {
+        let BandSums {
             precision: factors,
-            pull: g,
+            information_vector: g,
             whole,
             log_volume,
         } = evidence;
@@ -128,17 +130,21 @@ impl Latent {
     }
 }
 
-/// Factors I + `matrix` = Tᵀ Δ T in place, with Δ⁻¹ on the diagonal, and turns `pull` into
-/// g = Δ⁻¹ T⁻ᵀ pull. Returns pullᵀ P⁻¹ pull and ln |P|.
+/// Factors I + `matrix` = Tᵀ Δ T in place, with Δ⁻¹ on the diagonal, and turns the `information_vector` h into
+/// g = Δ⁻¹ T⁻ᵀ h. Returns hᵀ P⁻¹ h and ln |P|.
 #[inline(always)]
-fn eliminate<S: Simd>(simd: S, matrix: &mut [Lanes], pull: &mut [Lanes]) -> (S::F64, S::F64) {
+fn eliminate<S: Simd>(
+    simd: S,
+    matrix: &mut [Lanes],
+    information_vector: &mut [Lanes],
+) -> (S::F64, S::F64) {
     let one = simd.splat(1.0);
     let (mut explained, mut product, mut exponents) = (simd.zero(), one, simd.zero());
-    for p in (0..pull.len()).rev() {
+    for p in (0..information_vector.len()).rev() {
         let (above, row) = matrix[..triangle(p + 1)].split_at_mut(triangle(p));
         // No pivot of P is under 1, though rounding may say so.
         let pivot = simd.vector(row[p]).max(simd.zero()) + one;
-        let (per_pivot, own_pull) = (one / pivot, simd.vector(pull[p]));
+        let (per_pivot, own_information) = (one / pivot, simd.vector(information_vector[p]));
         for i in (0..p).rev() {
             let factor = simd.vector(row[i]) * per_pivot;
             for (entry, source) in above[triangle(i)..][..=i].iter_mut().zip(&*row) {
@@ -146,13 +152,16 @@ fn eliminate<S: Simd>(simd: S, matrix: &mut [Lanes], pull: &mut [Lanes]) -> (S::
                     .neg_mul_add(simd.vector(*source), simd.vector(*entry))
                     .to_array();
             }
-            pull[i] = factor
-                .neg_mul_add(own_pull, simd.vector(pull[i]))
+            information_vector[i] = factor
+                .neg_mul_add(own_information, simd.vector(information_vector[i]))
                 .to_array();
             row[i] = factor.to_array();
         }
-        (row[p], pull[p]) = (per_pivot.to_array(), (own_pull * per_pivot).to_array());
-        explained = (own_pull * per_pivot).mul_add(own_pull, explained);
+        (row[p], information_vector[p]) = (
+            per_pivot.to_array(),
+            (own_information * per_pivot).to_array(),
+        );
+        explained = (own_information * per_pivot).mul_add(own_information, explained);
         let (mantissa, exponent) = simd.split(product * pivot);
         (product, exponents) = (mantissa, exponents + exponent);
     }

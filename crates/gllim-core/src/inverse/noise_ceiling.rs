@@ -1,17 +1,17 @@
 //! An upper bound on each component's density, for observations with noises of their own.
 //!
 //! More noise, or a missing band, can only shorten a Mahalanobis distance and lessen what y says
-//! about x. So one [`Screen`], made for a ceiling on the noise, serves every observation under
+//! about x. So one [`MahalanobisLowerBound`], made for a ceiling on the noise, serves every observation under
 //! that ceiling. Only the noise's own determinant is then found row by row.
 
 use covariance::{Covariance, Form};
 use vecmath::panels::{Lanes, Scores};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
-use super::inverter::Prepared;
+use super::lower_bound::{self, MahalanobisLowerBound};
 use super::noise_volume::{Band, NoiseVolume};
-use super::records::triangle;
-use super::screen::{self, Screen};
+use super::prepared::Prepared;
+use vecmath::panels::triangle;
 
 /// A ceiling is set from about this many observations.
 const SAMPLE: usize = 32;
@@ -19,15 +19,15 @@ const SAMPLE: usize = 32;
 const HEADROOM: f64 = 2.0;
 
 #[derive(Debug)]
-pub(super) struct Envelope {
+pub(super) struct NoiseCeilingBound {
     ceiling: Vec<f64>,
-    screen: Screen,
+    lower_bound: MahalanobisLowerBound,
     /// For each component: ln π − ½ its log gain, and each band's variance given the earlier
     /// ones, which noise and missing bands can only raise.
     components: Vec<(f64, Vec<Band>)>,
 }
 
-impl Envelope {
+impl NoiseCeilingBound {
     /// For observations like those with these `variances`, unless a bound would not serve them.
     pub fn new(prepared: &Prepared, variances: &[f64]) -> Option<Self> {
         let (size, parts) = (prepared.model.dimensions(), prepared.model.components());
@@ -52,18 +52,28 @@ impl Envelope {
             true => triangle(size.latent() + 1) + 6,
             false => bands * bands / 6,
         };
-        let screen = Screen::new(&prepared.model, &prepared.locals, &ceiling, band_cost)?;
-        let components = parts.iter().zip(&screen.log_gains).map(|(part, log_gain)| {
-            let least = match part.sigma.form() {
-                Form::Dense { factor, .. } => (0..bands).map(|i| factor[(i, i)].powi(2)).collect(),
-                _ => part.sigma.variances(),
-            };
-            (part.weight.ln() - 0.5 * log_gain, Band::list(&least))
-        });
+        let lower_bound = MahalanobisLowerBound::new(
+            &prepared.model,
+            &prepared.standardised,
+            &ceiling,
+            band_cost,
+        )?;
+        let components = parts
+            .iter()
+            .zip(&lower_bound.log_gains)
+            .map(|(part, log_gain)| {
+                let least = match part.sigma.form() {
+                    Form::Dense { factor, .. } => {
+                        (0..bands).map(|i| factor[(i, i)].powi(2)).collect()
+                    }
+                    _ => part.sigma.variances(),
+                };
+                (part.weight.ln() - 0.5 * log_gain, Band::list(&least))
+            });
         Some(Self {
             components: components.collect(),
             ceiling,
-            screen,
+            lower_bound,
         })
     }
 
@@ -78,11 +88,11 @@ impl Envelope {
         values: &[f64],
         noise: &[Lanes],
         everyone: &[u32],
-        stages: &mut screen::Stages,
+        scratch: &mut lower_bound::Scratch,
         scores: &mut Scores,
     ) {
-        self.screen
-            .bound(&|k| self.components[k].0, values, everyone, stages, scores);
+        self.lower_bound
+            .bound(&|k| self.components[k].0, values, everyone, scratch, scores);
         let mut log_volumes = vec![[0.0; LANES]; self.components.len()];
         let mut previous: &[Lanes] = &[];
         with_simd!(

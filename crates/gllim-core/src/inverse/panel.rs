@@ -1,15 +1,17 @@
 //! A view of the kernels' results, for queries that need every component.
 
 use vecmath::LANES;
-use vecmath::panels::Lanes;
+use vecmath::panels::{Lanes, Scores};
 
-use super::factored::Factored;
-use super::findings::Findings;
-use super::records::MEAN;
+use super::records::{MEAN, Records};
+use super::shared_noise::SharedNoise;
 
 /// Every component of up to [`LANES`] observations.
 pub(super) struct Panel<'a> {
-    pub findings: &'a Findings<'a>,
+    pub weights: &'a Scores,
+    pub records: &'a Records,
+    /// The covariances that observations share, if these do.
+    pub shared: &'a [SharedNoise],
     pub index: usize,
     /// Each lane's index among all the observations.
     pub rows: &'a [usize],
@@ -18,7 +20,7 @@ pub(super) struct Panel<'a> {
 impl Panel<'_> {
     #[inline(always)]
     pub fn weights(&self, component: usize) -> Lanes {
-        self.findings.weights.component(component)[self.index]
+        self.weights.component(component)[self.index]
     }
 
     #[inline(always)]
@@ -37,14 +39,9 @@ impl Panel<'_> {
         std::array::from_fn(|lane| (self.rows[lane.min(self.rows.len() - 1)] - first) as u32)
     }
 
-    /// The covariances that observations share, if these do.
-    pub fn shared(&self) -> &[Factored] {
-        self.findings.shared.unwrap_or_default()
-    }
-
     #[inline(always)]
     fn record(&self, component: usize) -> &[Lanes] {
-        let records = self.findings.records;
+        let records = self.records;
         &records.rows()[records.find(component, self.index * LANES).0..][..records.fields()]
     }
 }

@@ -1,6 +1,5 @@
 //! What a kernel found for each pair of a component and an observation.
 
-pub(super) use vecmath::panels::triangle;
 use vecmath::panels::{Buffer, Lanes};
 use vecmath::{LANES, Simd, Vector};
 
@@ -52,10 +51,10 @@ impl Records {
         self.panels * LANES
     }
 
-    /// Room for the next `components`' records of all the points. Every one must have a turn.
-    pub fn append_all(&mut self, components: usize) -> &mut [Lanes] {
+    /// Room for the next component's records of all the points. Every one must have a turn.
+    pub fn append_all(&mut self) -> &mut [Lanes] {
         self.complete = true;
-        self.extend(components * vecmath::padded(self.points))
+        self.extend(self.points)
     }
 
     /// Room for one component's records of the `chosen` points.

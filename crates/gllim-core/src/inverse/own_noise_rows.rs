@@ -2,11 +2,11 @@
 
 use vecmath::with_simd;
 
-use super::error::{ConditionalError, Result};
+use crate::conditioning::error::{ConditionalError, Result};
 
-/// Observations end to end, with an infinite noise variance and a value of 0 at each missing band.
+/// Observations end to end, with an infinite noise variance and a finite value at each missing band.
 #[derive(Debug, Default)]
-pub(super) struct Irregular {
+pub(super) struct OwnNoiseRows {
     pub rows: Vec<usize>,
     /// How many bands each has.
     pub present: Vec<usize>,
@@ -15,7 +15,7 @@ pub(super) struct Irregular {
     pub variances: Vec<f64>,
 }
 
-impl Irregular {
+impl OwnNoiseRows {
     pub fn clear(&mut self) {
         self.rows.clear();
         self.present.clear();
@@ -40,44 +40,35 @@ impl Irregular {
         // These loops have no branches, and are vectorised once the instruction set is enabled.
         with_simd!(|_simd| {
             for (variance, sd) in variances.iter_mut().zip(sds.unwrap_or_default()) {
-                *variance += if *sd >= 0.0 { sd * sd } else { f64::NAN };
-            }
-            if values.is_none() {
-                variances
-                    .iter()
-                    .for_each(|variance| valid &= variance.is_finite());
+                let total = *variance + sd * sd;
+                *variance = if total < f64::INFINITY {
+                    total
+                } else {
+                    f64::INFINITY
+                };
+                valid &= *sd >= 0.0;
             }
             for (value, variance) in own_values.iter_mut().zip(&mut *variances) {
-                let gap = value.is_nan();
-                valid &= gap | (value.is_finite() & variance.is_finite());
-                missing += usize::from(gap);
+                let gap = !value.is_finite();
                 *value = if gap { 0.0 } else { *value };
                 *variance = if gap { f64::INFINITY } else { *variance };
+            }
+            for variance in &*variances {
+                missing += usize::from(*variance == f64::INFINITY);
             }
         });
         self.rows.push(row);
         self.present.push(shared.len() - missing);
-        if valid {
+        let Some(sds) = sds.filter(|_| !valid) else {
             return Ok(());
+        };
+        match (0..sds.len()).find(|&band| sds[band] < 0.0 && variances[band].is_finite()) {
+            Some(band) => Err(ConditionalError::Noise {
+                row: Some(row),
+                column: Some(band),
+                value: sds[band],
+            }),
+            None => Ok(()),
         }
-        for (column, variance) in variances.iter().enumerate() {
-            let value = values.map_or(0.0, |values| values[column]);
-            if value.is_infinite() {
-                return Err(ConditionalError::NotFinite {
-                    array: "y",
-                    row,
-                    column,
-                    value,
-                });
-            }
-            if !value.is_nan() && !variance.is_finite() {
-                return Err(ConditionalError::Noise {
-                    row: Some(row),
-                    column: Some(column),
-                    value: sds.map_or(*variance, |sds| sds[column]),
-                });
-            }
-        }
-        Ok(())
     }
 }

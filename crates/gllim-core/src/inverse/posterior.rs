@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
+use covariance::Covariance;
 use faer::{Mat, MatRef};
 use gmm::{Components, Merger};
 use run_control::{Observer, Stage};
 use serde::{Deserialize, Serialize};
 
-use super::error::{ConditionalError, Result, expect_len, zeros};
-use super::findings::{Listing, Output};
+use super::assembler::{Listing, Output};
 use super::inverter::Inverter;
 use super::row::{RowPosterior, Status, Visitor};
 use super::summaries::Blank;
+use crate::conditioning::error::{ConditionalError, Result, expect_len, expect_row, zeros};
+use crate::{Gllim, Noise};
 
 /// p(x | y) for each of N observations, over the L_t observed values of x.
 ///
@@ -117,8 +119,40 @@ fn keep<'a>(all: MatRef<'_, f64>, columns: &Range<usize>, piece: &'a mut [f64]) 
     MatRef::from_column_major_slice(piece, all.nrows(), columns.len())
 }
 
+impl<G: Covariance, S: Covariance> Gllim<G, S> {
+    /// The posterior of x for each column of `y` (D × N). A band is missing if its value or its
+    /// standard deviation is not finite.
+    ///
+    /// For repeated calls, keep an [`inverter`](Self::inverter).
+    pub fn invert(
+        &self,
+        y: MatRef<'_, f64>,
+        noise: Noise<'_>,
+        observer: &dyn Observer,
+    ) -> Result<Posterior> {
+        self.inverter(noise)?
+            .invert(y, noise.per_observation(), observer)
+    }
+}
+
+impl Inverter {
+    /// The posterior of x for each column of `y` (D × N). A band is missing if its value or its
+    /// standard deviation is not finite.
+    ///
+    /// `sds`, shaped like `y`, is each observation's own noise, on top of the shared one.
+    pub fn invert(
+        &self,
+        y: MatRef<'_, f64>,
+        sds: Option<MatRef<'_, f64>>,
+        observer: &dyn Observer,
+    ) -> Result<Posterior> {
+        self.begin(y, sds, observer)?;
+        Posterior::new(self, y, sds, observer)
+    }
+}
+
 impl Posterior {
-    pub(super) fn new(
+    fn new(
         inverter: &Inverter,
         y: MatRef<'_, f64>,
         sds: Option<MatRef<'_, f64>>,
@@ -216,6 +250,36 @@ impl Posterior {
         Ok(Self::assemble(merged, Source::Merged { count, values }))
     }
 
+    /// The posteriors of these observations, in this order.
+    pub fn select(&self, rows: &[usize]) -> Result<Self> {
+        rows.iter()
+            .try_for_each(|row| expect_row(*row, self.len()))?;
+        let pick = |values: &[f64]| -> Vec<f64> {
+            let width = values.len() / self.len().max(1);
+            let of_rows = rows.iter().map(|row| &values[row * width..][..width]);
+            of_rows.flatten().copied().collect()
+        };
+        let source = match &self.source {
+            Source::Observations { inverter, y, sds } => Source::Observations {
+                inverter: inverter.clone(),
+                y: pick(y),
+                sds: sds.as_deref().map(pick),
+            },
+            Source::Merged { count, values } => Source::Merged {
+                count: *count,
+                values: pick(values),
+            },
+        };
+        Ok(Self {
+            dim: self.dim,
+            means: pick(&self.means),
+            covariances: pick(&self.covariances),
+            log_evidence: pick(&self.log_evidence),
+            status: rows.iter().map(|row| self.status[*row]).collect(),
+            source,
+        })
+    }
+
     /// N.
     pub fn len(&self) -> usize {
         self.status.len()
@@ -279,7 +343,9 @@ impl Posterior {
                 inverter,
                 y,
                 sds: None,
-            } if vecmath::first_non_finite(y).is_none() => Some(inverter.shared_covariances()),
+            } if vecmath::first_non_finite(y).is_none() && !inverter.drops_bands() => {
+                Some(inverter.shared_covariances())
+            }
             _ => None,
         }
     }

@@ -1,15 +1,15 @@
 //! A component in the coordinates that inversion works in.
 
-use covariance::{AnyCovariance, Covariance};
+use covariance::Covariance;
 use faer::Mat;
 
-use crate::{Component, Gllim};
+use crate::Component;
 
 /// With (x − c, w) = F ξ, a component reads ξ ~ N(0, I) and y ~ N(μ + Ã ξ, Σ).
 ///
 /// The precision of ξ given y is then at least I, whatever the units of x.
 #[derive(Debug)]
-pub(super) struct Local {
+pub(super) struct StandardisedComponent {
     /// μ = A c + b.
     pub centre: Vec<f64>,
     /// The observed block of F: the lower Cholesky factor of Γ. The hidden block is I.
@@ -18,7 +18,7 @@ pub(super) struct Local {
     pub loadings: Mat<f64>,
 }
 
-impl Local {
+impl StandardisedComponent {
     pub fn new<G: Covariance, S>(component: &Component<G, S>) -> Self {
         let observed = component.c.len();
         let root = component.gamma_root();
@@ -49,29 +49,4 @@ pub(super) fn scale_rows(mut matrix: Mat<f64>, scales: &[f64]) -> Mat<f64> {
             .for_each(|(value, scale)| *value *= scale);
     }
     matrix
-}
-
-/// The same model with built-in covariances, so that the kernels are compiled once.
-pub(super) fn erase<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Gllim {
-    fn erase_covariance<C: Covariance>(covariance: &C) -> AnyCovariance {
-        let known = (covariance as &dyn std::any::Any).downcast_ref::<AnyCovariance>();
-        known.cloned().unwrap_or_else(|| {
-            AnyCovariance::from_values(
-                C::kind(&covariance.structure()),
-                covariance.dim(),
-                &covariance.values(),
-            )
-            .expect("a covariance's values are those of its kind")
-        })
-    }
-    let erase_component = |component: &Component<G, S>| Component {
-        weight: component.weight,
-        c: component.c.clone(),
-        gamma: erase_covariance(&component.gamma),
-        a: component.a.clone(),
-        b: component.b.clone(),
-        sigma: erase_covariance(&component.sigma),
-    };
-    Gllim::new(model.components().iter().map(erase_component).collect())
-        .expect("the model was valid")
 }
