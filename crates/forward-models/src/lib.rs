@@ -30,7 +30,6 @@ mod cloud;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
-mod model;
 mod models;
 mod optimise;
 mod refinement;
@@ -38,18 +37,21 @@ mod sampling;
 mod simulation;
 
 pub use error::{Error, ModelError};
-pub use model::{ForwardModel, evaluate};
-pub use models::{
-    BuiltIn, FunctionModel, Geometry, HFunction, Hapke, HapkeSettings, Shkuratov,
-    ShkuratovExponent, ShkuratovSettings, TestModel,
+pub use inverse_problem::{
+    AnyLikelihood, AnyPrior, CustomLikelihood, Design, ForwardModel, Likelihood, Observations,
+    Prior, Priors, WithPrior, evaluate, evaluate_given, evaluate_physical, likelihoods, priors,
+};
+pub use models::{BuiltIn, FunctionModel, TestModel};
+pub use photometry::{
+    Geometry, HFunction, Hapke, HapkeSettings, Shkuratov, ShkuratovExponent, ShkuratovSettings,
 };
 pub use refinement::{
     Estimate, Noise, Proposals, RefineSettings, Refined, Refiner, Solution, Status, Units,
     relabel_solutions,
 };
 pub use sampling::{Adaptive, AnySampler, Imis, Plain, Sample, Sampler, Target};
-pub use simulation::{Design, Simulation, SimulationNoise, SimulationSettings, simulate};
-pub use {faer, gmm, run_control};
+pub use simulation::{Simulation, SimulationNoise, SimulationSettings, simulate, simulate_given};
+pub use {faer, gmm, inverse_problem, run_control};
 
 /// Runs the manual's examples.
 #[cfg(doctest)]

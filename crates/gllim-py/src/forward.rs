@@ -77,8 +77,8 @@ impl BuiltInModel {
             let rows = rows.map(|row| [row.incidence, row.emergence, row.azimuth]);
             dict.set_item("geometries", rows.collect::<Vec<_>>())?;
         }
-        match &self.0 {
-            BuiltIn::Test(_) => {}
+        match self.0.base() {
+            BuiltIn::Test(_) | BuiltIn::WithPrior(_) => {}
             BuiltIn::Hapke(model) => {
                 let settings = model.settings();
                 dict.set_item("parameters", settings.parameters)?;

@@ -70,7 +70,7 @@ impl<'a> Inversion<'a> {
             self.with_usable_bands(first_row, y, sds, |y| {
                 self.inverter.map_rows(y, sds, observer, |row| {
                     let marginal = |i| ParameterPosterior::new(row.components, i, self.forward);
-                    Row::of_marginals(row.status.into(), (0..parameters).map(marginal))
+                    Row::of_marginals(row.status, (0..parameters).map(marginal))
                 })
             })?
         };

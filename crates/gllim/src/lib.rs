@@ -34,17 +34,16 @@ mod inversion;
 mod marginals;
 mod refinement;
 pub mod select;
-mod status;
 mod summaries;
 mod trained;
 mod training;
 
 pub use calibration::{Calibration, ParameterCalibration};
 pub use error::Error;
+pub use forward_models::Status;
 pub use gllim_core::{FitSettings, Gllim, Noise};
 pub use inversion::Inversion;
 pub use refinement::{invert, refine, whole_error};
-pub use status::Status;
 pub use summaries::Summaries;
 pub use trained::Trained;
 pub use training::{Training, to_physical, to_unit};

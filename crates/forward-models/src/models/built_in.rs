@@ -1,10 +1,11 @@
 //! A choice of model at run time.
 
 use faer::{MatMut, MatRef};
+use inverse_problem::{Error, ForwardModel, ModelError, Priors, WithPrior};
+use photometry::{Geometry, Hapke, Shkuratov};
 use serde::{Deserialize, Serialize};
 
-use super::{Geometry, Hapke, Shkuratov, TestModel};
-use crate::{ForwardModel, ModelError};
+use super::TestModel;
 
 /// Any of the models that can be saved and loaded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,25 +17,50 @@ pub enum BuiltIn {
     Hapke(Hapke),
     /// See [`Shkuratov`].
     Shkuratov(Shkuratov),
+    /// One of the others under another prior: see [`with_prior`](Self::with_prior).
+    WithPrior(Box<WithPrior<Self>>),
 }
 
 impl BuiltIn {
+    /// The same model, with `changes` in place of the priors or fixed values of the same names.
+    pub fn with_prior(&self, changes: &Priors) -> Result<Self, Error> {
+        let prior = inverse_problem::priors_of(self)?.replaced(changes)?;
+        if self.base().prior() == Some(&prior) {
+            return Ok(self.base().clone());
+        }
+        Ok(Self::WithPrior(Box::new(WithPrior::new(
+            self.base().clone(),
+            &prior,
+        )?)))
+    }
+
+    /// The model under its own prior.
+    pub fn base(&self) -> &Self {
+        match self {
+            Self::WithPrior(model) => model.model().base(),
+            _ => self,
+        }
+    }
+
     /// `test`, `hapke` or `shkuratov`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Test(_) => "test",
             Self::Hapke(_) => "hapke",
             Self::Shkuratov(_) => "shkuratov",
+            Self::WithPrior(model) => model.model().name(),
         }
     }
 
-    /// The geometry of each band, for the models that have them.
+    /// The geometry of each band, for the models in which all observations share them.
     pub fn geometries(&self) -> Option<&[Geometry]> {
         match self {
             Self::Test(_) => None,
             Self::Hapke(model) => Some(model.geometries()),
             Self::Shkuratov(model) => Some(model.geometries()),
+            Self::WithPrior(model) => model.model().geometries(),
         }
+        .filter(|geometries| !geometries.is_empty())
     }
 
     fn inner(&self) -> &dyn ForwardModel {
@@ -42,6 +68,7 @@ impl BuiltIn {
             Self::Test(model) => model,
             Self::Hapke(model) => model,
             Self::Shkuratov(model) => model,
+            Self::WithPrior(model) => &**model,
         }
     }
 }
@@ -77,23 +104,33 @@ impl ForwardModel for BuiltIn {
         self.inner().evaluate_into(x, y)
     }
 
-    fn jacobian_into(&self, x: &[f64], jacobian: MatMut<f64>) -> Option<Result<(), ModelError>> {
-        self.inner().jacobian_into(x, jacobian)
+    fn prior(&self) -> Option<&Priors> {
+        self.inner().prior()
     }
 
-    fn parameter_names(&self) -> Vec<String> {
-        self.inner().parameter_names()
+    fn given_names(&self) -> &[String] {
+        self.inner().given_names()
     }
 
-    fn to_physical(&self, parameter: usize, unit: f64) -> f64 {
-        self.inner().to_physical(parameter, unit)
+    fn check_given(&self, given: &[f64]) -> Result<(), Error> {
+        self.inner().check_given(given)
     }
 
-    fn to_unit(&self, parameter: usize, physical: f64) -> f64 {
-        self.inner().to_unit(parameter, physical)
+    fn evaluate_physical_into(
+        &self,
+        x: MatRef<f64>,
+        given: MatRef<f64>,
+        y: MatMut<f64>,
+    ) -> Result<(), ModelError> {
+        self.inner().evaluate_physical_into(x, given, y)
     }
 
-    fn to_physical_in_place(&self, parameter: usize, values: &mut [f64]) {
-        self.inner().to_physical_in_place(parameter, values);
+    fn evaluate_given_into(
+        &self,
+        x: MatRef<f64>,
+        given: MatRef<f64>,
+        y: MatMut<f64>,
+    ) -> Result<(), ModelError> {
+        self.inner().evaluate_given_into(x, given, y)
     }
 }

@@ -1,11 +1,12 @@
 //! A small model with two solutions.
 
-use faer::{MatMut, MatRef};
+use std::sync::LazyLock;
+
+use faer::{Mat, MatMut, MatRef};
+use inverse_problem::lanes::{LaneKernel, MAX_PARAMETERS, evaluate_by_lanes};
+use inverse_problem::{ForwardModel, ModelError, Priors, check_call, no_given, numbered_names};
 use serde::{Deserialize, Serialize};
 use vecmath::{Simd, Vector, exp};
-
-use super::lanes::{LaneKernel, MAX_PARAMETERS, evaluate_by_lanes};
-use crate::{ForwardModel, ModelError};
 
 const MIXING: [[f64; 4]; 9] = [
     [1.0, 2.0, 2.0, 1.0],
@@ -57,14 +58,24 @@ impl ForwardModel for TestModel {
     }
 
     fn evaluate_into(&self, x: MatRef<f64>, y: MatMut<f64>) -> Result<(), ModelError> {
-        evaluate_by_lanes(self, (self.n_parameters(), self.n_bands()), x, y)
+        check_call(self, x, no_given(x.ncols()), y.as_ref())?;
+        evaluate_by_lanes(self, x, y);
+        Ok(())
     }
 
-    fn to_physical(&self, _: usize, unit: f64) -> f64 {
-        2.0 * unit
+    fn evaluate_physical_into(
+        &self,
+        x: MatRef<f64>,
+        _: MatRef<f64>,
+        y: MatMut<f64>,
+    ) -> Result<(), ModelError> {
+        let unit = Mat::from_fn(x.ncols(), x.nrows(), |point, i| 0.5 * x[(i, point)]);
+        self.evaluate_into(unit.transpose(), y)
     }
 
-    fn to_unit(&self, _: usize, physical: f64) -> f64 {
-        physical / 2.0
+    fn prior(&self) -> Option<&Priors> {
+        static PRIOR: LazyLock<Option<Priors>> =
+            LazyLock::new(|| Priors::uniform(numbered_names(4), &[[0.0, 2.0]; 4]).ok());
+        PRIOR.as_ref()
     }
 }

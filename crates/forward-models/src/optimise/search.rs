@@ -2,6 +2,7 @@
 
 use faer::MatRef;
 use gmm::Mixture;
+use inverse_problem::Sobol;
 use run_control::Stream;
 
 use super::NEGLIGIBLE_COST;
@@ -9,7 +10,6 @@ use super::descent::{Descent, Limits, descend};
 use super::local::Local;
 use crate::error::Error;
 use crate::sampling::{Target, leading_components};
-use crate::simulation::Sobol;
 
 const PROPOSAL_STARTS: usize = 6;
 const LEAST_STARTS: usize = 12;

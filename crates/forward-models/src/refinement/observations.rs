@@ -1,23 +1,10 @@
 //! A batch of observations and their errors.
 
 use faer::MatRef;
+pub use inverse_problem::Noise;
 
 use crate::error::{Error, require_count, require_non_negative};
 use crate::sampling::Band;
-
-/// The standard deviations of the observations' errors. A NaN among several drops its band.
-#[derive(Clone, Copy, Debug, Default)]
-pub enum Noise<'a> {
-    /// Not known: the model error is then the whole error.
-    #[default]
-    Unknown,
-    /// The same everywhere.
-    Uniform(f64),
-    /// One for each band.
-    PerBand(&'a [f64]),
-    /// One for each band of each observation, (D, n).
-    PerObservation(MatRef<'a, f64>),
-}
 
 pub(super) struct Observations<'a> {
     y: MatRef<'a, f64>,
@@ -33,7 +20,7 @@ impl<'a> Observations<'a> {
     ) -> Result<Self, Error> {
         require_count("bands in each observation", bands, y.nrows())?;
         match noise {
-            Noise::Unknown => {}
+            Noise::None => {}
             Noise::Uniform(sd) => require_non_negative("noise", sd)?,
             Noise::PerBand(sds) => {
                 require_count("noise levels, one for each band", bands, sds.len())?;
@@ -64,7 +51,7 @@ impl<'a> Observations<'a> {
             index,
             value: self.y[(index, observation)],
             sd: match self.noise {
-                Noise::Unknown => 0.0,
+                Noise::None => 0.0,
                 Noise::Uniform(sd) => sd,
                 Noise::PerBand(sds) => sds[index],
                 Noise::PerObservation(sds) => sds[(index, observation)],

@@ -1,42 +1,9 @@
 //! The result for one observation.
 
-use std::fmt;
-
+pub use inverse_problem::Status;
 use serde::{Deserialize, Serialize};
 
 use super::Estimate;
-
-/// How far a result can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    /// The sampler converged, and the model fits.
-    Ok,
-    /// The sampler converged, but the model does not fit within the given errors.
-    Misfit,
-    /// The sampler did not converge. The values are still its best estimate.
-    Unreliable,
-    /// No band has both a value and an error. The values are NaN.
-    NoData,
-}
-
-impl Status {
-    /// `ok`, `misfit`, `unreliable` or `no_data`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Misfit => "misfit",
-            Self::Unreliable => "unreliable",
-            Self::NoData => "no_data",
-        }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(self.as_str())
-    }
-}
 
 /// The coordinates that parameters are given in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use faer::MatRef;
 use gmm::Mixture;
+use inverse_problem::{ForwardModel, dimensions};
 use run_control::{Observer, Silent, Stage, Stream, child_seed, map_blocks, stream};
 
 use super::estimate::{Estimate, Weighting};
@@ -11,7 +12,6 @@ use super::solutions::separate;
 use super::{RefineSettings, Refined, Status};
 use crate::cloud::{Points, StudentMixture, thin};
 use crate::error::{Error, ModelError, require_count};
-use crate::model::{ForwardModel, dimensions};
 use crate::sampling::{Band, Sample, Sampler, Target};
 
 /// Gives the proposal for the observation at a position in the batch, in unit-cube coordinates.

@@ -139,5 +139,5 @@ pub fn relabel_solutions(series: &[Refined]) -> Result<Vec<Vec<usize>>, Error> {
     };
     let means: Vec<Mat<f64>> = series.iter().map(means).collect();
     let views: Vec<MatRef<f64>> = means.iter().map(Mat::as_ref).collect();
-    Ok(gmm::relabel(&views)?)
+    gmm::relabel(&views).map_err(Error::mixture)
 }

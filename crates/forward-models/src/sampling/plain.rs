@@ -67,7 +67,7 @@ impl Source {
                 require(valid, "component", "one of the proposal's", k)?;
                 let covariance = vec![whole.covariances()[k].clone()];
                 let mean = whole.means().subcols(k, 1);
-                Some(Mixture::new(vec![1.0], mean, covariance)?)
+                Some(Mixture::new(vec![1.0], mean, covariance).map_err(Error::mixture)?)
             }
             _ => proposal.cloned(),
         };
@@ -95,7 +95,7 @@ impl Source {
     /// Right inside the cube, where alone it matters.
     pub fn log_density(&self, points: MatRef<f64>) -> Result<Vec<f64>, Error> {
         match &self.mixture {
-            Some((_, density)) => Ok(density.log_density(&[points])?),
+            Some((_, density)) => density.log_density(&[points]).map_err(Error::mixture),
             None => Ok(vec![0.0; points.ncols()]),
         }
     }

@@ -3,12 +3,12 @@
 use std::f64::consts::TAU;
 
 use faer::{Mat, MatRef};
+use inverse_problem::ForwardModel;
 use run_control::Observer;
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 use crate::cloud::Points;
 use crate::error::{Error, require_count};
-use crate::model::ForwardModel;
 use crate::optimise::Optima;
 
 /// Values in one call of the model: they stay in cache until they are compared with the data.

@@ -2,16 +2,18 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use faer::{MatMut, MatRef};
-use run_control::{Observer, Stage, Stream, child_seed, for_each_chunk, stream};
+use faer::{Mat, MatMut, MatRef};
+use inverse_problem::checks::{allocate, require};
+use inverse_problem::likelihoods::Relative;
+use inverse_problem::{
+    AnyLikelihood, BLOCK_POINTS, Design, Error, ForwardModel, Likelihood, Noise, check_given,
+    dimensions, no_given,
+};
+use run_control::{Observer, Stage, child_seed, for_each_chunk, stream};
 use serde::{Deserialize, Serialize};
-use vecmath::variates::fill_normal;
 
-use super::Design;
-use crate::error::{Error, allocate, require_count, require_non_negative};
-use crate::model::{BLOCK_POINTS, ForwardModel, dimensions};
-
-/// The standard deviation of the Gaussian noise added to simulated values.
+/// The noise in simulated values. It is Gaussian, and given as a standard deviation, unless it
+/// names a likelihood.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum SimulationNoise {
     /// Exact values.
@@ -23,6 +25,34 @@ pub enum SimulationNoise {
     PerBand(Vec<f64>),
     /// This fraction of each value's size: 0.01 is one percent.
     Relative(f64),
+    /// Drawn from any likelihood, with no levels, one for all bands, or one for each.
+    Likelihood(AnyLikelihood, Vec<f64>),
+}
+
+impl SimulationNoise {
+    /// The likelihood, and each band's level.
+    fn resolve(&self, bands: usize) -> Result<(AnyLikelihood, Vec<f64>), Error> {
+        let (likelihood, noise) = match self {
+            Self::None | Self::Relative(0.0) => (AnyLikelihood::Gaussian, Noise::None),
+            Self::Absolute(sd) => (AnyLikelihood::Gaussian, Noise::Uniform(*sd)),
+            Self::PerBand(sds) => (AnyLikelihood::Gaussian, Noise::PerBand(sds)),
+            Self::Relative(fraction) => (
+                AnyLikelihood::Relative(Relative::new(*fraction)?),
+                Noise::None,
+            ),
+            Self::Likelihood(likelihood, levels) => match levels[..] {
+                [] => (likelihood.clone(), Noise::None),
+                [level] => (likelihood.clone(), Noise::Uniform(level)),
+                _ => (likelihood.clone(), Noise::PerBand(levels)),
+            },
+        };
+        noise.check(bands, 0)?;
+        likelihood.check(bands)?;
+        let levels: Vec<f64> = (0..bands).map(|band| noise.level(band, 0)).collect();
+        (levels.iter())
+            .try_for_each(|&level| crate::error::require_non_negative("noise", level))?;
+        Ok((likelihood, levels))
+    }
 }
 
 /// How to simulate. The default is a Sobol design with no noise, and seed 0.
@@ -41,6 +71,8 @@ pub struct SimulationSettings {
 pub struct Simulation {
     x: Vec<f64>,
     y: Vec<f64>,
+    /// For each point, its column of the given inputs; empty if there are none.
+    given_columns: Vec<usize>,
     parameters: usize,
     bands: usize,
     dropped: usize,
@@ -55,6 +87,11 @@ impl Simulation {
     /// The values, (D, N).
     pub fn y(&self) -> MatRef<'_, f64> {
         MatRef::from_column_major_slice(&self.y, self.bands, self.y.len() / self.bands)
+    }
+
+    /// For each point, the column of the given inputs that it took; empty if there are none.
+    pub fn given_columns(&self) -> &[usize] {
+        &self.given_columns
     }
 
     /// How many points were left out because the model gave NaN or infinity there.
@@ -76,11 +113,15 @@ impl Simulation {
             if vecmath::first_non_finite(&self.y[values.clone()]).is_none() {
                 self.y.copy_within(values, kept * bands);
                 (self.x).copy_within(i * parameters..(i + 1) * parameters, kept * parameters);
+                if let Some(&column) = self.given_columns.get(i) {
+                    self.given_columns[kept] = column;
+                }
                 kept += 1;
             }
         }
         self.x.truncate(kept * parameters);
         self.y.truncate(kept * bands);
+        self.given_columns.truncate(kept);
         self.dropped = count - kept;
     }
 }
@@ -94,20 +135,38 @@ pub fn simulate(
     settings: &SimulationSettings,
     observer: &dyn Observer,
 ) -> Result<Simulation, Error> {
+    simulate_given(model, count, no_given(1), settings, observer)
+}
+
+/// [`simulate`] for a model with known inputs. The columns of `given` (G, m) that are finite share
+/// the points equally, in runs, and in order.
+pub fn simulate_given(
+    model: &dyn ForwardModel,
+    count: usize,
+    given: MatRef<f64>,
+    settings: &SimulationSettings,
+    observer: &dyn Observer,
+) -> Result<Simulation, Error> {
     let (parameters, bands) = dimensions(model)?;
-    let noise = NoiseLevels::new(&settings.noise, bands)?;
+    let (likelihood, levels) = settings.noise.resolve(bands)?;
+    check_given(model, Some(given), 0)?;
     let mut y = allocate(count, bands)?;
     let x = settings.design.points(count, parameters, settings.seed)?;
     let points = MatRef::from_column_major_slice(&x, parameters, count);
+    let given_columns = share_columns(given, count)?;
     let noise_seed = child_seed(settings.seed, 1);
     let any_failed = AtomicBool::new(false);
     let stage = Stage::begin(observer, "simulating", count)?;
     for_each_chunk(&mut y, BLOCK_POINTS * bands, |block, y| {
         let len = y.len() / bands;
         let values = MatMut::from_column_major_slice_mut(y, bands, len);
-        (model.evaluate_into(points.subcols(block * BLOCK_POINTS, len), values))
+        let first = block * BLOCK_POINTS;
+        let inputs = Mat::from_fn(given.nrows(), len, |i, j| {
+            given[(i, given_columns[first + j])]
+        });
+        (model.evaluate_given_into(points.subcols(first, len), inputs.as_ref(), values))
             .map_err(Error::Model)?;
-        noise.add(&mut stream(noise_seed, block as u64), y);
+        likelihood.simulate(y, &levels, &mut stream(noise_seed, block as u64))?;
         if vecmath::first_non_finite(y).is_some() {
             any_failed.store(true, Ordering::Relaxed);
         }
@@ -116,6 +175,7 @@ pub fn simulate(
     let mut simulation = Simulation {
         x,
         y,
+        given_columns,
         parameters,
         bands,
         dropped: 0,
@@ -129,40 +189,16 @@ pub fn simulate(
     Ok(simulation)
 }
 
-/// The standard deviation in a band is its `absolute` plus `relative` times the value's size.
-struct NoiseLevels {
-    absolute: Vec<f64>,
-    relative: f64,
-}
-
-impl NoiseLevels {
-    fn new(noise: &SimulationNoise, bands: usize) -> Result<Self, Error> {
-        let (absolute, relative) = match noise {
-            SimulationNoise::None => (vec![0.0; bands], 0.0),
-            SimulationNoise::Absolute(sd) => (vec![*sd; bands], 0.0),
-            SimulationNoise::PerBand(sds) => (sds.clone(), 0.0),
-            SimulationNoise::Relative(fraction) => (vec![0.0; bands], *fraction),
-        };
-        require_count("noise levels, one for each band", bands, absolute.len())?;
-        for &level in absolute.iter().chain([&relative]) {
-            require_non_negative("noise", level)?;
-        }
-        Ok(Self { absolute, relative })
+fn share_columns(given: MatRef<f64>, count: usize) -> Result<Vec<usize>, Error> {
+    if given.nrows() == 0 || count == 0 {
+        return Ok(Vec::new());
     }
-
-    fn add(&self, rng: &mut Stream, y: &mut [f64]) {
-        if self.relative == 0.0 && self.absolute.iter().all(|&sd| sd == 0.0) {
-            return;
-        }
-        let bands = self.absolute.len();
-        let mut normals = vec![0.0; 32 * bands];
-        for y in y.chunks_mut(normals.len()) {
-            fill_normal(rng, &mut normals[..y.len()]);
-            for (y, normals) in y.chunks_exact_mut(bands).zip(normals.chunks_exact(bands)) {
-                for ((y, normal), sd) in y.iter_mut().zip(normals).zip(&self.absolute) {
-                    *y += normal * (sd + self.relative * y.abs());
-                }
-            }
-        }
-    }
+    let finite: Vec<usize> = (0..given.ncols())
+        .filter(|&j| given.col(j).is_all_finite())
+        .collect();
+    let name = "the number of rows of given inputs that are finite";
+    require(!finite.is_empty(), name, "at least 1", 0)?;
+    Ok((0..count)
+        .map(|point| finite[point * finite.len() / count])
+        .collect())
 }

@@ -171,8 +171,8 @@ impl Forward {
 /// The model's name, its settings and the range of each parameter.
 pub fn describe_forward(model: &BuiltIn) -> String {
     let bands = model.n_bands();
-    let settings = match model {
-        BuiltIn::Test(_) => "the test model".to_owned(),
+    let settings = match model.base() {
+        BuiltIn::Test(_) | BuiltIn::WithPrior(_) => "the test model".to_owned(),
         BuiltIn::Hapke(hapke) => {
             let HapkeSettings {
                 parameters,
@@ -196,6 +196,9 @@ pub fn describe_forward(model: &BuiltIn) -> String {
             model.settings().exponent.name()
         ),
     };
+    if let (BuiltIn::WithPrior(_), Some(prior)) = (model, model.prior()) {
+        return format!("{settings}; {prior}");
+    }
     let range = |(at, name)| {
         let [low, high] = [0.0, 1.0].map(|end| crate::text::short(model.to_physical(at, end)));
         format!("{name} {low} to {high}")

@@ -1,34 +1,9 @@
 //! Measurement noise.
 
 use faer::MatRef;
+pub use inverse_problem::Noise;
 
 use super::error::{ConditionalError, Result, expect_len};
-
-/// Standard deviations of independent Gaussian noise on what is conditioned on.
-///
-/// It comes on top of any noise in the training data, which the model already holds.
-#[derive(Clone, Copy, Debug, Default)]
-pub enum Noise<'a> {
-    /// No further noise.
-    #[default]
-    None,
-    /// One value for everything.
-    Uniform(f64),
-    /// One value for each band, the same for all observations.
-    PerBand(&'a [f64]),
-    /// A matrix shaped like the observations. Entries at missing bands are ignored.
-    PerObservation(MatRef<'a, f64>),
-}
-
-impl<'a> Noise<'a> {
-    /// The matrix of [`Noise::PerObservation`].
-    pub fn per_observation(self) -> Option<MatRef<'a, f64>> {
-        match self {
-            Self::PerObservation(sds) => Some(sds),
-            _ => None,
-        }
-    }
-}
 
 /// The variances that all samples share: zeros if each has its own.
 pub(crate) fn shared_variances(noise: Noise<'_>, columns: usize) -> Result<Vec<f64>> {

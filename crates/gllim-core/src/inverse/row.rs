@@ -1,40 +1,9 @@
 //! The posterior of one observation.
 
-use std::fmt;
-
 use gmm::Components;
-use serde::{Deserialize, Serialize};
+pub use inverse_problem::Status;
 
 use crate::conditioning::error::Result;
-
-/// Whether a posterior can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    /// The observation resembles the training data.
-    Ok,
-    /// It is far from every component, so the posterior is an extrapolation.
-    Outside,
-    /// Every band is missing, so the posterior is the prior.
-    NoData,
-}
-
-impl Status {
-    /// `ok`, `outside` or `no_data`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Outside => "outside",
-            Self::NoData => "no_data",
-        }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
-    }
-}
 
 /// One observation's posterior, lent for the length of a call.
 #[derive(Clone, Copy, Debug)]

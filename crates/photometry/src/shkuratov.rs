@@ -4,13 +4,15 @@ use std::f64::consts::PI;
 use std::str::FromStr;
 
 use faer::{MatMut, MatRef};
+use inverse_problem::checks::{require, require_count};
+use inverse_problem::lanes::{LaneKernel, MAX_PARAMETERS};
+use inverse_problem::priors::Uniform;
+use inverse_problem::{Error, ForwardModel, ModelError, Priors};
 use serde::{Deserialize, Serialize};
 use vecmath::{Simd, Vector, exp};
 
-use super::geometry::{Geometry, check_geometries};
-use super::lanes::{LaneKernel, MAX_PARAMETERS, evaluate_by_lanes};
-use crate::error::{Error, ModelError, require, require_count};
-use crate::model::ForwardModel;
+use crate::geometry::Geometry;
+use crate::views::{Stored, Views, photometric_model};
 
 const NAMES: [&str; 5] = ["an", "mu1", "nu", "m", "mu2"];
 
@@ -69,28 +71,18 @@ impl Default for ShkuratovSettings {
 
 /// A phase function of one or two exponentials times Akimov's disk function, one band for each
 /// geometry.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "StoredShkuratov")]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(
+    try_from = "Stored<ShkuratovSettings>",
+    into = "Stored<ShkuratovSettings>"
+)]
 pub struct Shkuratov {
-    geometries: Vec<Geometry>,
+    views: Views<ShkuratovKernel>,
     settings: ShkuratovSettings,
-    #[serde(skip)]
-    bands: Vec<Band>,
+    prior: Priors,
 }
 
-#[derive(Deserialize)]
-struct StoredShkuratov {
-    geometries: Vec<Geometry>,
-    settings: ShkuratovSettings,
-}
-
-impl TryFrom<StoredShkuratov> for Shkuratov {
-    type Error = Error;
-
-    fn try_from(stored: StoredShkuratov) -> Result<Self, Error> {
-        Self::new(stored.geometries, stored.settings)
-    }
-}
+photometric_model!(Shkuratov, ShkuratovSettings, ShkuratovKernel);
 
 /// The disk function over cos i is `disk · exp(nu · latitude_term)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,10 +113,8 @@ impl Band {
 }
 
 impl Shkuratov {
-    /// The model at these geometries.
-    pub fn new(geometries: Vec<Geometry>, settings: ShkuratovSettings) -> Result<Self, Error> {
-        check_geometries(&geometries)?;
-        let ShkuratovSettings { scale, offset, .. } = &settings;
+    fn prior_of(settings: &ShkuratovSettings) -> Result<Priors, Error> {
+        let ShkuratovSettings { scale, offset, .. } = settings;
         let count = scale.len();
         require(matches!(count, 3 | 5), "scale", "3 or 5 values", scale)?;
         require_count("offsets", count, offset.len())?;
@@ -132,26 +122,33 @@ impl Shkuratov {
         require(valid, "scale", "finite and not zero", scale)?;
         let valid = offset.iter().all(|offset| offset.is_finite());
         require(valid, "offset", "finite", offset)?;
-        let band = |geometry| Band::new(geometry, settings.exponent);
-        Ok(Self {
-            bands: geometries.iter().map(band).collect(),
-            geometries,
-            settings,
+        (0..count).try_fold(Priors::default(), |prior, i| {
+            prior.with(NAMES[i], Uniform::linear(offset[i], offset[i] + scale[i])?)
         })
     }
 
-    /// One for each band.
-    pub fn geometries(&self) -> &[Geometry] {
-        &self.geometries
-    }
-
-    /// The settings it was made with.
-    pub fn settings(&self) -> &ShkuratovSettings {
-        &self.settings
+    fn is_physical(_: usize, _: f64) -> bool {
+        true
     }
 }
 
-impl LaneKernel for Shkuratov {
+#[derive(Clone, Debug)]
+struct ShkuratovKernel {
+    settings: ShkuratovSettings,
+    bands: Vec<Band>,
+}
+
+impl ShkuratovKernel {
+    fn new(geometries: &[Geometry], settings: &ShkuratovSettings) -> Self {
+        let band = |geometry| Band::new(geometry, settings.exponent);
+        Self {
+            settings: settings.clone(),
+            bands: geometries.iter().map(band).collect(),
+        }
+    }
+}
+
+impl LaneKernel for ShkuratovKernel {
     #[inline(always)]
     fn compute<S: Simd>(
         &self,
@@ -175,31 +172,5 @@ impl LaneKernel for Shkuratov {
             }
             *y = albedo * phase * band.disk;
         }
-    }
-}
-
-impl ForwardModel for Shkuratov {
-    fn n_parameters(&self) -> usize {
-        self.settings.scale.len()
-    }
-
-    fn n_bands(&self) -> usize {
-        self.geometries.len()
-    }
-
-    fn evaluate_into(&self, x: MatRef<f64>, y: MatMut<f64>) -> Result<(), ModelError> {
-        evaluate_by_lanes(self, (self.n_parameters(), self.n_bands()), x, y)
-    }
-
-    fn parameter_names(&self) -> Vec<String> {
-        NAMES.map(String::from)[..self.n_parameters()].to_vec()
-    }
-
-    fn to_physical(&self, parameter: usize, unit: f64) -> f64 {
-        unit * self.settings.scale[parameter] + self.settings.offset[parameter]
-    }
-
-    fn to_unit(&self, parameter: usize, physical: f64) -> f64 {
-        (physical - self.settings.offset[parameter]) / self.settings.scale[parameter]
     }
 }

@@ -6,17 +6,17 @@
 use std::collections::HashMap;
 use std::f64::consts::PI;
 
+use inverse_problem::lanes::{LaneKernel, MAX_PARAMETERS};
 use vecmath::{Simd, Vector, exp, ln, tangent_fraction};
 
-use super::geometry::Geometry;
-use super::hapke::{HFunction, HapkeSettings};
-use super::lanes::{LaneKernel, MAX_PARAMETERS};
+use crate::geometry::Geometry;
+use crate::hapke::{HFunction, HapkeSettings};
 
 /// E₁, t E₂ and η.
 const TERMS_PER_ZENITH: usize = 3;
 
 #[derive(Clone, Debug)]
-pub(super) struct HapkeKernel {
+pub(crate) struct HapkeKernel {
     settings: HapkeSettings,
     zeniths: Vec<Zenith>,
     phases: Vec<Phase>,
@@ -78,7 +78,7 @@ impl<T> Distinct<T> {
 }
 
 impl HapkeKernel {
-    pub(super) fn new(geometries: &[Geometry], settings: HapkeSettings) -> Self {
+    pub(crate) fn new(geometries: &[Geometry], &settings: &HapkeSettings) -> Self {
         let (mut zeniths, mut phases) = (Distinct::new(), Distinct::new());
         let mut views = Distinct::new();
         let mut view_of_band = Vec::with_capacity(geometries.len());

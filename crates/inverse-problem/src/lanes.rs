@@ -3,18 +3,17 @@
 use faer::{MatMut, MatRef};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
-use crate::error::{ModelError, require_count};
-
-/// No built-in model has more.
-pub(super) const MAX_PARAMETERS: usize = 6;
+/// The most parameters that a [`LaneKernel`] may have.
+pub const MAX_PARAMETERS: usize = 6;
 
 /// A model's formula, with one point in each lane.
-pub(super) trait LaneKernel {
+pub trait LaneKernel {
     /// Vectors of working space that [`Self::compute`] needs.
     fn scratch_len(&self) -> usize {
         0
     }
 
+    /// Fills `y`, one vector for each band, from points of the unit cube.
     fn compute<S: Simd>(
         &self,
         simd: S,
@@ -24,17 +23,9 @@ pub(super) trait LaneKernel {
     );
 }
 
-pub(super) fn evaluate_by_lanes(
-    kernel: &impl LaneKernel,
-    (parameters, bands): (usize, usize),
-    x: MatRef<f64>,
-    y: MatMut<f64>,
-) -> Result<(), ModelError> {
-    require_count("parameters in each point", parameters, x.nrows())?;
-    require_count("bands in each value", bands, y.nrows())?;
-    require_count("values", x.ncols(), y.ncols())?;
+/// Fills `y` (D, n) from `x` (L, n). [`check_call`](crate::check_call) checks their shapes.
+pub fn evaluate_by_lanes(kernel: &impl LaneKernel, x: MatRef<f64>, y: MatMut<f64>) {
     with_simd!(|simd| run(simd, kernel, x, y));
-    Ok(())
 }
 
 #[inline(always)]
@@ -78,4 +69,42 @@ fn store<S: Simd>(values: &[S::F64], mut y: MatMut<f64>) {
             *out = value.to_array()[lane];
         }
     }
+}
+
+/// Replaces each of a slice's values `$x`, a vector at a time.
+macro_rules! map_lanes {
+    ($values:expr, |$simd:ident, $x:ident| $body:expr) => {
+        vecmath::with_simd!(|$simd| for chunk in $values.chunks_mut(vecmath::LANES) {
+            let $x = vecmath::Simd::load_partial($simd, chunk, 0.5);
+            vecmath::Vector::store_partial($body, chunk);
+        })
+    };
+}
+pub(crate) use map_lanes;
+
+/// Fills `y` (D, n) from points that lie end to end.
+pub fn unpack_points(points: &[f64], mut y: MatMut<f64>) {
+    let (bands, count) = y.shape();
+    let mut done = 0;
+    if bands >= LANES
+        && let Some(mut y) = y.as_mut().try_as_row_major_mut()
+    {
+        done = count - count % LANES;
+        with_simd!(|simd| for band in (0..bands).step_by(LANES) {
+            // The last square overlaps the one before it.
+            let band = band.min(bands - LANES);
+            for point in (0..done).step_by(LANES) {
+                let mut square = [[0.0; LANES]; LANES];
+                for (i, row) in square.iter_mut().enumerate() {
+                    row.copy_from_slice(&points[(point + i) * bands + band..][..LANES]);
+                }
+                for (i, row) in simd.transpose(square).iter().enumerate() {
+                    y.as_mut().row_mut(band + i).as_slice_mut()[point..][..LANES]
+                        .copy_from_slice(row);
+                }
+            }
+        });
+    }
+    let rest = MatRef::from_column_major_slice(&points[done * bands..], bands, count - done);
+    y.subcols_mut(done, count - done).copy_from(rest);
 }

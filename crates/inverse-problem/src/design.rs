@@ -7,9 +7,8 @@ use rand::seq::SliceRandom;
 use run_control::{child_seed, for_each_chunk, map_blocks, stream};
 use serde::{Deserialize, Serialize};
 
-use super::sobol::Sobol;
-use crate::error::{Error, allocate, require};
-use crate::model::BLOCK_POINTS;
+use crate::checks::{allocate, require};
+use crate::{BLOCK_POINTS, Error, Sobol};
 
 const MAX_DIMENSION: usize = 10_000;
 

@@ -3,13 +3,14 @@
 use std::str::FromStr;
 
 use faer::{MatMut, MatRef};
+use inverse_problem::checks::{require, require_non_negative};
+use inverse_problem::priors::{Albedo, Uniform};
+use inverse_problem::{Error, ForwardModel, ModelError, Priors};
 use serde::{Deserialize, Serialize};
 
-use super::geometry::{Geometry, check_geometries};
-use super::hapke_kernel::HapkeKernel;
-use super::lanes::evaluate_by_lanes;
-use crate::error::{Error, ModelError, require, require_non_negative};
-use crate::model::ForwardModel;
+use crate::geometry::Geometry;
+use crate::hapke_kernel::HapkeKernel;
+use crate::views::{Stored, Views, photometric_model};
 
 const NAMES: [&str; 6] = ["w", "theta", "b", "c", "b0", "h"];
 
@@ -81,92 +82,34 @@ impl Default for HapkeSettings {
 ///
 /// `w` = 1 − (1 − x₁)² and `theta` = x₂ · `max_roughness`; `b`, `c`, `b0` and `h` are unscaled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "StoredHapke")]
+#[serde(try_from = "Stored<HapkeSettings>", into = "Stored<HapkeSettings>")]
 pub struct Hapke {
-    geometries: Vec<Geometry>,
+    views: Views<HapkeKernel>,
     settings: HapkeSettings,
-    #[serde(skip)]
-    kernel: HapkeKernel,
+    prior: Priors,
 }
 
-#[derive(Deserialize)]
-struct StoredHapke {
-    geometries: Vec<Geometry>,
-    settings: HapkeSettings,
-}
-
-impl TryFrom<StoredHapke> for Hapke {
-    type Error = Error;
-
-    fn try_from(stored: StoredHapke) -> Result<Self, Error> {
-        Self::new(stored.geometries, stored.settings)
-    }
-}
-
-impl PartialEq for Hapke {
-    fn eq(&self, other: &Self) -> bool {
-        self.geometries == other.geometries && self.settings == other.settings
-    }
-}
+photometric_model!(Hapke, HapkeSettings, HapkeKernel);
 
 impl Hapke {
-    /// The model at these geometries.
-    pub fn new(geometries: Vec<Geometry>, settings: HapkeSettings) -> Result<Self, Error> {
-        check_geometries(&geometries)?;
+    fn prior_of(settings: &HapkeSettings) -> Result<Priors, Error> {
         let (count, roughness) = (settings.parameters, settings.max_roughness);
         require(matches!(count, 3 | 4 | 6), "parameters", "3, 4 or 6", count)?;
         let valid = roughness > 0.0 && roughness < 90.0;
         require(valid, "max_roughness", "above 0 and under 90", roughness)?;
         require_non_negative("b0", settings.b0)?;
         require_non_negative("h", settings.h)?;
-        Ok(Self {
-            kernel: HapkeKernel::new(&geometries, settings),
-            geometries,
-            settings,
+        let prior = (Priors::default().with(NAMES[0], Albedo)?)
+            .with(NAMES[1], Uniform::new(0.0, roughness)?)?;
+        (NAMES[2..count].iter()).try_fold(prior, |prior, &name| {
+            prior.with(name, Uniform::new(0.0, 1.0)?)
         })
     }
 
-    /// One for each band.
-    pub fn geometries(&self) -> &[Geometry] {
-        &self.geometries
-    }
-
-    /// The settings it was made with.
-    pub fn settings(&self) -> &HapkeSettings {
-        &self.settings
-    }
-}
-
-impl ForwardModel for Hapke {
-    fn n_parameters(&self) -> usize {
-        self.settings.parameters
-    }
-
-    fn n_bands(&self) -> usize {
-        self.geometries.len()
-    }
-
-    fn evaluate_into(&self, x: MatRef<f64>, y: MatMut<f64>) -> Result<(), ModelError> {
-        evaluate_by_lanes(&self.kernel, (self.n_parameters(), self.n_bands()), x, y)
-    }
-
-    fn parameter_names(&self) -> Vec<String> {
-        NAMES.map(String::from)[..self.n_parameters()].to_vec()
-    }
-
-    fn to_physical(&self, parameter: usize, unit: f64) -> f64 {
-        match parameter {
-            0 => unit * (2.0 - unit),
-            1 => unit * self.settings.max_roughness,
-            _ => unit,
-        }
-    }
-
-    fn to_unit(&self, parameter: usize, physical: f64) -> f64 {
-        match parameter {
-            0 => physical / (1.0 + (1.0 - physical).sqrt()),
-            1 => physical / self.settings.max_roughness,
-            _ => physical,
-        }
+    #[inline]
+    fn is_physical(parameter: usize, value: f64) -> bool {
+        // c passes 1 in the relation that gives it from b.
+        let most = [1.0, 90.0, 1.0, f64::MAX, f64::MAX, f64::MAX];
+        (0.0..=most[parameter]).contains(&value)
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, require};
+use inverse_problem::Error;
+use inverse_problem::checks::require;
 
 /// The directions of the source and the detector, in degrees.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ impl Geometry {
     }
 
     /// sin²(g/2), in a form that stays right at opposition.
-    pub(super) fn half_phase_haversine(&self) -> f64 {
+    pub(crate) fn half_phase_haversine(&self) -> f64 {
         let sin = |degrees: f64| degrees.to_radians().sin();
         sin((self.incidence - self.emergence).abs() / 2.0).powi(2)
             + sin(self.incidence) * sin(self.emergence) * sin(self.folded_azimuth() / 2.0).powi(2)
@@ -50,10 +51,12 @@ impl From<[f64; 3]> for Geometry {
     }
 }
 
-pub(super) fn check_geometries(geometries: &[Geometry]) -> Result<(), Error> {
+pub(crate) fn check_geometries(
+    geometries: impl ExactSizeIterator<Item = Geometry>,
+) -> Result<(), Error> {
     let count = geometries.len();
     require(count > 0, "the number of geometries", "at least 1", count)?;
-    for (index, geometry) in geometries.iter().enumerate() {
+    for (index, geometry) in geometries.enumerate() {
         for (angle, degrees, range) in [
             ("incidence", geometry.incidence, 0.0..90.0),
             ("emergence", geometry.emergence, 0.0..90.0),

@@ -2,18 +2,21 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// How far one observation's result can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Status {
     /// Nothing is known to be wrong.
     Ok,
     /// The sampler converged, but the forward model does not fit within the given errors.
     Misfit,
-    /// The sampler did not converge.
+    /// The sampler did not converge. The values are still its best estimate.
     Unreliable,
     /// GLLiM alone: the observation is unlike anything in the training data.
     Outside,
-    /// No band has both a value and, if refined, an error. The values are NaN.
+    /// Every band is missing. The values are NaN, or in a GLLiM's posterior the prior's.
     NoData,
 }
 
@@ -26,6 +29,11 @@ impl Status {
         Self::Outside,
         Self::NoData,
     ];
+
+    /// The same as [`as_str`](Self::as_str).
+    pub fn name(self) -> &'static str {
+        self.as_str()
+    }
 
     /// The name in result tables.
     pub fn as_str(self) -> &'static str {
@@ -42,26 +50,5 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.pad(self.as_str())
-    }
-}
-
-impl From<gllim_core::Status> for Status {
-    fn from(status: gllim_core::Status) -> Self {
-        match status {
-            gllim_core::Status::Ok => Self::Ok,
-            gllim_core::Status::Outside => Self::Outside,
-            gllim_core::Status::NoData => Self::NoData,
-        }
-    }
-}
-
-impl From<forward_models::Status> for Status {
-    fn from(status: forward_models::Status) -> Self {
-        match status {
-            forward_models::Status::Ok => Self::Ok,
-            forward_models::Status::Misfit => Self::Misfit,
-            forward_models::Status::Unreliable => Self::Unreliable,
-            forward_models::Status::NoData => Self::NoData,
-        }
     }
 }
