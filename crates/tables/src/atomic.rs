@@ -15,7 +15,7 @@ use crate::format::is_standard_stream;
 #[derive(Debug)]
 pub struct AtomicFile {
     file: File,
-    /// `None` for a device or a named pipe, which is written directly.
+    /// `None` for a device, a named pipe or an open descriptor, which is written directly.
     draft: Option<TempPath>,
     path: PathBuf,
 }
@@ -29,16 +29,15 @@ impl AtomicFile {
                     "only a table can go to standard output: name a file",
                 ));
             }
-            let old = fs::metadata(path).ok();
-            if old.as_ref().is_some_and(|old| !old.is_file()) {
+            let (old, target) = (fs::metadata(path).ok(), follow_links(path)?);
+            if is_descriptor(&target) || old.as_ref().is_some_and(|old| !old.is_file()) {
                 return Ok(Self {
-                    file: File::create(path)?,
+                    file: open_directly(&target)?,
                     draft: None,
                     path: path.to_owned(),
                 });
             }
-            // Write through a symbolic link, as opening the path would.
-            let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+            let path = target;
             let (file, draft) = tempfile::Builder::new()
                 .prefix(".gllim-")
                 .suffix(".part")
@@ -90,4 +89,38 @@ impl AtomicFile {
             Ok(draft.persist(&self.path).map_err(|failed| failed.error)?)
         })
     }
+}
+
+/// Where opening `path` would write, whether or not a file is there yet.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MOST_LINKS {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return Ok(path);
+        };
+        let real = fs::canonicalize(folder)?.join(name);
+        match fs::read_link(&real) {
+            Ok(target) if !is_descriptor(&real) => path = real.with_file_name("").join(target),
+            _ => return Ok(real),
+        }
+    }
+    Err(io::Error::other("the symbolic links go round in a circle"))
+}
+
+/// Whether `path` stands for a file that is already open, as what `/dev/stdout` links to does.
+fn is_descriptor(path: &Path) -> bool {
+    let folder = path.parent().unwrap_or(path);
+    folder.ends_with("fd") && (folder.starts_with("/proc") || folder.starts_with("/dev"))
+}
+
+fn open_directly(path: &Path) -> io::Result<File> {
+    // Opening standard output anew would empty a file that the shell appends to.
+    #[cfg(unix)]
+    if is_descriptor(path) && path.ends_with("1") {
+        return Ok(std::os::fd::AsFd::as_fd(&io::stdout())
+            .try_clone_to_owned()?
+            .into());
+    }
+    File::create(path)
 }

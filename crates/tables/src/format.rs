@@ -19,16 +19,23 @@ pub(crate) enum Format {
 impl Format {
     /// `Ok(None)` for an extension that says nothing.
     pub fn of(path: &Path) -> Result<Option<Self>> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        Ok(Some(match extension.to_str().unwrap_or_default() {
+        if is_gzipped(path) {
+            return match Self::of(&path.with_extension("")) {
+                Ok(text @ (Some(Self::Csv | Self::Tsv) | None)) => Ok(text.or(Some(Self::Csv))),
+                _ => Err(Error::mismatch(
+                    "only a text table may be compressed as .gz",
+                )),
+            };
+        }
+        Ok(Some(match extension(path).as_str() {
             "csv" | "txt" => Self::Csv,
             "tsv" | "tab" => Self::Tsv,
             "json" => Self::Json,
             "npy" => Self::Npy,
             "npz" => Self::Npz,
-            "hdr" | "img" | "bsq" | "bil" | "bip" => Self::Envi,
-            other @ ("xls" | "xlsx" | "ods" | "h5" | "hdf5" | "nc" | "mat" | "parquet" | "gz"
-            | "zip" | "tif" | "tiff" | "fits" | "gllim" | "html") => {
+            "hdr" | "img" | "bsq" | "bil" | "bip" | "sli" => Self::Envi,
+            other @ ("xls" | "xlsx" | "ods" | "h5" | "hdf5" | "nc" | "mat" | "parquet" | "bz2"
+            | "xz" | "zst" | "zip" | "tif" | "tiff" | "fits" | "gllim" | "html") => {
                 return Err(Error::mismatch(format!(
                     ".{other} is not a table format here: use CSV, TSV, JSON, NPY, NPZ or ENVI"
                 )));
@@ -36,6 +43,24 @@ impl Format {
             _ => return Ok(None),
         }))
     }
+
+    /// The format to write. For an image, `.dat`, `.raw` and `.bin` mean a cube.
+    pub fn for_output(path: &Path, is_image: bool) -> Result<Self> {
+        let is_cube = is_image && ["dat", "raw", "bin"].contains(&extension(path).as_str());
+        Ok(Self::of(path)?.unwrap_or(if is_cube { Self::Envi } else { Self::Csv }))
+    }
+}
+
+/// In lower case.
+pub(crate) fn extension(path: &Path) -> String {
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+}
+
+pub(crate) fn is_gzipped(path: &Path) -> bool {
+    extension(path) == "gz"
 }
 
 /// Whether `path` is `-`, which stands for standard input or output.

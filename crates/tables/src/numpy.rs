@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::arrays::{ArrayReader, Dtype, Member, NpyArray, Npz};
-use crate::error::{Error, Result, listed};
+use crate::error::{Error, Result, listed, quoted};
 use crate::options::{Side, Wanted};
 use crate::rows::{Column, Role};
 use crate::table::Table;
@@ -11,19 +11,37 @@ use crate::table::Table;
 /// The NPZ member that holds, as JSON, the model that simulated the file.
 pub(crate) const FORWARD_MODEL: &str = "gllim_forward_model";
 
-/// One sample per row, unless only the other way round has the wanted width.
-fn is_transposed(array: &NpyArray, width: Option<usize>, by_default: bool) -> Result<bool> {
+/// Whether the samples are columns, if only one way round has the right `width`.
+fn way_round(array: &NpyArray, width: Option<usize>) -> Result<Option<bool>> {
     let (first, second) = array.matrix_shape()?;
-    Ok(match (Some(first) == width, Some(second) == width) {
-        (true, false) => true,
-        (false, true) => false,
-        _ => by_default && array.header.shape.len() == 2,
-    })
+    let fits = [first, second].map(|len| Some(len) == width);
+    Ok((fits[0] != fits[1]).then_some(fits[0]))
+}
+
+/// xllim's X and Y have one sample per column. Beside its partner, an array's way round shows.
+fn has_samples_in_columns(member: &Member, partner: Option<&[usize]>, side: Side) -> Result<bool> {
+    let &[a, b] = &member.header.shape[..] else {
+        return Ok(false);
+    };
+    let is_capital = ["X", "Y"].contains(&member.name.as_str());
+    // A few spectra may have many bands, but a few points have no more parameters than that.
+    let is_doubtful = is_capital && a > b && (partner.is_some() || side == Side::X);
+    match partner {
+        Some(&[c, d]) if (a == c) != (b == d) => Ok(b == d),
+        Some(&[n]) if a != b => Ok(b == n),
+        _ if is_doubtful && a / 10 >= b => Ok(false),
+        _ if is_doubtful => Err(Error::ambiguous(format!(
+            "{} could be {a} samples of {b} values, or {b} of {a} as in xllim: save it as {} with one sample per row",
+            member.name,
+            member.name.to_lowercase()
+        ))),
+        _ => Ok(is_capital),
+    }
 }
 
 pub(crate) fn open_npy(path: &Path, wanted: &Wanted) -> Result<Table> {
     let array = NpyArray::open(path)?;
-    let transposed = is_transposed(&array, wanted.width, false)?;
+    let transposed = way_round(&array, wanted.width)?.unwrap_or(false);
     Ok(Table::of_array(
         path,
         Vec::new(),
@@ -42,14 +60,15 @@ pub(crate) fn open_npz(path: &Path, wanted: &Wanted) -> Result<Table> {
         .find(&[own])
         .map_or_else(|| only_matrix(&npz, own), Ok)?;
     let array = npz.array(&member)?;
-    // xllim's X and Y have one sample per column. Beside its partner, an array's way round shows.
+    let names = npz.strings(&format!("{own}_names"))?;
     let partner = npz.find(&[other]).map(|partner| partner.header.shape);
-    let by_default = match (&array.header.shape[..], partner.as_deref()) {
-        (&[a, b], Some(&[c, d])) if (a == c) != (b == d) => b == d,
-        (&[a, b], Some(&[n])) if a != b => b == n,
-        _ => member.name == own.to_uppercase(),
+    let transposed = match (
+        way_round(&array, wanted.width)?,
+        way_round(&array, names.as_ref().map(Vec::len))?,
+    ) {
+        (Some(transposed), _) | (_, Some(transposed)) => transposed,
+        _ => has_samples_in_columns(&member, partner.as_deref(), wanted.side)?,
     };
-    let transposed = is_transposed(&array, wanted.width, by_default)?;
     let mut reader = ArrayReader::new(array.into_matrix(transposed)?);
     let (rows, width) = (reader.values.rows, reader.values.width);
 
@@ -65,23 +84,29 @@ pub(crate) fn open_npz(path: &Path, wanted: &Wanted) -> Result<Table> {
         }
         reader.sd = Some(npz.array(sd)?.into_matrix(transposed)?);
     }
-    let mut labels = Vec::new();
+    let (mut labels, mut notes) = (Vec::new(), Vec::new());
     for vector in npz.members.clone() {
         let name = vector.name.to_lowercase();
         let has_other_use = vector.name == member.name
             || sd.as_ref().is_some_and(|sd| sd.name == vector.name)
             || [own, other, "x_names", "y_names"].contains(&name.as_str());
-        let is_readable = !matches!(vector.header.dtype, Dtype::Other(_));
-        if vector.header.shape == [rows] && is_readable && !has_other_use {
+        if vector.header.shape != [rows] || has_other_use {
+            continue;
+        }
+        if let Dtype::Other(dtype) = &vector.header.dtype {
+            let (name, dtype) = (quoted(&vector.name), quoted(dtype));
+            notes.push(format!(
+                "{name} has dtype {dtype}, and is left out: save labels as str"
+            ));
+        } else {
             let numeric = matches!(vector.header.dtype, Dtype::Number(_));
             labels.push(Column::new(&vector.name, Role::Label { numeric }));
             reader.labels.push(npz.array(&vector)?.into_strings()?);
         }
     }
-    let names = npz
-        .strings(&format!("{own}_names"))?
-        .filter(|names| names.len() == width);
+    let names = names.filter(|names| names.len() == width);
     let mut table = Table::of_array(path, labels, names, reader);
+    table.notes = notes;
     table.forward = npz.strings(FORWARD_MODEL)?.map(|text| text.concat());
     Ok(table)
 }

@@ -17,7 +17,7 @@ impl Table {
             let format =
                 Format::of(path)?.or_else(|| envi::find_header(path).map(|_| Format::Envi));
             let mut table = match format {
-                Some(Format::Csv | Format::Tsv) | None => open_text(path, options, wanted.names),
+                Some(Format::Csv | Format::Tsv) | None => open_text(path, options, wanted),
                 Some(Format::Json) => laboratory::open(path, options.sample.as_deref()),
                 Some(Format::Npy) => numpy::open_npy(path, wanted),
                 Some(Format::Npz) => numpy::open_npz(path, wanted),
@@ -33,8 +33,8 @@ impl Table {
     }
 }
 
-fn open_text(path: &Path, options: &ReadOptions, expected: &[String]) -> Result<Table> {
-    let (reader, layout) = text::open(path, options, expected)?;
+fn open_text(path: &Path, options: &ReadOptions, wanted: &Wanted) -> Result<Table> {
+    let (reader, layout) = text::open(path, options, wanted)?;
     let mut table = Table::new(path, layout.columns, Source::Text(reader));
     table.named = layout.has_header;
     table.notes = layout.notes;
@@ -43,13 +43,16 @@ fn open_text(path: &Path, options: &ReadOptions, expected: &[String]) -> Result<
 
 /// Whether writing `output` would replace `input`, or either file of a cube.
 pub fn would_overwrite(output: &Path, input: &Path) -> bool {
-    let outputs = match Format::of(output) {
-        Ok(Some(Format::Envi)) => files_written(output).into(),
-        _ => vec![output.to_owned()],
-    };
     let cube = match Format::of(input) {
         Ok(Some(Format::Envi) | None) => files_read(input).ok(),
         _ => None,
+    };
+    let outputs = match Format::for_output(output, cube.is_some()) {
+        Ok(Format::Envi) => {
+            let (headers, data) = files_written(output);
+            [headers, vec![data]].concat()
+        }
+        _ => vec![output.to_owned()],
     };
     let inputs = cube.map_or_else(|| vec![input.to_owned()], Vec::from);
     let real = |path: &PathBuf| {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -70,10 +71,19 @@ def read_observations(
 
 
 def _label(texts: list[str], numeric: bool) -> NDArray[Any]:
+    """Floats, unless those would round long integers."""
     try:
-        return np.array(texts, float if numeric else str)
+        values = np.array(texts, float if numeric else str)
     except ValueError:
         return np.array(texts)
+    if numeric and any(
+        texts[at].lstrip("-").isdigit() for at in np.flatnonzero(abs(values) >= 2**53)
+    ):
+        for dtype in (np.int64, np.uint64):
+            with contextlib.suppress(ValueError, OverflowError):
+                return np.array([int(text) for text in texts], dtype)
+        return np.array(texts)
+    return values
 
 
 def read_geometries(path: Path) -> Floats:

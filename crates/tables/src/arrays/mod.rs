@@ -1,6 +1,7 @@
 //! Binary arrays: NPY, NPZ, and the rows of any flat binary file.
 
 mod element;
+mod labels;
 mod npy;
 mod npz;
 mod raw;

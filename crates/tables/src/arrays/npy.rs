@@ -4,7 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use npyz::{DType, Endianness, Order, TimeUnits, TypeChar};
+
 use super::element::{Element, Scalar};
+use super::labels::{number_label, text_label, time_label};
 use super::raw::{RawArray, Storage};
 use crate::error::{Error, Result, check_limit, quoted};
 use crate::limits;
@@ -18,6 +21,12 @@ pub(crate) enum Dtype {
     Text {
         len: usize,
         unit: Element,
+    },
+    /// `datetime64`, or `timedelta64` if it is a span.
+    Time {
+        count: Element,
+        unit: TimeUnits,
+        is_span: bool,
     },
     Other(String),
 }
@@ -34,30 +43,24 @@ pub(crate) struct NpyHeader {
 impl NpyHeader {
     /// Reads the header of an array that takes `size` bytes in all.
     pub fn read(input: &mut dyn Read, size: u64) -> Result<Self> {
-        let mut start = [0; 8];
-        input.read_exact(&mut start)?;
-        let field_len = match (start.starts_with(MAGIC), start[6]) {
-            (true, 1) => 2,
-            (true, 2 | 3) => 4,
+        // npyz would allocate whatever length the header states.
+        let mut bytes = vec![0; 12];
+        input.read_exact(&mut bytes)?;
+        let len = match (bytes.starts_with(MAGIC), &bytes[6..]) {
+            (true, &[1, _, a, b, ..]) => 10 + u64::from(u16::from_le_bytes([a, b])),
+            (true, &[2 | 3, _, a, b, c, d]) => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
             _ => return Err(Error::malformed("not an NPY array")),
         };
-        let mut field = [0; 8];
-        input.read_exact(&mut field[..field_len])?;
-        let text_len = u64::from_le_bytes(field);
         check_limit(
-            text_len,
+            len,
             limits::NPY_HEADER_BYTES,
             "the NPY header's size in bytes",
         )?;
-        let mut text = vec![0; text_len as usize];
-        input.read_exact(&mut text)?;
-        let header = Self::parse(
-            &String::from_utf8_lossy(&text),
-            8 + field_len as u64 + text_len,
-        )
-        .ok_or_else(|| Error::malformed("the NPY header is damaged"))?;
+        bytes.resize((len as usize).max(12), 0);
+        input.read_exact(&mut bytes[12..])?;
+        let header = Self::parse(&bytes)?;
         let item_size = match header.dtype {
-            Dtype::Number(element) => element.size(),
+            Dtype::Number(element) | Dtype::Time { count: element, .. } => element.size(),
             Dtype::Text { len, unit } => len.saturating_mul(unit.size()),
             Dtype::Other(_) => return Ok(header),
         };
@@ -74,68 +77,74 @@ impl NpyHeader {
         Ok(header)
     }
 
-    /// From text such as `{'descr': '<f8', 'fortran_order': False, 'shape': (3, 2), }`.
-    fn parse(text: &str, len: u64) -> Option<Self> {
-        let text: String = text.replace('"', "'").split_whitespace().collect();
-        let entries = text.strip_prefix('{')?.strip_suffix('}')?;
-        let value = |key: &str| Some(entries.split_once(&format!("'{key}':"))?.1);
-        let sizes = value("shape")?
-            .strip_prefix('(')?
-            .split_once(')')?
-            .0
-            .split_terminator(',');
-        let descr = value("descr")?;
-        Some(Self {
-            dtype: match descr.strip_prefix('\'') {
-                Some(descr) => Dtype::parse(descr.split_once('\'')?.0),
-                None => Dtype::Other("structured".to_owned()),
-            },
-            shape: sizes
-                .map(|size| size.trim_end_matches('L').parse().ok())
-                .collect::<Option<_>>()?,
-            fortran_order: match value("fortran_order")?.split(',').next()? {
-                "True" => true,
-                "False" => false,
-                _ => return None,
-            },
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let (len, text) = (bytes.len() as u64, String::from_utf8_lossy(&bytes[10..]));
+        // npyz recurses into brackets, which only a structured array has more of.
+        if text.matches(['(', '[', '{']).count() > 4 {
+            let dtype = Dtype::Other("structured".to_owned());
+            return Ok(Self {
+                dtype,
+                shape: Vec::new(),
+                fortran_order: false,
+                len,
+            });
+        }
+        // It also multiplies the sizes unchecked.
+        let mut sizes = text
+            .split(|c: char| !c.is_ascii_digit())
+            .filter_map(|it| it.parse().ok());
+        let product = sizes.try_fold(1, |product: u64, size: u64| {
+            product.checked_mul(size.max(1))
+        });
+        let header = product.and_then(|_| npyz::NpyHeader::from_reader(bytes).ok());
+        let header = header.ok_or_else(|| Error::malformed("the NPY header is damaged"))?;
+        Ok(Self {
+            dtype: Dtype::of(&header.dtype()),
+            shape: header.shape().iter().map(|&len| len as usize).collect(),
+            fortran_order: header.order() == Order::Fortran,
             len,
         })
     }
 }
 
 impl Dtype {
-    fn parse(descr: &str) -> Self {
-        let other = || Self::Other(descr.to_owned());
-        let Some((order @ ("<" | ">" | "|"), code)) = descr.split_at_checked(1) else {
-            return other();
+    fn of(dtype: &DType) -> Self {
+        let DType::Plain(plain) = dtype else {
+            return Self::Other("structured".to_owned());
         };
         let element = |scalar| Element {
             scalar,
-            big_endian: order == ">",
+            big_endian: plain.endianness() == Endianness::Big,
         };
-        let text = |len: &str, unit| match len.parse() {
-            Ok(len @ 1..) => Self::Text {
-                len,
-                unit: element(unit),
-            },
-            _ => other(),
+        let (kind, size) = (plain.type_char(), plain.size_field() as usize);
+        let text = |unit| Self::Text {
+            len: size,
+            unit: element(unit),
         };
-        Self::Number(element(match code {
-            "b1" | "u1" => Scalar::U8,
-            "u2" => Scalar::U16,
-            "u4" => Scalar::U32,
-            "u8" => Scalar::U64,
-            "i1" => Scalar::I8,
-            "i2" => Scalar::I16,
-            "i4" => Scalar::I32,
-            "i8" => Scalar::I64,
-            "f2" => Scalar::F16,
-            "f4" => Scalar::F32,
-            "f8" => Scalar::F64,
-            "f16" if cfg!(target_arch = "x86_64") => Scalar::Extended,
-            _ if code.starts_with('U') => return text(&code[1..], Scalar::U32),
-            _ if code.starts_with('S') => return text(&code[1..], Scalar::U8),
-            _ => return other(),
+        if let Some(unit) = plain.time_units() {
+            let (count, is_span) = (element(Scalar::I64), kind == TypeChar::TimeDelta);
+            return Self::Time {
+                count,
+                unit,
+                is_span,
+            };
+        }
+        Self::Number(element(match (kind, size) {
+            (TypeChar::Bool | TypeChar::Uint, 1) => Scalar::U8,
+            (TypeChar::Uint, 2) => Scalar::U16,
+            (TypeChar::Uint, 4) => Scalar::U32,
+            (TypeChar::Uint, 8) => Scalar::U64,
+            (TypeChar::Int, 1) => Scalar::I8,
+            (TypeChar::Int, 2) => Scalar::I16,
+            (TypeChar::Int, 4) => Scalar::I32,
+            (TypeChar::Int, 8) => Scalar::I64,
+            (TypeChar::Float, 2) => Scalar::F16,
+            (TypeChar::Float, 4) => Scalar::F32,
+            (TypeChar::Float, 8) => Scalar::F64,
+            (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => Scalar::Extended,
+            (TypeChar::UnicodeStr, 1..) => return text(Scalar::U32),
+            (TypeChar::ByteStr, 1..) => return text(Scalar::U8),
+            _ => return Self::Other(plain.to_string()),
         }))
     }
 }
@@ -188,6 +197,9 @@ impl NpyArray {
                 Dtype::Text { .. } => {
                     return Err(Error::mismatch("the array holds text, not numbers"));
                 }
+                Dtype::Time { .. } => {
+                    return Err(Error::mismatch("the array holds times, not numbers"));
+                }
                 Dtype::Other(name) => {
                     return Err(Error::mismatch(format!(
                         "the array's dtype is {}, not real numbers",
@@ -216,7 +228,7 @@ impl NpyArray {
             .fold(1_usize, |count, &len| count.saturating_mul(len));
         let (len, unit) = match self.header.dtype {
             Dtype::Text { len, unit } => (len, unit),
-            Dtype::Number(element) => (1, element),
+            Dtype::Number(element) | Dtype::Time { count: element, .. } => (1, element),
             Dtype::Other(_) => {
                 return Err(Error::mismatch("the array holds neither text nor numbers"));
             }
@@ -231,19 +243,14 @@ impl NpyArray {
         let mut bytes = vec![0; count * len * unit.size()];
         self.storage
             .read_at(self.start + self.header.len, &mut bytes)?;
-        let to_string = |item: &[u8]| {
-            let mut units = vec![0.0; len];
-            unit.decode(item, &mut units);
-            let text: String = match (&self.header.dtype, unit.scalar) {
-                (Dtype::Number(_), Scalar::F32) => (units[0] as f32).to_string(),
-                (Dtype::Number(_), _) => units[0].to_string(),
-                (_, Scalar::U8) => String::from_utf8_lossy(item).into_owned(),
-                _ => units
-                    .iter()
-                    .filter_map(|&unit| char::from_u32(unit as u32))
-                    .collect(),
-            };
-            text.trim_end_matches('\0').to_owned()
+        let to_string = |item: &[u8]| match self.header.dtype {
+            Dtype::Time {
+                count,
+                unit,
+                is_span,
+            } => time_label(count, item, unit, is_span),
+            Dtype::Text { .. } => text_label(unit, item),
+            _ => number_label(unit, item),
         };
         Ok(bytes
             .chunks(len.saturating_mul(unit.size()))

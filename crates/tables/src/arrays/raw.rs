@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::RangeInclusive;
 
 use run_control::for_each_chunk;
 use vecmath::{LANES, Simd, first_non_finite, with_simd};
@@ -144,7 +145,7 @@ pub(crate) fn transpose(columns: &[f64], len: usize, out: &mut [f64], stride: us
 
 /// How an image's stored values become measurements.
 pub(crate) struct Calibration {
-    pub ignored: Option<f64>,
+    pub ignored: Option<RangeInclusive<f64>>,
     /// By band; NaN for a band that is marked bad.
     pub gains: Vec<f64>,
     pub offsets: Vec<f64>,
@@ -160,10 +161,14 @@ impl Calibration {
     }
 
     fn apply(&self, rows: &mut [f64]) {
-        let ignored = self.ignored.unwrap_or(f64::NAN);
+        let ignored = self.ignored.clone().unwrap_or(f64::NAN..=f64::NAN);
         with_simd!(|_simd| for row in rows.chunks_mut(self.gains.len()) {
             for ((value, gain), offset) in row.iter_mut().zip(&self.gains).zip(&self.offsets) {
-                let stored = if *value == ignored { f64::NAN } else { *value };
+                let stored = if ignored.contains(value) {
+                    f64::NAN
+                } else {
+                    *value
+                };
                 *value = (stored * gain + offset) / self.divisor;
             }
         });

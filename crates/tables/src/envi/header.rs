@@ -37,16 +37,20 @@ impl Header {
         }
         let mut entries = Vec::new();
         while let Some((line, text)) = lines.next() {
-            let Some((key, value)) = text.split_once('=') else {
-                let message = format!("expected key = value, and found {}", quoted(text));
-                return Err(Error::malformed(message).on_line(line));
-            };
+            // A line with no `=` is a remark, unless it turns out to start with a key.
+            let (key, value) = text.split_once('=').unwrap_or((text, ""));
             let mut value = value.trim_start().to_owned();
-            while value.starts_with('{') && !value.ends_with('}') {
-                let unclosed =
-                    || Error::malformed("a brace is opened and never closed").on_line(line);
-                value.push(' ');
-                value.push_str(lines.next().ok_or_else(unclosed)?.1);
+            if value.starts_with('{') {
+                let (mut depth, mut piece) = (0, std::mem::take(&mut value));
+                loop {
+                    if let Some(end) = closing_brace(&piece, &mut depth) {
+                        break value += &piece[..=end];
+                    }
+                    let unclosed =
+                        || Error::malformed("a brace is opened and never closed").on_line(line);
+                    value = value + &piece + " ";
+                    piece = lines.next().ok_or_else(unclosed)?.1.to_owned();
+                }
             }
             let key = key
                 .split_whitespace()
@@ -59,7 +63,13 @@ impl Header {
     }
 
     fn entry(&self, key: &str) -> Option<&Entry> {
-        self.0.iter().rfind(|entry| entry.key == key)
+        let lacks_sign = |entry: &&Entry| {
+            let rest = entry.key.strip_prefix(key).unwrap_or_default();
+            let rest = rest.trim_start_matches([' ', ':', '{', '-']);
+            entry.value.is_empty() && rest.starts_with(char::is_numeric)
+        };
+        let found = self.0.iter().rfind(|entry| entry.key == key);
+        found.or_else(|| self.0.iter().find(lacks_sign))
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -69,6 +79,9 @@ impl Header {
     /// An error about the value of `key`.
     pub fn invalid(&self, key: &str, rule: &str) -> Error {
         match self.entry(key) {
+            Some(entry) if entry.key != key => {
+                Error::malformed(format!("{key} needs = before its value")).on_line(entry.line)
+            }
             Some(Entry { value, line, .. }) => {
                 Error::malformed(format!("{key} is {}, and must be {rule}", quoted(value)))
                     .on_line(*line)
@@ -89,7 +102,7 @@ impl Header {
     pub fn list<T: FromStr>(&self, key: &str, len: usize) -> Result<Option<Vec<T>>> {
         let parse = |value: &str| {
             let items = value
-                .trim_matches(['{', '}', ' '])
+                .trim_matches(['{', '}', ' ', ';'])
                 .split_terminator(',')
                 .take(len + 1);
             let items: Option<Vec<T>> = items.map(|item| item.trim().parse().ok()).collect();
@@ -102,4 +115,12 @@ impl Header {
         };
         self.text(key).map(parse).transpose()
     }
+}
+
+/// The place in `text` of the brace that brings `depth` back to zero.
+fn closing_brace(text: &str, depth: &mut usize) -> Option<usize> {
+    text.bytes().position(|byte| {
+        *depth = *depth + usize::from(byte == b'{') - usize::from(byte == b'}');
+        *depth == 0
+    })
 }

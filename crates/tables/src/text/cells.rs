@@ -1,87 +1,113 @@
-//! What a cell holds.
+//! Splits one row into cells. The `csv` crate undoes the quoting.
 
+use std::borrow::Cow;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
+
+use super::content::swap_mark;
 use crate::options::Decimal;
 
-pub(crate) fn is_missing(cell: &str) -> bool {
-    const MARKS: [&str; 9] = [
-        "", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>",
-    ];
-    MARKS.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
+/// The separator that stands for any run of spaces and tabs.
+pub const SPACES: u8 = b' ';
+
+/// The cells of a row, unquoted and trimmed.
+pub struct Cells<'a> {
+    /// From the next cell on, and `None` after the last.
+    rest: Option<&'a str>,
+    separator: u8,
+    /// Made at the first quote, with room for a cell's content.
+    quoting: Option<(Box<Reader>, Vec<u8>)>,
 }
 
-/// `text` with its commas as points, and its points as commas.
-fn swap_marks(text: &str) -> Vec<u8> {
-    let swap = |byte| match byte {
-        b',' => b'.',
-        b'.' => b',',
-        other => other,
-    };
-    text.bytes().map(swap).collect()
-}
-
-/// The number in `cell`, which may have a typographic minus or spaces between its thousands.
-pub fn parse_number(cell: &str, decimal: Decimal) -> Option<f64> {
-    let parse = |text: &str| match decimal {
-        Decimal::Point => fast_float2::parse(text).ok(),
-        Decimal::Comma => fast_float2::parse(swap_marks(text)).ok(),
-    };
-    match cell.is_ascii() {
-        true => parse(cell),
-        false => parse(&cell.replace('−', "-").replace(['\u{a0}', '\u{202f}'], "")),
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Content {
-    Empty,
-    Missing,
-    /// A number in any spelling, even one that is then refused: its column must not become a label.
-    Number,
-    Text,
-}
-
-impl Content {
-    pub fn of(cell: &str) -> Self {
-        Self::knowing(cell, is_number(cell))
+impl<'a> Cells<'a> {
+    pub fn new(row: &'a str, separator: u8) -> Self {
+        let mut cells = Self {
+            rest: None,
+            separator,
+            quoting: None,
+        };
+        cells.start(row);
+        cells
     }
 
-    /// As [`of`](Self::of), given whether [`is_number`] holds.
-    pub fn knowing(cell: &str, is_number: bool) -> Self {
-        if cell.is_empty() {
-            Self::Empty
-        } else if is_missing(cell) {
-            Self::Missing
-        } else if is_number || is_decorated_number(cell) {
-            Self::Number
+    /// Goes on to another row.
+    #[inline]
+    pub fn start(&mut self, row: &'a str) {
+        let row = if self.separator == SPACES {
+            row.trim()
         } else {
-            Self::Text
-        }
+            row
+        };
+        self.move_to(Some(row));
+    }
+
+    pub fn is_at_quote(&self) -> bool {
+        self.rest.is_some_and(|rest| rest.starts_with('"'))
+    }
+
+    /// Takes the next cell if it is just a finite number like `-12.5e-3`, as most are.
+    #[inline]
+    pub fn plain_number(&mut self, decimal: Decimal) -> Option<f64> {
+        let rest = self.rest?;
+        let parsed = match decimal {
+            Decimal::Point => fast_float2::parse_partial(rest),
+            // A longer number is cut short here, and so is not taken.
+            Decimal::Comma => {
+                let mut start = [0; 32];
+                let len = rest.len().min(start.len());
+                start[..len].copy_from_slice(&rest.as_bytes()[..len]);
+                fast_float2::parse_partial(start.map(swap_mark))
+            }
+        };
+        let (value, len): (f64, _) = parsed.ok()?;
+        let ends = rest
+            .as_bytes()
+            .get(len)
+            .is_none_or(|&byte| self.separates(byte));
+        (ends && value.is_finite()).then(|| {
+            self.move_to(rest.get(len + 1..));
+            value
+        })
+    }
+
+    #[inline]
+    fn separates(&self, byte: u8) -> bool {
+        byte == self.separator || self.separator == SPACES && byte == b'\t'
+    }
+
+    #[inline]
+    fn move_to(&mut self, rest: Option<&'a str>) {
+        let is_blank = |byte: &u8| *byte == b' ' || self.separator == SPACES && *byte == b'\t';
+        self.rest = rest.map(|rest| &rest[rest.bytes().take_while(is_blank).count()..]);
+    }
+
+    fn quoted_cell(&mut self, text: &'a str) -> String {
+        let (reader, content) = self.quoting.get_or_insert_with(|| {
+            let mut builder = ReaderBuilder::new();
+            if self.separator == SPACES {
+                builder.terminator(Terminator::Any(b'\t'));
+            }
+            (builder.delimiter(self.separator).build().into(), Vec::new())
+        });
+        reader.reset();
+        content.resize(content.len().max(text.len()), 0);
+        let (end, read, len) = reader.read_field(text.as_bytes(), content);
+        let cell = String::from_utf8_lossy(&content[..len]).trim().to_owned();
+        self.move_to(matches!(end, ReadFieldResult::Field { .. }).then(|| &text[read..]));
+        cell
     }
 }
 
-pub fn is_number(cell: &str) -> bool {
-    parse_number(cell, Decimal::Point).is_some()
-        || cell.contains(',') && parse_number(cell, Decimal::Comma).is_some()
-}
+impl<'a> Iterator for Cells<'a> {
+    type Item = Cow<'a, str>;
 
-/// Such as `1,234.5`, `(0.5)`, `0.5-`, `<0.01` or `12%`.
-fn is_decorated_number(cell: &str) -> bool {
-    let digits = cell.trim_matches(['(', ')', '-', '+', '−', '%', '<', '>']);
-    let is_date = digits.len() == 10 && digits.split('.').map(str::len).eq([2, 2, 4]);
-    !is_date
-        && digits.starts_with(char::is_numeric)
-        && digits
-            .chars()
-            .all(|c| c.is_numeric() || ".,．' \u{a0}".contains(c))
-}
-
-/// Whether the comma in `number` could as well set thousands apart, as in `1,234`.
-pub fn could_be_thousands(number: &str) -> bool {
-    let digits = number.trim_start_matches(['-', '+']);
-    digits.split_once(',').is_some_and(|(whole, part)| {
-        (1..=3).contains(&whole.len())
-            && !whole.starts_with('0')
-            && part.len() == 3
-            && part.bytes().all(|byte| byte.is_ascii_digit())
-    })
+    fn next(&mut self) -> Option<Self::Item> {
+        let rest = self.rest?;
+        if self.is_at_quote() {
+            return Some(self.quoted_cell(rest).into());
+        }
+        let end = rest.bytes().position(|byte| self.separates(byte));
+        self.move_to(end.map(|end| &rest[end + 1..]));
+        Some(rest[..end.unwrap_or(rest.len())].trim().into())
+    }
 }

@@ -1,86 +1,13 @@
 //! Tells the column names from titles, units and data.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::cells::{Content, is_number, parse_number};
+use super::content::Content;
+use super::line::{Line, counts_rows, has_whole_numbers, numeric_columns};
+use super::top_row::TopRow;
 use crate::error::{Error, Result};
 use crate::names::{is_label_name, name_key};
-use crate::options::{Decimal, Header};
-
-/// A row near the top of the file.
-pub struct Line<'a> {
-    pub number: u64,
-    pub cells: Vec<Cow<'a, str>>,
-    /// The length of the cells that are numbers as they stand.
-    pub digits: usize,
-    contents: Vec<Content>,
-}
-
-impl<'a> Line<'a> {
-    pub fn new(number: u64, cells: Vec<Cow<'a, str>>) -> Self {
-        let mut digits = 0;
-        let content = |cell: &Cow<str>| {
-            let is_number = is_number(cell);
-            digits += if is_number { cell.len() } else { 0 };
-            Content::knowing(cell, is_number)
-        };
-        let contents = cells.iter().map(content).collect();
-        Self {
-            number,
-            cells,
-            digits,
-            contents,
-        }
-    }
-
-    pub fn content(&self, column: usize) -> Content {
-        self.contents.get(column).copied().unwrap_or(Content::Empty)
-    }
-
-    fn count(&self, content: Content, columns: &[usize]) -> usize {
-        columns
-            .iter()
-            .filter(|&&at| self.content(at) == content)
-            .count()
-    }
-
-    fn has_number(&self) -> bool {
-        self.contents.contains(&Content::Number)
-    }
-
-    fn keys(&self) -> HashSet<String> {
-        let filled = self.cells.iter().filter(|cell| !cell.is_empty());
-        filled
-            .map(|cell| name_key(cell.trim_start_matches('#')))
-            .collect()
-    }
-
-    fn longest(&self, columns: &[usize]) -> usize {
-        let cells = columns.iter().filter_map(|&at| self.cells.get(at));
-        cells.map(|cell| cell.len()).max().unwrap_or(0)
-    }
-
-    fn numbers(&self, columns: &[usize]) -> Option<Vec<f64>> {
-        let number =
-            |&at: &usize| parse_number(&self.cells.get(at)?.replace(',', "."), Decimal::Point);
-        columns.iter().map(number).collect()
-    }
-}
-
-/// The columns with no more text than numbers.
-pub fn numeric_columns<'a>(
-    lines: impl IntoIterator<Item = &'a Line<'a>>,
-    width: usize,
-) -> Vec<usize> {
-    let mut balance = vec![0; width];
-    for line in lines {
-        for (balance, &content) in balance.iter_mut().zip(&line.contents) {
-            *balance += i32::from(content == Content::Number) - i32::from(content == Content::Text);
-        }
-    }
-    (0..width).filter(|&at| balance[at] >= 0).collect()
-}
+use crate::options::{Header, Wanted};
 
 /// The indices in `lines` of the header, if there is one, and of the first row of data.
 ///
@@ -89,7 +16,7 @@ pub fn find_header(
     lines: &[Line],
     width: usize,
     choice: Header,
-    expected: &[String],
+    wanted: &Wanted,
 ) -> Result<(Option<usize>, usize)> {
     let is_row = |line: &&Line| line.cells.len() == width && line.has_number();
     let rows: Vec<_> = lines.iter().filter(is_row).collect();
@@ -99,7 +26,8 @@ pub fn find_header(
         lines,
         width,
         numeric,
-        expected: expected.iter().map(|name| name_key(name)).collect(),
+        expected: wanted.names.iter().map(|name| name_key(name)).collect(),
+        wanted_width: wanted.width,
     };
     let header = match choice {
         Header::Detect => search.header()?,
@@ -116,7 +44,11 @@ pub fn find_header(
     Ok(match header {
         Some(at) => {
             let units = lines.get(at + 1).is_some_and(|line| search.is_units(line));
-            (header, at + 1 + usize::from(units))
+            let first_data = at + 1 + usize::from(units);
+            if choice == Header::Detect {
+                search.refuse_second_header(at, first_data)?;
+            }
+            (header, first_data)
         }
         None => (None, search.first_data_row()),
     })
@@ -128,6 +60,7 @@ struct Search<'a> {
     /// The columns that hold numbers.
     numeric: Vec<usize>,
     expected: HashSet<String>,
+    wanted_width: Option<usize>,
 }
 
 impl Search<'_> {
@@ -170,11 +103,46 @@ impl Search<'_> {
                 .iter()
                 .position(|line| line.cells.len() == self.width));
         }
+        if let Some(at) = self.header_of_r()? {
+            return Ok(Some(at));
+        }
         if let Some(at) = self.header_of_words()? {
             return Ok(Some(at));
         }
-        let at = self.first_full_row();
+        // Above one column of values, as in `,0`, a header is half empty.
+        let has_corner = |line: &&Line| line.content(0) == Content::Empty && line.has_number();
+        let full = self.first_full_row();
+        let at = full
+            - self.lines[..full]
+                .iter()
+                .rev()
+                .take_while(has_corner)
+                .count();
         Ok(self.is_header_of_numbers(at)?.then_some(at))
+    }
+
+    /// R's `write.table` quotes the names of rows and columns, and has no cell above the former.
+    fn header_of_r(&self) -> Result<Option<usize>> {
+        let (line, below) = (&self.lines[0], &self.lines[1..]);
+        if line.cells.len() + 1 != self.width || below.iter().any(|it| it.cells.len() != self.width)
+        {
+            return Ok(None);
+        }
+        // It quotes no number but these.
+        let has_row_name =
+            |row: &Line| row.starts_with_quote() && row.text.matches('"').count() < 2 * self.width;
+        if line.starts_with_quote() && below.iter().all(has_row_name) {
+            return Ok(Some(0));
+        }
+        // Without quotes, one word above two columns could as well be a title.
+        match self.width == 2 && line.is_all_text() && below.len() > 1 && counts_rows(below) {
+            true if line.cells[0] == "x" || self.expected_names(line) == 1 => Ok(Some(0)),
+            true if self.wanted_width != Some(2) => Err(names_or_not(
+                line,
+                "this could be a title, or a name beside row numbers",
+            )),
+            _ => Ok(None),
+        }
     }
 
     /// Of the lines of words above the data, the one with the most names.
@@ -192,14 +160,14 @@ impl Search<'_> {
             .iter()
             .enumerate()
         {
-            let is_remark = line.cells.len() > self.width + 1 && line.cells[0].starts_with('#');
-            let spans_table = line.cells.len() + 1 >= self.width && !is_remark;
-            if !spans_table || !self.is_mostly(line, Content::Text) && !self.is_short_header(line) {
+            let spans_table = line.cells.len() + 1 >= self.width;
+            if !spans_table || !self.is_of_words(line) && !self.is_short_header(line) {
                 continue;
             }
             let in_brackets = line.cells.iter().any(|cell| cell.starts_with(['(', '[']));
             let score = (
                 self.expected_names(line),
+                !line.is_comment,
                 line.cells.len() == self.width,
                 line.keys().len(),
                 !in_brackets,
@@ -209,8 +177,9 @@ impl Search<'_> {
                 Some((first, most)) if score == most && self.lines[first].cells == line.cells => {}
                 Some((first, most)) => {
                     let above = &self.lines[first];
-                    let adjoins =
-                        above.number + 1 == line.number && !above.cells[0].starts_with('#');
+                    let adjoins = above.number + 1 == line.number
+                        && !above.cells[0].starts_with('%')
+                        && !above.is_comment;
                     rival = (score == most && adjoins && self.width > 1).then_some(above.number);
                     best = Some((at, score));
                 }
@@ -226,11 +195,15 @@ impl Search<'_> {
         }
     }
 
+    /// Whether words are above most columns of numbers. Row names need nothing above them.
+    fn is_of_words(&self, line: &Line) -> bool {
+        let has_corner = self.numeric[0] == 0 && line.content(0) == Content::Empty;
+        2 * line.count(Content::Text, &self.numeric) > self.numeric.len() - usize::from(has_corner)
+    }
+
     /// A header with no cell above the row names.
     fn is_short_header(&self, line: &Line) -> bool {
-        self.width > 2
-            && line.cells.len() + 1 == self.width
-            && line.contents.iter().all(|&c| c == Content::Text)
+        self.width > 2 && line.cells.len() + 1 == self.width && line.is_all_text()
     }
 
     /// Bands are often named by their wavelengths, so a header can look like data.
@@ -238,71 +211,99 @@ impl Search<'_> {
         let (line, below) = (&self.lines[at], &self.lines[at + 1..]);
         let is_text = |column| line.content(column) == Content::Text;
         let names_numbers = self.numeric.first().is_some_and(|&first| is_text(first));
-        let corner_is_empty = line.content(0) == Content::Empty
-            && !below.is_empty()
-            && below.iter().all(|line| line.content(0) != Content::Empty);
-        let is_pandas_series = corner_is_empty && line.cells == ["", "0"];
-        if names_numbers
-            || is_pandas_series
-            || 2 * self.expected_names(line) > self.expected.len().max(2)
-        {
-            return Ok(true);
-        }
-        let mut columns = self.numeric.clone();
-        columns.retain(|&column| line.content(column) == Content::Number);
-        let names = line.numbers(&columns).unwrap_or_default();
-        if names.len() < 2 || !is_monotonic(&names) {
-            return Ok(false);
-        }
-        let rows: Vec<_> = below
+        // Without a wanted width, the expected names may be the numbers of columns.
+        let is_expected = 2 * self.expected_names(line) > self.expected.len().max(2)
+            && (self.wanted_width.is_some() || !self.expected.contains(&name_key("1")));
+        // pandas leaves the corner above its row names empty, in each row of the header.
+        let corners = self.lines[at..]
             .iter()
-            .filter_map(|line| line.numbers(&columns))
-            .collect();
-        let counts_columns = (0..)
-            .zip(&line.cells[columns[0]..])
-            .all(|(at, cell)| cell.parse() == Ok::<usize, _>(at));
-        let has_fractions = rows.iter().flatten().any(|value| value.fract() != 0.0);
-        let has_label_name = is_text(0) && is_label_name(&line.cells[0]);
-        if corner_is_empty || has_label_name || counts_columns && has_fractions {
+            .take_while(|it| it.content(0) == Content::Empty);
+        let body = &self.lines[at + corners.count()..];
+        let has_corner = line.content(0) == Content::Empty
+            && !body.is_empty()
+            && body.iter().all(|line| line.content(0) != Content::Empty);
+        if names_numbers || is_expected || has_corner && counts_rows(body) {
             return Ok(true);
         }
-        let is_far = |(column, &name): (usize, &f64)| {
-            let (low, high) = range(&rows, column);
-            (name - high).max(low - name) > 10.0 * (high - low).max(0.5 * high.abs())
-        };
-        let all_far = !rows.is_empty() && names.iter().enumerate().all(is_far);
-        if all_far && names.len() >= 3 && names.iter().all(|&name| name >= 100.0) {
-            return Ok(true);
-        }
-        let only_sorted_row =
-            names.len() >= 5 && !rows.is_empty() && !rows.iter().any(|row| is_monotonic(row));
-        // Wavelengths in micrometres are of the same size as reflectances.
-        let stands_apart = |(column, &name): (usize, &f64)| {
-            let (low, high) = range(&rows, column);
-            rows.len() >= 3 && (name - high).max(low - name) > 1.5 * (high - low)
-        };
-        let longest = line.longest(&columns);
-        let is_rounder =
-            !rows.is_empty() && below.iter().all(|row| row.longest(&columns) >= longest + 2);
-        let could_be_wavelengths = names.len() >= 3
-            && names.iter().all(|&name| name > 0.0)
-            && (is_rounder || names.iter().enumerate().any(stands_apart));
-        if all_far || only_sorted_row || could_be_wavelengths {
-            return Err(Error::ambiguous(format!(
-                "these numbers could be column names or data: give --header {} or --header none",
-                line.number
+        let top = TopRow::new(line, below, &self.numeric);
+        let doubt = || {
+            Err(names_or_not(
+                line,
+                "these numbers could be column names or data",
             ))
-            .on_line(line.number)
-            .in_column(columns[0]));
+        };
+        let has_row_names =
+            has_corner && (!self.numeric.contains(&0) || has_whole_numbers(body, 0));
+        if top.counts_columns() {
+            return match top.names.len() {
+                _ if has_corner => Ok(true),
+                // One column beside several bands is their noise, whose length will tell.
+                1 if self.wanted_width.is_some_and(|width| width > 1) => Ok(false),
+                2.. if top.is_above_fractions() && !top.starts_even_steps() => Ok(true),
+                _ if below.is_empty() => Ok(false),
+                _ => doubt(),
+            };
         }
-        Ok(false)
+        if top.names.len() < 2 || !is_monotonic(&top.names) {
+            let is_odd =
+                top.is_far() && top.is_whole() && top.are_distinct() && top.rows.len() >= 3;
+            return match has_row_names || is_odd && top.is_above_fractions() || top.are_round() {
+                true => doubt(),
+                false => Ok(false),
+            };
+        }
+        let has_label_name = is_text(0) && is_label_name(&line.cells[0]);
+        let are_nanometres = top.names.len() >= 3 && top.names.iter().all(|&name| name >= 100.0);
+        if has_corner || has_label_name || are_nanometres && top.is_far() {
+            return Ok(true);
+        }
+        let only_sorted_row = top.names.len() >= 5
+            && !top.rows.is_empty()
+            && !top.rows.iter().any(|row| is_monotonic(row));
+        // Wavelengths in micrometres are of the same size as reflectances.
+        let could_be_wavelengths = top.names.len() >= 3
+            && top.names.iter().all(|&name| name > 0.0)
+            && (top.is_rounder() || top.stands_apart());
+        match top.is_far() || top.are_round() || only_sorted_row || could_be_wavelengths {
+            true => doubt(),
+            false => Ok(false),
+        }
+    }
+
+    /// Refuses numbers at `next` that look like more names for the columns of `header`.
+    fn refuse_second_header(&self, header: usize, next: usize) -> Result<()> {
+        let (header, [line, below @ ..]) = (&self.lines[header], &self.lines[next..]) else {
+            return Ok(());
+        };
+        let top = TopRow::new(line, below, &self.numeric);
+        if top.names.is_empty() || top.rows.is_empty() || header.cells.len() != line.cells.len() {
+            return Ok(());
+        }
+        let upper: HashSet<_> = top.columns.iter().map(|&at| &header.cells[at]).collect();
+        let has_levels = upper.len() < top.columns.len() && (top.is_whole() || top.is_rounder());
+        let has_corner = line.content(0) == Content::Empty && counts_rows(below);
+        let are_wavelengths = top.names.len() >= 2
+            && top.is_far()
+            && top.are_distinct()
+            && top.is_above_fractions()
+            && top.names.iter().all(|&name| name > 0.0)
+            && (top.is_whole() || top.is_rounder())
+            && (top.rows.len() >= 3 || top.names.iter().all(|&name| name >= 100.0));
+        let is_under_title = header.number + 1 < line.number && self.width == 1 && top.are_round();
+        match has_levels || has_corner || are_wavelengths || is_under_title {
+            true => Err(Error::ambiguous(format!(
+                "these numbers could be a second row of names: remove them, or give --header {} to use them as the names, or --header {} if they are data",
+                line.number, header.number
+            ))
+            .on_line(line.number)),
+            false => Ok(()),
+        }
     }
 }
 
-fn range(rows: &[Vec<f64>], column: usize) -> (f64, f64) {
-    rows.iter().fold((f64::MAX, f64::MIN), |(low, high), row| {
-        (low.min(row[column]), high.max(row[column]))
-    })
+fn names_or_not(line: &Line, doubt: &str) -> Error {
+    let message = format!("{doubt}: give --header {} or --header none", line.number);
+    Error::ambiguous(message).on_line(line.number)
 }
 
 fn is_monotonic(values: &[f64]) -> bool {

@@ -1,13 +1,17 @@
 //! Delimited text: CSV, TSV and columns set apart by spaces.
 
 mod cells;
-mod decimal;
+mod columns;
+mod comments;
+mod content;
 mod header;
 mod layout;
+mod line;
 mod parser;
-mod places;
 mod reader;
 mod records;
+mod separator;
+mod top_row;
 
-pub(crate) use cells::is_missing;
+pub(crate) use content::is_missing;
 pub(crate) use reader::{TextReader, open};

@@ -1,22 +1,18 @@
 //! Turns rows of text into values and labels.
 
-use std::ops::Range;
+use std::borrow::Cow;
 
 use run_control::for_each_chunk;
-use vecmath::first_non_finite;
 
-use super::cells::{Content, is_missing, parse_number};
-use super::decimal::convert;
-use super::places::Places;
-use super::records::{Cells, Record, SPACES, blanks_len, quoted_len, separator_bytes, unquoted};
+use super::cells::Cells;
+use super::content::{Content, is_missing, parse_number};
+use super::records::Record;
 use crate::error::{Error, Result, quoted};
 use crate::format::utf8;
 use crate::options::Decimal;
 use crate::rows::{Column, Role, Rows, Selection};
 
 const CELLS_PER_TASK: usize = 1 << 12;
-/// The place of a cell that its row does not have.
-const ABSENT: Range<usize> = usize::MAX..usize::MAX;
 
 /// Where a column's cells go.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +71,6 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// Finds the cells, converts the bare numbers together, and then looks at each other value.
     fn parse(
         &self,
         buffer: &[u8],
@@ -85,89 +80,55 @@ impl<'a> Parser<'a> {
     ) -> Result<()> {
         let (width, label_count) = (self.selection.values.len(), self.selection.labels.len());
         let (offset, text) = text_of(buffer, records)?;
-        let [one, other] = separator_bytes(self.separator);
-        let places = Places::of([one, other, b'\n', b'\r'], text.as_bytes());
-        let mut stops = places.starting_at(0);
-        let mut cells = vec![ABSENT; values.len()];
-        let mut fault = None;
+        let mut cells = Cells::new("", self.separator);
         for (row, Record { bytes, line }) in records.iter().enumerate() {
-            let cells = &mut cells[row * width..][..width];
-            let labels = &mut labels[row * label_count..][..label_count];
-            let bytes = bytes.start - offset..bytes.end - offset;
-            if !bytes.is_empty()
-                && let Err(error) = self.split_row(text, bytes, &mut stops, cells, labels)
-            {
-                fault = Some(error.on_line(*line));
-                break;
+            let values = &mut values[row * width..][..width];
+            if bytes.is_empty() {
+                values.fill(f64::NAN);
+                continue;
             }
+            cells.start(&text[bytes.start - offset..bytes.end - offset]);
+            self.parse_row(&mut cells, values, &mut labels[row * label_count..])
+                .map_err(|error| error.on_line(*line))?;
         }
-        convert(text.as_bytes(), &cells, self.bare_mark(), values);
-        let mut next = 0;
-        while let Some(skipped) = first_non_finite(&values[next..]) {
-            let at = next + skipped;
-            if let Some(cell) = text.get(cells[at].clone()) {
-                values[at] = match self.value(cell) {
-                    Some(value) if value.is_finite() || self.selection.allows_missing => value,
-                    value => {
-                        let column = self.selection.values[at % width];
-                        let error = self.refusal(&unquoted(cell), value, column);
-                        return Err(error.on_line(records[at / width].line));
-                    }
-                };
-            }
-            next = at + 1;
-        }
-        fault.map_or(Ok(()), Err)
+        Ok(())
     }
 
-    /// Takes a row's labels, and the places of its values. `stops` are separators and line ends.
-    #[inline(always)]
-    fn split_row(
+    #[inline]
+    fn parse_row(
         &self,
-        text: &str,
-        Range { mut start, mut end }: Range<usize>,
-        stops: &mut impl Iterator<Item = usize>,
-        cells: &mut [Range<usize>],
+        cells: &mut Cells,
+        values: &mut [f64],
         labels: &mut [String],
     ) -> Result<()> {
-        if self.separator == SPACES {
-            let row = text[start..end].trim_start();
-            start = end - row.len();
-            end = start + row.trim_end().len();
-        }
-        let bytes = &text.as_bytes()[..end];
+        // Outside quotes, a comma cannot be both the separator and the decimal mark.
+        let bare = if self.separator == b',' {
+            Decimal::Point
+        } else {
+            self.decimal
+        };
         for (at, &target) in self.targets.iter().enumerate() {
-            if start > end {
+            if let Target::Value(slot) = target
+                && let Some(value) = cells.plain_number(bare)
+            {
+                values[slot] = value;
+                continue;
+            }
+            let decimal = if cells.is_at_quote() {
+                self.decimal
+            } else {
+                bare
+            };
+            let Some(cell) = cells.next() else {
                 return self.check_unused(at);
-            }
-            let mut from = start;
-            // Blanks and quotes come before all else that a cell is likely to start with.
-            if bytes.get(start).is_some_and(|&byte| byte <= b'"') {
-                start += blanks_len(&bytes[start..], self.separator);
-                from = start + quoted_len(&bytes[start..]);
-            }
-            let stop = stops
-                .find(|&stop| stop >= from)
-                .map_or(end, |stop| stop.min(end));
+            };
             match target {
-                Target::Value(slot) => cells[slot] = start..stop,
-                Target::Label(slot) => labels[slot] = self.label(&text[start..stop], at),
+                Target::Value(slot) => values[slot] = self.value(&cell, decimal, at)?,
+                Target::Label(slot) => labels[slot] = self.label(cell, at),
                 Target::Nowhere => {}
             }
-            start = stop + 1;
         }
-        match start < end {
-            true => self.check_empty(&text[start..end]),
-            false => Ok(()),
-        }
-    }
-
-    /// The decimal mark outside quotes, where a comma cannot be both that and the separator.
-    fn bare_mark(&self) -> u8 {
-        match self.decimal {
-            Decimal::Comma if self.separator != b',' => b',',
-            _ => b'.',
-        }
+        self.check_empty(cells)
     }
 
     /// Checks the columns that a row of `len` cells lacks.
@@ -182,8 +143,8 @@ impl<'a> Parser<'a> {
     }
 
     /// Checks what follows a row's last cell.
-    fn check_empty(&self, rest: &str) -> Result<()> {
-        match Cells::new(rest, self.separator).position(|cell| !cell.is_empty()) {
+    fn check_empty(&self, rest: &mut Cells) -> Result<()> {
+        match rest.position(|cell| !cell.is_empty()) {
             Some(extra) => Err(Error::malformed(format!(
                 "the row has more cells than the table's {}: quote any cell that holds the separator",
                 self.columns.len()
@@ -192,14 +153,11 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The value of a cell as it is `written`: NaN if it is missing, and `None` if it is no number.
-    fn value(&self, written: &str) -> Option<f64> {
-        let cell = unquoted(written);
-        let may_have_point = self.bare_mark() == b'.' && !written.starts_with('"');
-        let with_point = || parse_number(&cell, Decimal::Point).filter(|_| may_have_point);
-        match is_missing(&cell) {
-            true => Some(f64::NAN),
-            false => parse_number(&cell, self.decimal).or_else(with_point),
+    /// The value of a `cell` in column `at`: NaN if it is missing.
+    fn value(&self, cell: &str, decimal: Decimal, at: usize) -> Result<f64> {
+        match parse_number(cell, decimal).or_else(|| is_missing(cell).then_some(f64::NAN)) {
+            Some(value) if value.is_finite() || self.selection.allows_missing => Ok(value),
+            value => Err(self.refusal(cell, value, at)),
         }
     }
 
@@ -229,8 +187,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A wavelength of `0,4` is passed on as `0.4`.
-    fn label(&self, written: &str, at: usize) -> String {
-        let cell = unquoted(written);
+    fn label(&self, cell: Cow<str>, at: usize) -> String {
         let is_numeric = self.decimal == Decimal::Comma && self.columns[at].is_numeric();
         match is_numeric && parse_number(&cell, self.decimal).is_some() {
             true => cell.replace(',', "."),

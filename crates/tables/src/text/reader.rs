@@ -4,13 +4,16 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::cells::Content;
+use flate2::read::MultiGzDecoder;
+
+use super::cells::{Cells, SPACES};
+use super::comments::{is_data, uncommented};
 use super::layout::{Layout, detect};
 use super::parser::Parser;
-use super::records::{Cells, Cursor, Record, SPACES, Window};
+use super::records::{Cursor, Record, Window};
 use crate::error::{Error, Result};
-use crate::format::{is_standard_stream, utf8};
-use crate::options::{Decimal, ReadOptions};
+use crate::format::{is_gzipped, is_standard_stream, utf8};
+use crate::options::{Decimal, ReadOptions, Wanted};
 use crate::rows::{Column, Role, Rows, Selection};
 
 pub(crate) struct TextReader {
@@ -18,7 +21,9 @@ pub(crate) struct TextReader {
     cursor: Cursor,
     separator: u8,
     decimal: Decimal,
+    marks_start_labels: bool,
     size: Option<u64>,
+    has_read_rows: bool,
     /// Rows of bare separators. They count only if a row of data follows.
     empty_rows: usize,
     /// The line of the latest row, if that is labelled as a total.
@@ -28,22 +33,29 @@ pub(crate) struct TextReader {
 pub(crate) fn open(
     path: &Path,
     options: &ReadOptions,
-    expected: &[String],
+    wanted: &Wanted,
 ) -> Result<(TextReader, Layout)> {
     let (mut window, size) = if is_standard_stream(path) {
         (Window::new(Box::new(io::stdin())), None)
+    } else if is_gzipped(path) {
+        (
+            Window::new(Box::new(MultiGzDecoder::new(File::open(path)?))),
+            None,
+        )
     } else {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
         (Window::new(Box::new(file)), (size > 0).then_some(size))
     };
-    let layout = detect(&mut window, options, expected)?;
+    let layout = detect(&mut window, options, wanted)?;
     let reader = TextReader {
         window,
         cursor: layout.first_row,
         separator: layout.separator,
         decimal: layout.decimal,
+        marks_start_labels: layout.marks_start_labels,
         size,
+        has_read_rows: false,
         empty_rows: 0,
         totals_line: None,
     };
@@ -71,7 +83,7 @@ impl TextReader {
             && selection.labels.is_empty();
         let (full, mut records) = (rows.len.saturating_add(most), Vec::new());
         while rows.len < full {
-            self.find_records(full - rows.len, keeps_empty, columns.len(), &mut records)?;
+            self.find_records(full - rows.len, keeps_empty, columns, &mut records)?;
             if records.is_empty() {
                 if self.window.at_end {
                     return self.totals_line.map_or(Ok(()), |line| {
@@ -93,21 +105,13 @@ impl TextReader {
         &mut self,
         most: usize,
         keeps_empty: bool,
-        width: usize,
+        columns: &[Column],
         records: &mut Vec<Record>,
     ) -> Result<()> {
         records.clear();
         let separator = self.separator;
         let is_padding = |&byte: &u8| byte == separator || matches!(byte, b' ' | b'\t' | b'"');
-        loop {
-            if self.empty_rows == 0 {
-                let is_data = |first| !is_padding(&first) && first != b'#';
-                self.window
-                    .take_plain_records(&mut self.cursor, is_data, most, records);
-            }
-            if records.len() == most {
-                break;
-            }
+        while records.len() < most {
             let mut after = self.cursor;
             let Some(record) = self.window.next_record(&mut after, self.separator)? else {
                 break;
@@ -117,7 +121,10 @@ impl TextReader {
                 let has_cells =
                     self.separator != SPACES && bytes.contains(&self.separator) || bytes == b"\"\"";
                 self.empty_rows += usize::from(keeps_empty && has_cells);
-            } else if bytes.starts_with(b"# ") && self.is_comment(bytes, width) {
+            } else if self
+                .is_comment(bytes, columns)
+                .map_err(|error| error.on_line(record.line))?
+            {
                 // Skipped.
             } else if self.empty_rows > 0 {
                 self.empty_rows -= 1;
@@ -127,6 +134,7 @@ impl TextReader {
                 });
                 continue;
             } else {
+                self.has_read_rows = true;
                 records.push(record);
             }
             self.cursor = after;
@@ -142,14 +150,22 @@ impl TextReader {
         })
     }
 
-    /// A row of full width is data even so: its label may be `# 1`.
-    #[cold]
-    fn is_comment(&self, bytes: &[u8], width: usize) -> bool {
-        utf8(bytes).is_ok_and(|text| {
-            let contents: Vec<_> = Cells::new(text, self.separator)
-                .map(|cell| Content::of(&cell))
-                .collect();
-            contents.len() != width || !contents.contains(&Content::Number)
-        })
+    fn is_comment(&self, bytes: &[u8], columns: &[Column]) -> Result<bool> {
+        if !matches!(bytes.trim_ascii_start(), [b'#' | b'%', ..]) {
+            return Ok(false);
+        }
+        let row = utf8(bytes)?;
+        match uncommented(row) {
+            None => Ok(false),
+            Some(remark) if self.has_read_rows && remark.starts_with("type: matrix") => Err(
+                Error::ambiguous("a second Octave matrix starts here: save each to its own file"),
+            ),
+            Some(_) => Ok(!is_data(
+                row,
+                self.separator,
+                columns,
+                self.marks_start_labels,
+            )?),
+        }
     }
 }

@@ -74,6 +74,8 @@ enum Content {
         source: TextSource,
         longest: usize,
         all_numbers: bool,
+        /// Whether they fit in 64 bits, which may keep digits that floats would lose.
+        all_integers: bool,
     },
     Numbers(Range<usize>),
 }
@@ -90,6 +92,7 @@ impl NpzWriter {
             source,
             longest: 1,
             all_numbers,
+            all_integers: all_numbers,
         };
         let labels = layout.labels.iter().enumerate();
         let mut contents: Vec<_> = labels
@@ -146,6 +149,7 @@ impl NpzWriter {
                 source,
                 longest,
                 all_numbers,
+                all_integers,
             } => {
                 let name = match source {
                     TextSource::Label(at) => &self.layout.labels[at].name,
@@ -153,6 +157,8 @@ impl NpzWriter {
                 };
                 let descr = if all_numbers {
                     "<f8".to_owned()
+                } else if all_integers {
+                    "<i8".to_owned()
                 } else {
                     format!("<U{longest}")
                 };
@@ -167,6 +173,7 @@ impl NpzWriter {
             let Content::Text {
                 longest,
                 all_numbers,
+                all_integers,
                 ..
             } = member.content
             else {
@@ -180,6 +187,9 @@ impl NpzWriter {
                 archive
                     .zip
                     .write_all(&little_endian(&Vec::from_iter(numbers)))?;
+            } else if all_integers {
+                let integers = strings.flat_map(|it| it.parse().unwrap_or(0_i64).to_le_bytes());
+                archive.zip.write_all(&Vec::from_iter(integers))?;
             } else {
                 strings.try_for_each(|string| archive.string(string, longest))?;
             }
@@ -208,6 +218,7 @@ impl Sink for NpzWriter {
                     source,
                     longest,
                     all_numbers,
+                    all_integers,
                 } => {
                     let mut bytes = Vec::new();
                     for row in 0..rows.len {
@@ -219,6 +230,8 @@ impl Sink for NpzWriter {
                         };
                         *longest = text.chars().count().max(*longest);
                         *all_numbers = *all_numbers && (text.is_empty() || is_plain_number(text));
+                        *all_integers = *all_integers
+                            && text.parse().is_ok_and(|it: i64| it.to_string() == text);
                         bytes.extend(text.bytes().filter(|&byte| byte != 0).chain([0]));
                     }
                     bytes.into()

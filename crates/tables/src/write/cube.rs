@@ -9,10 +9,11 @@ use crate::arrays::{little_endian, transpose};
 use crate::atomic::AtomicFile;
 use crate::envi::files_written;
 use crate::error::{Error, Result};
+use crate::format::extension;
 use crate::rows::{Grid, Rows};
 
 pub(crate) struct CubeWriter {
-    header: AtomicFile,
+    headers: Vec<AtomicFile>,
     header_text: String,
     data: AtomicFile,
     pixels: usize,
@@ -22,14 +23,14 @@ pub(crate) struct CubeWriter {
 
 impl CubeWriter {
     pub fn create(path: &Path, layout: &TableLayout) -> Result<Self> {
-        let Some(grid) = &layout.grid else {
+        let Some(grid) = layout.grid.as_ref().filter(|_| extension(path) != "sli") else {
             return Err(Error::mismatch(
-                "only the results of an image cube can be written as a cube",
+                "only the results of an image cube can be written as ENVI, and only as a cube",
             ));
         };
-        let [header, data] = files_written(path);
+        let (headers, data) = files_written(path);
         Ok(Self {
-            header: AtomicFile::create(&header)?,
+            headers: Result::from_iter(headers.iter().map(|it| AtomicFile::create(it)))?,
             header_text: header_text(grid, layout),
             data: AtomicFile::create(&data)?,
             pixels: grid.samples * grid.lines,
@@ -76,7 +77,21 @@ fn header_text(grid: &Grid, layout: &TableLayout) -> String {
     for (key, value) in &grid.map_entries {
         let _ = writeln!(text, "{key} = {value}");
     }
-    text
+    text.lines().map(wrapped).collect()
+}
+
+/// A line of the header, broken after commas: GDAL gives up at a line of 10,000 characters.
+fn wrapped(line: &str) -> String {
+    const LONGEST: usize = 2000;
+    let (mut text, mut start) = (String::new(), 0);
+    for item in line.split_inclusive(',') {
+        if text.len() - start > LONGEST {
+            text.push('\n');
+            start = text.len();
+        }
+        text += item;
+    }
+    text + "\n"
 }
 
 impl Sink for CubeWriter {
@@ -101,10 +116,12 @@ impl Sink for CubeWriter {
                 self.written, self.pixels
             )));
         }
-        // Both drafts are whole before either takes its place.
-        self.header.file().write_all(self.header_text.as_bytes())?;
-        self.header.file().sync_all()?;
+        // All drafts are whole before any takes its place.
+        for header in &self.headers {
+            header.file().write_all(self.header_text.as_bytes())?;
+            header.file().sync_all()?;
+        }
         self.data.commit()?;
-        self.header.commit()
+        self.headers.into_iter().try_for_each(AtomicFile::commit)
     }
 }

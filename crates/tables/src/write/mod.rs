@@ -96,7 +96,7 @@ impl TableWriter {
             }
         }
         let widths = (layout.labels.len(), layout.values.len());
-        let format = about(path, || Format::of(path))?.unwrap_or(Format::Csv);
+        let format = about(path, || Format::for_output(path, layout.grid.is_some()))?;
         let sink = about(path, || -> Result<Box<dyn Sink>> {
             Ok(match format {
                 Format::Csv => Box::new(TextWriter::create(path, layout, Style::Separated(b','))?),

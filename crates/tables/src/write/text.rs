@@ -1,14 +1,17 @@
 //! CSV, TSV and JSON. Numbers take the fewest digits that read back exactly.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use run_control::map_blocks;
 
 use super::{Sink, TableLayout};
 use crate::atomic::AtomicFile;
 use crate::error::{Error, Result};
-use crate::format::is_standard_stream;
+use crate::format::{is_gzipped, is_standard_stream};
 use crate::rows::Rows;
 
 const CELLS_PER_TASK: usize = 1 << 13;
@@ -23,6 +26,8 @@ pub enum Style {
 pub struct TextWriter {
     /// `None` for standard output.
     file: Option<AtomicFile>,
+    /// Writes to `file`, if its name ends in `.gz`.
+    gzip: Option<GzEncoder<File>>,
     layout: TableLayout,
     style: Style,
     /// What goes before each cell of a row.
@@ -54,8 +59,16 @@ impl TextWriter {
         let file = (!is_standard_stream(path))
             .then(|| AtomicFile::create(path))
             .transpose()?;
+        let gzip = match &file {
+            Some(file) if is_gzipped(path) => Some(GzEncoder::new(
+                file.file().try_clone()?,
+                Compression::default(),
+            )),
+            _ => None,
+        };
         Ok(Self {
             file,
+            gzip,
             layout,
             style,
             prefixes,
@@ -68,9 +81,10 @@ impl TextWriter {
         let opening = std::mem::take(&mut self.opening);
         [&opening, bytes]
             .into_iter()
-            .try_for_each(|bytes| match &self.file {
-                Some(file) => file.file().write_all(bytes),
-                None => io::stdout().write_all(bytes),
+            .try_for_each(|bytes| match (&mut self.gzip, &self.file) {
+                (Some(gzip), _) => gzip.write_all(bytes),
+                (_, Some(file)) => file.file().write_all(bytes),
+                _ => io::stdout().write_all(bytes),
             })
     }
 
@@ -119,7 +133,8 @@ impl TextWriter {
 
 /// Whether `label` loses nothing as a number, as `007` and a 20-digit serial number would.
 pub fn is_plain_number(label: &str) -> bool {
-    let is_long_integer = label.len() > 15 && label.bytes().all(|byte| byte.is_ascii_digit());
+    let digits = label.trim_start_matches('-');
+    let is_long_integer = digits.len() > 15 && digits.bytes().all(|byte| byte.is_ascii_digit());
     !is_long_integer && label.parse::<serde_json::Number>().is_ok()
 }
 
@@ -131,8 +146,9 @@ impl Style {
         // A spreadsheet would run these as formulas. An apostrophe makes them text.
         let is_formula = text.trim_start().starts_with(['=', '+', '-', '@'])
             && !text.parse().is_ok_and(f64::is_finite);
-        // A spreadsheet may split at any of these, whichever the file uses.
-        let needs_quotes = text.contains([',', ';', '\t', '"', '\n', '\r']);
+        // A spreadsheet may split at any of these, whichever the file uses. `#` starts a comment.
+        let needs_quotes =
+            text.contains([',', ';', '\t', '"', '\n', '\r']) || text.starts_with(['#', '%']);
         out.extend(needs_quotes.then_some(b'"'));
         out.extend(is_formula.then_some(b'\''));
         match needs_quotes {
@@ -164,6 +180,7 @@ impl Sink for TextWriter {
         } else {
             b""
         })?;
+        self.gzip.map(GzEncoder::finish).transpose()?;
         self.file
             .map_or_else(|| Ok(io::stdout().flush()?), AtomicFile::commit)
     }

@@ -93,7 +93,9 @@ fn xllim_files_have_one_sample_per_column() {
 #[test]
 fn headers_are_not_taken_at_their_word() {
     let cases = [
-        ("'<f8'", "(4611686018427387904, 4)", "cut short or damaged"),
+        ("'<f8'", "(4611686018427387904, 4)", "damaged"),
+        ("'<f8'", "(1099511627776, 4)", "cut short or damaged"),
+        ("'<f8'", &"(".repeat(20_000), "not real numbers"),
         ("'<f8'", "(2, 2)", "takes 32 bytes, but 16 are there"),
         ("'<f8'", "(-1, 2)", "damaged"),
         ("'<f8'", "(1, 1, 2)", "two dimensions"),

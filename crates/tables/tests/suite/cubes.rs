@@ -1,6 +1,9 @@
-use tables::{Field, Rows, TableLayout, TableWriter};
+use std::fs;
+use std::path::Path;
 
-use crate::{Scratch, assert_refused, assert_same, counting, data, open, read};
+use tables::{Field, Grid, ReadOptions, Rows, Table, TableLayout, TableWriter, Wanted};
+
+use crate::{Scratch, assert_refused, assert_same, counting, data, names, open, read};
 
 /// The BIL cube, with `old` replaced in its header.
 fn edited(old: &str, new: &str) -> Scratch {
@@ -47,7 +50,13 @@ fn wrong_headers_are_refused() {
         ("lines = 2", "lines = -2", "whole number above 0"),
         ("bands = 4", "bands = 4000000000", "over the limit"),
         ("data type = 2", "data type = 6", "a real type"),
-        ("byte order = 1", "", "no entry for \"byte order\""),
+        ("byte order = 1", "byte order = 2", "0 or 1"),
+        ("value = 5", "value 5", "needs ="),
+        (
+            "ENVI\n",
+            "ENVI\ndata gain values = {2, 2, 2, 2}\ndata reflectance gain values = {3, 3, 3, 3}\n",
+            "both",
+        ),
         ("= bil", "= bal", "bsq, bil or bip"),
         ("}", "", "never closed"),
     ];
@@ -107,4 +116,105 @@ fn large_cubes_are_read_alike_in_every_interleave() {
         let found = table.read(selection).unwrap().read_all().unwrap().values;
         assert!(found == counting((pixels * bands) as u32), "{interleave}");
     }
+}
+
+/// Two pixels of two bands in single precision, with more `entries`.
+fn small_cube(entries: &str, values: [f32; 4]) -> Scratch {
+    let sizes = "samples = 2\nlines = 1\nbands = 2\ndata type = 4\ninterleave = bip";
+    let file = Scratch::new("cube.hdr", format!("ENVI\n{sizes}\n{entries}\n"));
+    let bytes = values.map(f32::to_le_bytes);
+    fs::write(file.path.with_extension("img"), bytes.as_flattened()).unwrap();
+    file
+}
+
+#[test]
+fn no_entry_of_an_untidy_header_is_lost() {
+    let cases = [
+        (
+            "map info = {UTM, 1};\ndata ignore value = -9999\nfwhm = {1, 2}",
+            -9999.0,
+        ),
+        (
+            "description = {a {b}\nc}\nfrom the archive\ndata ignore value = 7",
+            7.0,
+        ),
+        ("data ignore value = -3.402823e+38", f32::MIN),
+        ("data ignore value = 1.17549e-38", f32::MIN_POSITIVE),
+    ];
+    for (entries, fill) in cases {
+        let rows = read(open(&small_cube(entries, [0.0, fill, 2.0, -1e30]).path).unwrap());
+        assert_same(
+            &rows.unwrap().values,
+            &[0.0, f64::NAN, 2.0, f64::from(-1e30_f32)],
+        );
+    }
+    let scaled = "data reflectance gain values = {2, 4}\ndata reflectance offset values = {0, 1}";
+    let rows = read(open(&small_cube(scaled, [1.0; 4]).path).unwrap()).unwrap();
+    assert_eq!(rows.values, [2.0, 5.0, 2.0, 5.0]);
+}
+
+#[test]
+fn bands_are_found_by_wavelength() {
+    let worded = "band names = {Wavelength 500 nm, Wavelength 426.82 nm}";
+    let cases = [
+        (
+            "wavelength = {500.000000, 426.820007}",
+            ["426.82", "500"],
+            [1, 0],
+        ),
+        (worded, ["426.82", "500"], [1, 0]),
+        (worded, ["y1", "y2"], [0, 1]),
+    ];
+    for (entries, bands, places) in cases {
+        let (file, bands) = (small_cube(entries, [0.0; 4]), names(&bands));
+        let wanted = Wanted {
+            names: &bands,
+            ..Wanted::default()
+        };
+        let table = Table::open(&file.path, &wanted, &ReadOptions::default()).unwrap();
+        assert_eq!(table.match_columns(&bands).unwrap(), places, "{entries}");
+    }
+}
+
+fn write_pixel(path: &Path, values: &[f64]) {
+    let layout = TableLayout {
+        values: vec![Field::new("a"); values.len()],
+        grid: Some(Grid {
+            samples: 1,
+            lines: 1,
+            map_entries: Vec::new(),
+        }),
+        ..TableLayout::default()
+    };
+    let mut writer = TableWriter::create(path, layout).unwrap();
+    writer
+        .write(&Rows {
+            len: 1,
+            values: values.to_vec(),
+            ..Rows::default()
+        })
+        .unwrap();
+    writer.finish().unwrap();
+}
+
+#[test]
+fn no_header_is_left_stale_or_taken_from_another_cube() {
+    let file = Scratch::absent("old.img");
+    let beside = |name: &str| file.path.with_file_name(name);
+    let values = |name: &str| read(open(&beside(name)).unwrap()).unwrap().values;
+    write_pixel(&file.path, &[1.0]);
+    fs::copy(beside("old.hdr"), beside("old.img.hdr")).unwrap();
+    for (name, new) in [("old.img", counting(2)), ("old.hdr", counting(3))] {
+        write_pixel(&beside(name), &new);
+        assert_eq!(
+            ["old.img", "old.hdr", "old.img.hdr"].map(values),
+            [&new[..]; 3]
+        );
+    }
+    write_pixel(&beside("old.dat"), &[7.0]);
+    assert_eq!(
+        (values("old.dat"), values("old.hdr")),
+        (vec![7.0], counting(3))
+    );
+    assert_eq!(fs::read(beside("old.dat")).unwrap(), 7.0_f64.to_le_bytes());
 }

@@ -4,6 +4,7 @@ mod arrays;
 mod cubes;
 mod damage;
 mod laboratory;
+mod programs;
 mod support;
 mod text;
 mod writing;

@@ -11,6 +11,7 @@ fn observe_with(text: &str, bands: &[&str], options: &ReadOptions) -> Result<Row
     let (file, bands) = (Scratch::new("obs.csv", text), names(bands));
     let wanted = Wanted {
         names: &bands,
+        width: Some(bands.len()),
         ..Wanted::default()
     };
     let table = Table::open(&file.path, &wanted, options)?;
@@ -50,6 +51,11 @@ fn untidy_files_give_the_clean_result() {
         "b2,b1,site\n-1.25,0.5,moor\n3e-3,+2.,lake\n".to_owned(),
         "site,b1,b2\n\"moor\", \"0,5\",\"-1,25\"\nlake,2,\"0,003\"\n".to_owned(),
         "moor,0.5,-1.25\nlake,2,0.003\n".to_owned(),
+        "0,moor,0.5,-1.25\n1,lake,2,0.003\n".to_owned(),
+        CLEAN.replace(',', " ").replace('.', ","),
+        CLEAN.replace("0.5", "5.0D-01").replace("0.003", "0.3d-2"),
+        CLEAN.replace("lake", "% second day\n#no gap\nlake"),
+        format!("% Survey, north, 2024\n% {CLEAN}"),
     ];
     for text in untidy {
         let rows =

@@ -4,7 +4,7 @@ use std::path::Path;
 use serde_json::json;
 use tables::{AtomicFile, Column, Field, Role, Rows, TableLayout, TableWriter};
 
-use crate::{Scratch, assert_same, names, open, read};
+use crate::{Scratch, assert_refused, assert_same, names, open, read};
 
 fn start(path: &Path, labels: [&str; 2]) -> TableWriter {
     let layout = TableLayout {
@@ -114,4 +114,32 @@ fn links_and_permissions_survive() {
         file.path.metadata().unwrap().permissions().mode() & 0o777,
         0o640
     );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_dangling_link_is_written_through() {
+    let link = Scratch::absent("link.csv");
+    std::os::unix::fs::symlink("real.csv", &link.path).unwrap();
+    AtomicFile::create(&link.path)
+        .unwrap()
+        .finish(b"new")
+        .unwrap();
+    assert!(link.path.is_symlink());
+    assert_eq!(
+        fs::read(link.path.with_file_name("real.csv")).unwrap(),
+        b"new"
+    );
+}
+
+#[test]
+fn text_reads_back_compressed_and_with_labels_like_comments() {
+    for name in ["out.csv", "out.tsv.gz"] {
+        let rows = read(open(&written(name, ["# a", "b"]).path).unwrap()).unwrap();
+        assert_eq!(rows.labels, ["# a", "ok", "b", "misfit"]);
+        assert_same(&rows.values, &[-400.0, 0.1, 2.0, 0.5, f64::NAN, 1e-30]);
+    }
+    let whole = fs::read(&written("out.csv.gz", ["a", "b"]).path).unwrap();
+    let cut = Scratch::new("cut.csv.gz", &whole[..whole.len() - 12]);
+    assert_refused(open(&cut.path).and_then(read), &["cut.csv.gz"]);
 }
