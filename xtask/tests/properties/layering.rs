@@ -58,3 +58,37 @@ fn no_crate_depends_on_one_above_or_beside_it() {
         }
     }
 }
+
+#[test]
+fn every_crate_has_a_layer() {
+    let crates = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates");
+    for folder in crates.read_dir().unwrap() {
+        let name = folder.unwrap().file_name();
+        assert!(LAYERS.iter().any(|(layer, _)| name == *layer), "{name:?}");
+    }
+}
+
+#[test]
+fn photometry_and_tables_compile_no_mixture_and_no_selector() {
+    let cases = [
+        (
+            "photometry",
+            "inverse-problem photometry run-control vecmath",
+        ),
+        ("tables", "run-control tables vecmath"),
+    ];
+    for (name, expected) in cases {
+        let tree = std::process::Command::new(env!("CARGO"))
+            .args("tree --offline --edges normal,build --prefix none --package".split(' '))
+            .arg(name)
+            .output()
+            .unwrap();
+        let tree = String::from_utf8(tree.stdout).unwrap();
+        let compiled = tree.lines().filter_map(|line| line.split(' ').next());
+        let ours = compiled.filter(|used| LAYERS.iter().any(|(layer, _)| layer == used));
+        assert_eq!(
+            BTreeSet::from_iter(ours),
+            BTreeSet::from_iter(expected.split(' '))
+        );
+    }
+}

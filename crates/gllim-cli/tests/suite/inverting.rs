@@ -30,10 +30,9 @@ fn the_demo_finds_its_truth() {
 }
 
 #[test]
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
 fn jsc1_gives_181_finite_rows() {
-    let Some(data) = std::env::var_os("GLLIM_DATA_DIR") else {
-        return eprintln!("skipped: GLLIM_DATA_DIR is not set");
-    };
+    let data = std::env::var_os("GLLIM_DATA_DIR").expect("GLLIM_DATA_DIR is set");
     let folder = Folder::new();
     fs::copy(
         std::path::Path::new(&data).join("JSC1_BRDF.json"),

@@ -21,11 +21,8 @@ struct Laboratory {
     trained: Gllim,
 }
 
-static LABORATORY: LazyLock<Option<Laboratory>> = LazyLock::new(|| {
-    let Some(folder) = std::env::var_os("GLLIM_DATA_DIR") else {
-        println!("skipped: GLLIM_DATA_DIR does not name the folder of JSC1_BRDF.json");
-        return None;
-    };
+static LABORATORY: LazyLock<Laboratory> = LazyLock::new(|| {
+    let folder = std::env::var_os("GLLIM_DATA_DIR").expect("GLLIM_DATA_DIR is set");
     let text = std::fs::read(std::path::Path::new(&folder).join("JSC1_BRDF.json")).unwrap();
     let file = &serde_json::from_slice::<Value>(&text).unwrap()["JSC1_analogue"];
     let (angles, values) = (
@@ -42,12 +39,12 @@ static LABORATORY: LazyLock<Option<Laboratory>> = LazyLock::new(|| {
     let both = MatRef::from_column_major_slice(&values, 2 * bands, values.len() / (2 * bands));
     let mut training = Training::default();
     training.simulation.noise = SimulationNoise::Absolute(NOISE);
-    Some(Laboratory {
+    Laboratory {
         y: both.subrows(0, bands).to_owned(),
         sd: both.subrows(bands, bands).to_owned(),
         trained: training.fit(&hapke, &Silent).unwrap().model,
         hapke,
-    })
+    }
 });
 
 impl Laboratory {
@@ -89,8 +86,9 @@ fn fresh(model: &dyn ForwardModel, count: usize) -> Simulation {
 }
 
 #[test]
-fn the_reference_posteriors_match_on_several_streams() {
-    let Some(lab) = &*LABORATORY else { return };
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
+fn jsc1_the_reference_posteriors_match_on_several_streams() {
+    let lab = &*LABORATORY;
     let file: Value = serde_json::from_str(include_str!("../data/jsc1-posteriors.json")).unwrap();
     for case in file["cases"].as_array().unwrap() {
         let row = case["row"].as_u64().unwrap() as usize;
@@ -112,16 +110,18 @@ fn the_reference_posteriors_match_on_several_streams() {
 }
 
 #[test]
-fn every_measurement_converges_under_a_small_model_error() {
-    let Some(lab) = &*LABORATORY else { return };
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
+fn jsc1_every_measurement_converges_under_a_small_model_error() {
+    let lab = &*LABORATORY;
     for result in lab.refine_measurements(Some(1e-3)) {
         assert!(result.ess >= 400.0 && result.status != Status::Unreliable);
     }
 }
 
 #[test]
-fn by_default_the_measurements_are_misfits_with_a_model_error() {
-    let Some(lab) = &*LABORATORY else { return };
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
+fn jsc1_by_default_the_measurements_are_misfits_with_a_model_error() {
+    let lab = &*LABORATORY;
     for result in lab.refine_measurements(None) {
         assert_eq!(result.status, Status::Misfit);
         assert!(result.ess >= 400.0 && result.chi2 > 110.0);
@@ -130,8 +130,9 @@ fn by_default_the_measurements_are_misfits_with_a_model_error() {
 }
 
 #[test]
-fn gllim_alone_is_nearly_calibrated_on_simulated_hapke() {
-    let Some(lab) = &*LABORATORY else { return };
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
+fn jsc1_gllim_alone_is_nearly_calibrated_on_simulated_hapke() {
+    let lab = &*LABORATORY;
     let pairs = fresh(&lab.hapke, 2000);
     let measured = Calibration::measure(
         &lab.trained,
@@ -153,9 +154,10 @@ fn gllim_alone_is_nearly_calibrated_on_simulated_hapke() {
 }
 
 #[test]
-fn refined_intervals_cover_simulated_hapke() {
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
+fn jsc1_refined_intervals_cover_simulated_hapke() {
     const COUNT: usize = 500;
-    let Some(lab) = &*LABORATORY else { return };
+    let lab = &*LABORATORY;
     let pairs = fresh(&lab.hapke, COUNT);
     let results = lab.refine(pairs.y(), Noise::Uniform(NOISE), None);
     let coverage = |tail: f64| {

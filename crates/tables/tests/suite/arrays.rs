@@ -2,7 +2,7 @@ use std::io::Read;
 
 use tables::{ReadOptions, Side, Table, Wanted};
 
-use crate::{Scratch, assert_refused, counting, data, open, read};
+use crate::{Scratch, assert_refused, counting, data, from_xllim, open, read};
 
 fn npy(dictionary: &str, values: &[u8]) -> Vec<u8> {
     let len = (dictionary.len() as u16).to_le_bytes();
@@ -72,7 +72,7 @@ fn xllim_files_have_one_sample_per_column() {
         };
         read(
             Table::open(
-                &data("testmodel_train_data.npz"),
+                &from_xllim("testmodel_train_data.npz"),
                 &wanted,
                 &ReadOptions::default(),
             )
@@ -86,7 +86,7 @@ fn xllim_files_have_one_sample_per_column() {
     for (x, y) in x.values.chunks(4).zip(y.values.chunks(9)) {
         assert!((y[3] / (1.5 * x[3].exp()) - 1.0).abs() < 0.05);
     }
-    let observations = read(open(&data("testmodel_obs.npz")).unwrap()).unwrap();
+    let observations = read(open(&from_xllim("testmodel_obs.npz")).unwrap()).unwrap();
     assert_eq!((observations.len, observations.sd.unwrap().len()), (3, 27));
 }
 

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use tables::read_geometries;
 
 use crate::laboratory::TWO_SAMPLES;
-use crate::{Scratch, damage, data, open, read, seeded};
+use crate::{Scratch, damage, data, from_xllim, open, read, seeded};
 
 /// A file is either refused by name, or read as whole rows.
 fn check(path: &Path) {
@@ -30,8 +30,9 @@ proptest! {
     }
 
     #[test]
-    fn arrays(damage in damage(), name in prop::sample::select(vec!["fortran.npy", "compressed.npz", "testmodel_obs.npz", "hapke_geometries.npz"])) {
-        check(&Scratch::new(name, damage.apply(fs::read(data(name)).unwrap())).path);
+    fn arrays(damage in damage(), path in prop::sample::select(vec![data("fortran.npy"), data("compressed.npz"), from_xllim("testmodel_obs.npz"), from_xllim("hapke_geometries.npz")])) {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        check(&Scratch::new(name, damage.apply(fs::read(&path).unwrap())).path);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 use tables::{ReadOptions, Table, Wanted, read_geometries};
 
-use crate::{Scratch, assert_refused, assert_same, data, open, read};
+use crate::{Scratch, assert_refused, assert_same, from_xllim, open, read};
 
 pub const TWO_SAMPLES: &str = r#"{"reference": "NaN \" et al.", "dust": {
     "geometries": [[0, 10, 0], [20, 30, 180]], "wavelengths": [[400], [420.5]],
@@ -62,12 +62,12 @@ fn faults_are_named() {
 
 #[test]
 fn geometry_files() {
-    let from_xllim = read_geometries(&data("hapke_geometries.npz")).unwrap();
+    let angles = read_geometries(&from_xllim("hapke_geometries.npz")).unwrap();
     assert_eq!(
-        from_xllim,
-        read_geometries(&data("hapke_geometries_in.json")).unwrap()
+        angles,
+        read_geometries(&from_xllim("hapke_geometries_in.json")).unwrap()
     );
-    assert_eq!((from_xllim.len(), from_xllim[8]), (10, [20.0, 70.0, 30.0]));
+    assert_eq!((angles.len(), angles[8]), (10, [20.0, 70.0, 30.0]));
     let files = [
         ("g.csv", "0,10,0\n20,30,180\n"),
         ("g.csv", "PHI;sza;vza\n0;0;10\n180;20;30\n"),
@@ -90,10 +90,9 @@ fn geometry_files() {
 }
 
 #[test]
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
 fn the_jsc1_measurements() {
-    let Some(folder) = std::env::var_os("GLLIM_DATA_DIR") else {
-        return eprintln!("skipped: GLLIM_DATA_DIR is not set");
-    };
+    let folder = std::env::var_os("GLLIM_DATA_DIR").expect("GLLIM_DATA_DIR is set");
     let rows = read(open(&std::path::Path::new(&folder).join("JSC1_BRDF.json")).unwrap()).unwrap();
     assert_eq!(
         (rows.len, rows.values.len(), rows.labels.len()),

@@ -9,11 +9,16 @@ mod support;
 mod text;
 mod writing;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tables::{ReadOptions, Result, Rows, Table, Wanted};
 
 use support::{Scratch, assert_refused, counting, damage, data, names, seeded};
+
+/// A file that xllim wrote. The Python package's tests keep them.
+fn from_xllim(name: &str) -> PathBuf {
+    data("../../../gllim-py/tests/data/xllim").join(name)
+}
 
 fn open(path: &Path) -> Result<Table> {
     Table::open(path, &Wanted::default(), &ReadOptions::default())

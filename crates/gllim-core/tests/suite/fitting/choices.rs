@@ -223,10 +223,9 @@ fn both_criteria_find_the_true_sizes() {
 }
 
 #[test]
-fn the_default_factors_calibrate_hapke_at_laboratory_geometries() {
-    let Ok(folder) = std::env::var("GLLIM_DATA_DIR") else {
-        return println!("GLLIM_DATA_DIR is unset: skipped");
-    };
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
+fn the_default_factors_calibrate_hapke_at_jsc1_geometries() {
+    let folder = std::env::var("GLLIM_DATA_DIR").expect("GLLIM_DATA_DIR is set");
     let text = std::fs::read_to_string(format!("{folder}/JSC1_BRDF.json")).unwrap();
     let file: serde_json::Value = serde_json::from_str(&text).unwrap();
     let mut entries = file.as_object().unwrap().values();
