@@ -4,20 +4,36 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gllim::run_control::{Cancelled, Observer, Progress};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use signal_hook::consts::signal;
 
-const BAR: &str = "{msg:<12} {bar:30.cyan/dim} {percent:>3}%  {elapsed}";
+const BAR: &str = "{msg:<12} {bar:30.cyan/dim} {percent:>3}%  {elapsed}, {eta} left";
 const SPINNER: &str = "{msg:<12} {spinner} {elapsed}";
+
+#[cfg(unix)]
+const STOPPING_SIGNALS: [i32; 3] = [signal::SIGINT, signal::SIGTERM, signal::SIGHUP];
+#[cfg(not(unix))]
+const STOPPING_SIGNALS: [i32; 2] = [signal::SIGINT, signal::SIGTERM];
+/// In a log, the time left is told after this long, and then after twice as long each time.
+const FIRST_FORECAST: Duration = Duration::from_secs(5);
+
+/// When a stage was first seen, and how far it had come.
+struct Pace {
+    stage: &'static str,
+    since: Instant,
+    from: f64,
+    next_forecast: Duration,
+}
 
 pub struct Console {
     quiet: bool,
     /// Hidden unless standard error is a terminal.
     bar: ProgressBar,
     stage: Mutex<&'static str>,
+    pace: Mutex<Option<Pace>>,
     /// The number of the signal that asked the run to stop, or 0.
     signal: Arc<AtomicUsize>,
 }
@@ -33,6 +49,7 @@ impl Console {
             quiet,
             bar: ProgressBar::with_draw_target(None, target),
             stage: Mutex::default(),
+            pace: Mutex::default(),
             signal: Arc::default(),
         }
     }
@@ -40,7 +57,10 @@ impl Console {
     /// Makes Ctrl-C cancel the work, so that drafts of output files are removed. Work that is stuck,
     /// as on an idle pipe, is ended soon after.
     pub fn catch_signals(&self) -> io::Result<()> {
-        for number in [SIGINT, SIGTERM] {
+        for number in STOPPING_SIGNALS
+            .into_iter()
+            .filter(|&number| !is_ignored(number))
+        {
             signal_hook::flag::register_usize(number, Arc::clone(&self.signal), number as usize)?;
         }
         let signal = Arc::clone(&self.signal);
@@ -94,7 +114,7 @@ impl Console {
 
     fn show(&self, Progress { stage, done, total }: Progress) {
         if self.bar.is_hidden() {
-            return;
+            return self.forecast(stage, done as f64 / total as f64);
         }
         // Whoever holds the lock is about to draw much the same.
         let Ok(mut shown) = self.stage.try_lock() else {
@@ -110,10 +130,35 @@ impl Console {
             );
             self.bar.set_length(total as u64);
             self.bar.reset();
+            self.bar.set_position(done as u64);
+            self.bar.reset_eta();
             self.bar.enable_steady_tick(Duration::from_millis(120));
             *shown = stage;
         }
         self.bar.set_position(done as u64);
+    }
+
+    /// With no terminal to draw on, says now and then how long a stage has left.
+    fn forecast(&self, stage: &'static str, fraction: f64) {
+        let Some(mut pace) = self.pace.try_lock().ok().filter(|_| !self.quiet) else {
+            return;
+        };
+        pace.take_if(|pace| pace.stage != stage);
+        let pace = pace.get_or_insert_with(|| Pace {
+            stage,
+            since: Instant::now(),
+            from: fraction,
+            next_forecast: FIRST_FORECAST,
+        });
+        let elapsed = pace.since.elapsed();
+        if elapsed >= pace.next_forecast && fraction > pace.from && fraction < 1.0 {
+            pace.next_forecast = elapsed * 2;
+            let left = HumanDuration(elapsed.mul_f64((1.0 - fraction) / (fraction - pace.from)));
+            self.say(format_args!(
+                "{stage}: {:.0}% done, about {left} left",
+                100.0 * fraction
+            ));
+        }
     }
 
     /// Takes the bar off the screen, until the next stage.
@@ -144,6 +189,23 @@ impl Console {
 /// `text` without the control characters by which a file's names could drive the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+/// Whether the process was told to outlive a signal, as `nohup` does for a hangup.
+fn is_ignored(number: i32) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+        let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+        number == signal::SIGHUP && mask.is_none_or(|mask| mask >> (number - 1) & 1 == 1)
+    }
+    // Elsewhere a hangup is caught only on a terminal, which `nohup` takes away.
+    #[cfg(not(target_os = "linux"))]
+    {
+        ![signal::SIGINT, signal::SIGTERM].contains(&number)
+            && !io::IsTerminal::is_terminal(&io::stderr())
+    }
 }
 
 fn end_by(signal: &AtomicUsize) {

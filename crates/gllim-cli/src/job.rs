@@ -1,35 +1,50 @@
-//! Streams observations through a trained model, into a table and a report.
+//! Streams observations through an inversion, into a table and a report.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gllim::faer::MatRef;
 use gllim::forward_models::RefineSettings;
-use gllim::run_control::Quiet;
-use gllim::{Noise, Status, Summaries, Trained};
+use gllim::inverse_problem::evaluate_physical;
+use gllim::run_control::{Observer, Quiet};
+use gllim::{ColumnKind, Inversion, Overview, Status, Summaries, Trained};
 use gllim_io::{AtomicFile, Field, Rows, TableLayout, TableWriter};
 
 use crate::Outcome;
 use crate::commands::block_rows;
 use crate::console::Console;
-use crate::observations::Observations;
-use crate::options::describe_forward;
+use crate::observations::{Block, Observations};
+use crate::options::ChosenModel;
 use crate::report::{Digest, Report};
-use crate::statuses::Tally;
+use crate::resuming::Unfinished;
+use crate::statuses::Advice;
 use crate::text::{count, destination};
 
-/// A refined row holds its draws until its block is done.
-const REFINED_ROWS_PER_THREAD: usize = 128;
+/// The rows in the first refined block, and in the largest, for each thread.
+const REFINED_ROWS: [usize; 2] = [64, 4096];
+/// Refined blocks grow until one takes this long. It is the work that a stop loses.
+const BLOCK_TIME: Duration = Duration::from_secs(1);
 
-/// An inversion whose files are open, and which waits for its model.
+/// How the observations are inverted.
+pub struct Method<'a> {
+    pub inversion: &'a Inversion<'a>,
+    pub forward: Option<&'a ChosenModel<'a>>,
+    pub trained: Option<&'a Trained>,
+    /// The number of observations, if they have been counted.
+    pub n_rows: Option<usize>,
+    pub seed: u64,
+}
+
+/// An inversion whose files are open, and which waits for its method.
 pub struct Job {
     observations: Observations,
+    parameters: Vec<String>,
     refining: Option<RefineSettings>,
     layout: TableLayout,
     table: Option<TableWriter>,
     report: Option<AtomicFile>,
     destinations: Vec<String>,
-    tally: Tally,
+    overview: Overview,
     digest: Digest,
 }
 
@@ -41,33 +56,30 @@ impl Job {
         table: Option<&Path>,
         report: Option<&Path>,
     ) -> Outcome<Self> {
-        let mut values: Vec<_> = Summaries::estimate_names(parameters)
-            .into_iter()
-            .map(Field::new)
-            .collect();
-        values.push(Field {
-            categories: Status::ALL.map(Status::as_str).into(),
-            ..Field::new("status")
+        let columns = Summaries::columns(parameters, refining.is_some()).into_iter();
+        let values = columns.map(|column| Field {
+            categories: match column.kind {
+                ColumnKind::Status => Status::ALL.map(Status::as_str).into(),
+                ColumnKind::Number | ColumnKind::Flag => Vec::new(),
+            },
+            ..Field::new(column.name)
         });
-        if refining.is_some() {
-            values.extend(Summaries::diagnostic_names().map(Field::new));
-        }
-        let grid = observations.reader.table().grid.clone();
         let layout = TableLayout {
             labels: observations.labels(),
-            values,
-            grid,
+            values: values.collect(),
+            grid: observations.reader.table().grid.clone(),
             forward: None,
         };
         Ok(Self {
             observations,
+            parameters: parameters.to_vec(),
             refining,
             table: table
                 .map(|path| TableWriter::create(path, layout.clone()))
                 .transpose()?,
             report: report.map(AtomicFile::create).transpose()?,
             destinations: table.into_iter().chain(report).map(destination).collect(),
-            tally: Tally::new(refining.is_some_and(|settings| settings.model_error.is_none())),
+            overview: Overview::new(parameters, refining.is_some()),
             digest: Digest::new(layout.grid.as_ref().filter(|_| report.is_some())),
             layout,
         })
@@ -80,97 +92,143 @@ impl Job {
     /// Returns a sample of the results.
     pub fn run(
         mut self,
-        trained: &Trained,
-        seed: u64,
+        method: &Method,
+        mut unfinished: Unfinished,
         started: Instant,
         console: &Console,
     ) -> Outcome<Digest> {
-        self.stream(trained, console)?;
+        unfinished.begin(method.inversion.proposal())?;
+        while let Some(summaries) = unfinished.replay() {
+            console.check()?;
+            let block = self.next_block(summaries.len())?;
+            let block = block.filter(|block| block.rows.len == summaries.len());
+            self.write(
+                block.ok_or("the observations changed while they were read")?,
+                &summaries,
+            )?;
+        }
+        self.stream(method, &mut unfinished, console)?;
         let page = self
             .report
             .is_some()
-            .then(|| self.page(trained, seed, console))
+            .then(|| self.page(method, console))
             .transpose()?;
+        let statuses = self.advice().table(&self.overview);
         self.table.map(TableWriter::finish).transpose()?;
         if let Some((file, page)) = self.report.zip(page) {
             file.finish(page.as_bytes())?;
         }
-        let how = if self.refining.is_some() {
-            "Inverted and refined"
-        } else {
-            "Inverted"
+        unfinished.finish()?;
+        let how = match self.refining {
+            Some(_) => "Inverted and refined",
+            None => "Inverted",
         };
-        let (rows, seconds) = (
-            count(self.tally.total(), "observation"),
-            started.elapsed().as_secs_f64(),
+        let rows = count(self.overview.total(), "observation");
+        let seconds = started.elapsed().as_secs_f64();
+        let summary = format!(
+            "{how} {rows} in {seconds:.1} s\n{}\n\n{}",
+            statuses.trim_end(),
+            self.overview
         );
-        console.say(format!("{how} {rows} in {seconds:.1} s\n{}", self.tally.table()).trim_end());
+        console.say(summary.trim_end());
         if !self.destinations.is_empty() {
             console.say(format_args!("Wrote {}", self.destinations.join(" and ")));
         }
         Ok(self.digest)
     }
 
-    fn stream(&mut self, trained: &Trained, console: &Console) -> Outcome {
-        let shared_sd = self.observations.shared_sd.clone();
-        let inversion = trained.inversion(
-            shared_sd.as_deref().map_or(Noise::None, Noise::PerBand),
-            self.refining,
-        )?;
-        let bands = trained.model().n_bands();
-        let most = match self.refining {
-            Some(_) => REFINED_ROWS_PER_THREAD * rayon::current_num_threads(),
-            None => block_rows(bands),
-        };
-        let mut read = Some(0.0);
+    fn advice(&self) -> Advice {
+        Advice {
+            model_error_is_automatic: self.refining.is_some_and(|it| it.model_error.is_none()),
+        }
+    }
+
+    fn next_block(&mut self, most: usize) -> Outcome<Option<Block>> {
         let labelled =
             self.report.is_some() || self.table.as_ref().is_some_and(TableWriter::keeps_labels);
-        while let Some(rows) = self.observations.next_block(most, labelled)? {
-            let before = std::mem::replace(&mut read, self.observations.reader.fraction_read());
-            let progress = console.part("inverting", before.zip(read));
-            let sds = rows
-                .sd
-                .as_ref()
-                .map(|sds| MatRef::from_column_major_slice(sds, bands, rows.len));
-            let summaries =
-                inversion.summarise(self.tally.total(), rows.matrix(), sds, &progress)?;
+        self.observations.next_block(most, labelled)
+    }
 
-            let mut results = Rows {
-                len: rows.len,
-                values: Vec::with_capacity(rows.len * self.layout.values.len()),
-                sd: None,
-                labels: rows.labels,
-            };
-            for row in 0..rows.len {
-                let status = summaries.status(row);
-                self.tally.add(status);
-                results.values.extend(summaries.estimates(row));
-                results.values.push(f64::from(status as u8));
-                results
-                    .values
-                    .extend(summaries.diagnostics(row).into_iter().flatten());
-            }
-            self.digest
-                .add(&results, &rows.values, |row| summaries.best_fit(row));
-            match self.table.as_mut().map(|table| table.write(&results)) {
-                // The table's reader has gone, but the report is still wanted.
-                Some(Err(error)) if error.is_closed_pipe() && self.report.is_some() => {
-                    self.table = None
+    /// Results do not depend on the blocks, so their size may follow the clock.
+    fn stream(
+        &mut self,
+        method: &Method,
+        unfinished: &mut Unfinished,
+        console: &Console,
+    ) -> Outcome {
+        let largest = block_rows(self.observations.width());
+        let [mut most, largest] = match self.refining {
+            Some(_) => REFINED_ROWS.map(|rows| largest.min(rows * rayon::current_num_threads())),
+            None => [largest; 2],
+        };
+        let mut before = Some(0.0);
+        while let Some(block) = self.next_block(most)? {
+            let began = Instant::now();
+            let span = match method.n_rows {
+                Some(rows) => {
+                    let share = |done: usize| (block.first + done) as f64 / rows as f64;
+                    Some((share(0), share(block.rows.len)))
                 }
-                written => written.unwrap_or(Ok(()))?,
+                None => {
+                    let read = self.observations.reader.fraction_read();
+                    std::mem::replace(&mut before, read).zip(read)
+                }
+            };
+            let observations = self.observations.checked(&block)?;
+            let summaries = method
+                .inversion
+                .table(&observations, &console.part("inverting", span))?;
+            unfinished.record(&summaries)?;
+            self.write(block, &summaries)?;
+            if began.elapsed() < BLOCK_TIME {
+                most = largest.min(2 * most);
             }
         }
         Ok(())
     }
 
-    fn page(&self, trained: &Trained, seed: u64, console: &Console) -> Outcome<String> {
+    fn write(&mut self, block: Block, summaries: &Summaries) -> Outcome {
+        self.overview.add(summaries);
+        let results = Rows {
+            len: block.rows.len,
+            values: summaries.values().to_vec(),
+            sd: None,
+            labels: block.rows.labels,
+        };
+        self.digest
+            .add(&results, &block.rows.values, &block.given, |row| {
+                summaries.best_fit(row)
+            });
+        match self.table.as_mut().map(|table| table.write(&results)) {
+            // The table's reader has gone, but the report is still wanted.
+            Some(Err(error)) if error.is_closed_pipe() && self.report.is_some() => {
+                self.table = None
+            }
+            written => written.unwrap_or(Ok(()))?,
+        }
+        Ok(())
+    }
+
+    /// The model's bands at the best parameters of each of the digest's observations.
+    fn fitted(&self, method: &Method, console: &Console) -> Outcome<Vec<f64>> {
         let shown = &self.digest.observations.items;
-        let best: Vec<_> = shown
-            .iter()
-            .flat_map(|observation| observation.best.clone())
-            .collect();
-        let best =
-            MatRef::from_column_major_slice(&best, trained.model().n_observed(), shown.len());
+        let best: Vec<f64> = shown.iter().flat_map(|it| &it.best).copied().collect();
+        let best = MatRef::from_column_major_slice(&best, self.parameters.len(), shown.len());
+        Ok(
+            match (method.forward.map(ChosenModel::as_dyn), method.trained) {
+                (Some(forward), _) => {
+                    let given: Vec<f64> = shown.iter().flat_map(|it| &it.given).copied().collect();
+                    let given =
+                        MatRef::from_column_major_slice(&given, forward.n_given(), shown.len());
+                    evaluate_physical(forward, best, given)?
+                }
+                (None, Some(trained)) => trained.predict(0, best, &Quiet(console))?,
+                (None, None) => Vec::new(),
+            },
+        )
+    }
+
+    fn page(&self, method: &Method, console: &Console) -> Outcome<String> {
         let path = &self.observations.reader.table().path;
         let refinement =
             self.refining
@@ -184,27 +242,37 @@ impl Job {
                         settings.target_ess
                     )
                 });
+        let training = match (method.trained, method.inversion.proposal()) {
+            (Some(trained), _) => trained.to_string(),
+            (None, Some(_)) => {
+                "a GLLiM for these observations, which only guides the sampler".to_owned()
+            }
+            (None, None) => "none".to_owned(),
+        };
+        let trained_names = || method.trained.map(|trained| trained.band_names().to_vec());
+        let bands = self.band_names().or_else(trained_names);
         let report = Report {
             title: &path.file_name().unwrap_or_default().to_string_lossy(),
-            parameters: trained.parameter_names(),
-            bands: &self
-                .band_names()
-                .unwrap_or_else(|| trained.band_names().to_vec()),
+            parameters: &self.parameters,
+            bands: &bands
+                .unwrap_or_else(|| crate::text::numbered('y', self.observations.reader.width())),
             layout: &self.layout,
+            columns: &Summaries::columns(&self.parameters, self.refining.is_some()),
             digest: &self.digest,
-            fitted: &trained.predict(0, best, &Quiet(console))?,
-            tally: &self.tally,
+            fitted: &self.fitted(method, console)?,
+            overview: &self.overview,
+            advice: self.advice(),
             settings: &[
                 (
                     "Forward model",
-                    trained
-                        .forward()
-                        .map_or("none".to_owned(), describe_forward),
+                    method
+                        .forward
+                        .map_or("none".to_owned(), ChosenModel::describe),
                 ),
-                ("Noise", self.observations.noise_source.clone()),
+                ("Noise", self.observations.describe_noise()),
                 ("Refinement", refinement),
-                ("Training", trained.to_string()),
-                ("Seed", seed.to_string()),
+                ("Training", training),
+                ("Seed", method.seed.to_string()),
                 (
                     "Program",
                     concat!("gllim ", env!("CARGO_PKG_VERSION")).to_owned(),

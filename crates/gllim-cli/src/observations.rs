@@ -1,48 +1,49 @@
-//! Observations and their noise, matched to a model's bands and read in step.
+//! Observations, their noise and their known inputs, matched to a model and read in step.
 
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::cmp::Ordering;
+use std::hash::{DefaultHasher, Hasher};
 
+use gllim::faer::MatRef;
+use gllim::inverse_problem::likelihoods::AnyLikelihood;
+use gllim::inverse_problem::{self, ForwardModel, Likelihood, Noise};
+use gllim::{Pilot, check_observations};
 use gllim_io::{Angles, Column, ReadOptions, Role, RowReader, Rows, Table};
 
 use crate::Outcome;
+use crate::commands::block_rows;
+use crate::console::Console;
+use crate::options::NoiseOption;
+use crate::resuming::hash_values;
 use crate::text::grouped;
-
-#[derive(Clone)]
-pub enum NoiseOption {
-    Level(f64),
-    File(PathBuf),
-}
-
-impl FromStr for NoiseOption {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.parse::<f64>() {
-            Ok(sd) if sd.is_finite() && sd >= 0.0 => Ok(Self::Level(sd)),
-            Ok(_) => Err("a standard deviation is finite and not negative"),
-            Err(_) => Ok(Self::File(text.into())),
-        }
-    }
-}
-
-impl NoiseOption {
-    pub fn path(&self) -> Option<&Path> {
-        match self {
-            Self::Level(_) => None,
-            Self::File(path) => Some(path),
-        }
-    }
-}
 
 pub struct Observations {
     pub reader: RowReader,
-    /// Each band's standard deviation, if all rows share them.
-    pub shared_sd: Option<Vec<f64>>,
-    /// Where the standard deviations come from.
-    pub noise_source: String,
+    pub likelihood: AnyLikelihood,
+    /// Each band's level, if all rows share them.
+    shared_sd: Option<Vec<f64>>,
+    /// Where the levels come from.
+    noise_source: String,
     sd_file: Option<RowReader>,
+    given_file: Option<RowReader>,
     rows_read: usize,
+}
+
+/// Some observations, with their own noise levels unless those are shared.
+pub struct Block {
+    /// The number of its first row.
+    pub first: usize,
+    pub rows: Rows,
+    /// The known inputs, row after row.
+    pub given: Vec<f64>,
+}
+
+/// What a first pass over the whole input finds.
+pub struct Survey {
+    pub pilot: Pilot,
+    /// Those with no data included.
+    pub n_rows: usize,
+    /// Of every value that a result depends on.
+    pub hash: u64,
 }
 
 impl Observations {
@@ -63,9 +64,11 @@ impl Observations {
         };
         Ok(Self {
             reader,
+            likelihood: AnyLikelihood::default(),
             shared_sd: None,
             noise_source: noise_source.to_owned(),
             sd_file: None,
+            given_file: None,
             rows_read: 0,
         })
     }
@@ -82,16 +85,42 @@ impl Observations {
             Some(NoiseOption::File(path)) => path,
         };
         let open = || self.reader.open_companion(path, options);
-        let (mut first_look, source) = (
-            open()?,
-            format!("standard deviations from {}", path.display()),
-        );
-        match first_look.next_block(2)? {
+        match open()?.next_block(2)? {
             Some(only) if only.len == 1 => self.shared_sd = Some(only.values),
             _ => self.sd_file = Some(open()?),
         }
-        self.noise_source = source;
+        let name = path.file_name().unwrap_or_default().display();
+        self.noise_source = format!("standard deviations from {name}");
         Ok(())
+    }
+
+    /// Takes each observation's known inputs from these `columns` of `table`.
+    pub fn set_given(&mut self, table: Table, columns: Vec<usize>) -> Outcome {
+        let size = |table: &Table| table.grid.as_ref().map(|grid| [grid.lines, grid.samples]);
+        if let Some((own, other)) = size(self.reader.table()).zip(size(&table))
+            && own != other
+        {
+            let path = table.path.display();
+            return Err(format!(
+                "{path}: the image has {other:?} lines and samples, and the observations' has {own:?}"
+            )
+            .into());
+        }
+        let selection = table.selection(columns, true);
+        self.given_file = Some(table.read(selection)?);
+        Ok(())
+    }
+
+    pub fn describe_noise(&self) -> String {
+        match self.likelihood.is_gaussian() {
+            true => self.noise_source.clone(),
+            false => format!("{}; level: {}", self.likelihood, self.noise_source),
+        }
+    }
+
+    /// The number of values and known inputs in a row.
+    pub fn width(&self) -> usize {
+        self.reader.width() + self.given_file.as_ref().map_or(0, RowReader::width)
     }
 
     /// The columns that say which row is which. A cube's are its lines and samples.
@@ -104,49 +133,104 @@ impl Observations {
         }
     }
 
-    /// The next block, with its own standard deviations unless they are shared.
-    ///
-    /// A cube's labels are made only if the rows are to be `labelled`.
-    pub fn next_block(&mut self, most: usize, labelled: bool) -> Outcome<Option<Rows>> {
-        let mut rows = self.reader.next_block(most)?.unwrap_or_default();
-        if self.shared_sd.is_some() {
-            rows.sd = None;
-        }
-        if let Some(file) = &mut self.sd_file {
-            let sds = file.next_block(most)?.unwrap_or_default();
-            let fault = match sds.len.cmp(&rows.len) {
-                std::cmp::Ordering::Less => Some(format!(
+    /// The next block. A cube's labels are made only if the rows are to be `labelled`.
+    pub fn next_block(&mut self, most: usize, labelled: bool) -> Outcome<Option<Block>> {
+        let (first, mut rows) = (
+            self.rows_read,
+            self.reader.next_block(most)?.unwrap_or_default(),
+        );
+        let in_step = |file: &mut RowReader, rule: &str| -> Outcome<Vec<f64>> {
+            let theirs = file.next_block(most)?.unwrap_or_default();
+            let fault = match theirs.len.cmp(&rows.len) {
+                Ordering::Less => Some(format!(
                     "it ends after {} rows",
-                    grouped(self.rows_read + sds.len)
+                    grouped(first + theirs.len)
                 )),
-                std::cmp::Ordering::Greater => Some(format!(
+                Ordering::Greater => Some(format!(
                     "it goes on after {} rows",
-                    grouped(self.rows_read + rows.len)
+                    grouped(first + rows.len)
                 )),
                 _ if file.labels() != self.reader.labels() => None,
-                _ => sds
-                    .labels
-                    .iter()
-                    .zip(&rows.labels)
+                _ => (theirs.labels.iter().zip(&rows.labels))
                     .find(|(a, b)| a != b)
                     .map(|(found, wanted)| {
                         format!("it has {found:?} where the observations have {wanted:?}")
                     }),
             };
-            if let Some(fault) = fault {
-                let path = file.table().path.display();
-                return Err(format!("{path}: the noise needs one row, or one for each observation in order, but {fault}").into());
+            match fault {
+                Some(fault) => {
+                    Err(format!("{}: {rule}, but {fault}", file.table().path.display()).into())
+                }
+                None => Ok(theirs.values),
             }
-            rows.sd = Some(sds.values);
-        }
+        };
+        let given = (self.given_file.as_mut())
+            .map(|file| {
+                in_step(
+                    file,
+                    "the given inputs need a row for each observation in order",
+                )
+            })
+            .transpose()?;
+        let sds = (self.sd_file.as_mut())
+            .map(|file| {
+                in_step(
+                    file,
+                    "the noise needs one row, or one for each observation in order",
+                )
+            })
+            .transpose()?;
+        rows.sd = sds.or(rows.sd).filter(|_| self.shared_sd.is_none());
         if let Some(grid) = self.reader.table().grid.as_ref().filter(|_| labelled) {
-            let pixels = self.rows_read..self.rows_read + rows.len;
-            rows.labels = pixels
+            rows.labels = (first..first + rows.len)
                 .flat_map(|at| [at / grid.samples, at % grid.samples])
                 .map(|at| (at + 1).to_string())
                 .collect();
         }
         self.rows_read += rows.len;
-        Ok((rows.len > 0).then_some(rows))
+        let given = given.unwrap_or_default();
+        Ok((rows.len > 0).then_some(Block { first, rows, given }))
+    }
+
+    /// A block as an inversion takes it.
+    pub fn checked<'a>(&'a self, block: &'a Block) -> Outcome<inverse_problem::Observations<'a>> {
+        let Block { first, rows, given } = block;
+        let matrix = |values: &'a [f64]| {
+            MatRef::from_column_major_slice(values, values.len() / rows.len, rows.len)
+        };
+        let noise = match (&rows.sd, &self.shared_sd) {
+            (Some(own), _) => Noise::PerObservation(matrix(own)),
+            (None, Some(shared)) => Noise::PerBand(shared),
+            (None, None) => Noise::None,
+        };
+        let given = (!given.is_empty()).then(|| matrix(given));
+        Ok(inverse_problem::Observations::new(
+            rows.matrix(),
+            noise,
+            &self.likelihood,
+            given,
+            *first as u64,
+        )?)
+    }
+
+    /// Reads and checks everything, so that no fault is met after long work.
+    pub fn survey(mut self, forward: &dyn ForwardModel, console: &Console) -> Outcome<Survey> {
+        let (mut pilot, mut hasher) = (Pilot::default(), DefaultHasher::new());
+        hash_values(self.shared_sd.as_deref().unwrap_or_default(), &mut hasher);
+        while let Some(block) = self.next_block(block_rows(self.width()), false)? {
+            console.show_fraction("checking", self.reader.fraction_read())?;
+            let observations = self.checked(&block)?;
+            check_observations(forward, &observations)?;
+            pilot = pilot.merged(&Pilot::of(&observations));
+            let sds = block.rows.sd.as_deref().unwrap_or_default();
+            for values in [&block.rows.values, sds, &block.given] {
+                hash_values(values, &mut hasher);
+            }
+        }
+        Ok(Survey {
+            pilot,
+            n_rows: self.rows_read,
+            hash: hasher.finish(),
+        })
     }
 }

@@ -1,40 +1,17 @@
-//! How many rows have each status, and what to do about them.
+//! What to do about each status.
 
-use gllim::Status;
+use gllim::{Overview, Status};
 
 use crate::text::{aligned, grouped};
 
-pub struct Tally {
-    counts: [usize; Status::ALL.len()],
+#[derive(Clone, Copy)]
+pub struct Advice {
     /// Whether a misfit has been allowed for already.
-    model_error_is_automatic: bool,
+    pub model_error_is_automatic: bool,
 }
 
-impl Tally {
-    pub fn new(model_error_is_automatic: bool) -> Self {
-        Self {
-            counts: Default::default(),
-            model_error_is_automatic,
-        }
-    }
-
-    pub fn add(&mut self, status: Status) {
-        self.counts[status as usize] += 1;
-    }
-
-    pub fn total(&self) -> usize {
-        self.counts.iter().sum()
-    }
-
-    /// The statuses that occur, with their counts.
-    pub fn present(&self) -> impl Iterator<Item = (Status, usize)> {
-        Status::ALL
-            .into_iter()
-            .zip(self.counts)
-            .filter(|&(_, count)| count > 0)
-    }
-
-    pub fn advice(&self, status: Status) -> &'static str {
+impl Advice {
+    pub fn on(self, status: Status) -> &'static str {
         match status {
             Status::Ok => "Ready to use.",
             Status::Misfit if self.model_error_is_automatic => {
@@ -55,15 +32,15 @@ impl Tally {
         }
     }
 
-    pub fn table(&self) -> String {
+    pub fn table(self, overview: &Overview) -> String {
         let row = |(status, count): (Status, _)| {
             vec![
                 status.to_string(),
                 grouped(count),
-                self.advice(status).to_owned(),
+                self.on(status).to_owned(),
             ]
         };
-        aligned(&self.present().map(row).collect::<Vec<_>>())
+        aligned(&overview.statuses().map(row).collect::<Vec<_>>())
     }
 }
 

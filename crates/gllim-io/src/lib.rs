@@ -11,9 +11,9 @@ pub use geometry::{forward_of, geometries_of, open_table};
 pub use gllim;
 pub use pairs::PairsOnDisk;
 pub use stored::{
-    CheckpointFile, FORMAT_VERSION, NamedState, Saved, from_bytes, load_model, load_state,
-    model_from_bytes, model_to_bytes, save_model, save_state, state_from_bytes, state_to_bytes,
-    to_bytes,
+    CheckpointFile, FORMAT_VERSION, Journal, NamedState, Posteriors, Saved, SavedResults,
+    from_bytes, load_model, load_state, model_from_bytes, model_to_bytes, save_model, save_state,
+    state_from_bytes, state_to_bytes, to_bytes,
 };
 pub use tables::{
     self, Angles, AtomicFile, Column, Decimal, Error, ErrorKind, Field, Grid, Header, ReadOptions,

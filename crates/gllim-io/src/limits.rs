@@ -4,3 +4,5 @@ pub use tables::limits::*;
 
 /// Bytes in a model, checkpoint or state file.
 pub const STORED_BYTES: u64 = 1 << 30;
+/// Bytes in a result file.
+pub const RESULT_BYTES: u64 = 64 << 30;

@@ -1,6 +1,5 @@
 //! Error and interval coverage on held-out pairs. Each call gives the model with its new figures.
 
-use forward_models::ForwardModel;
 use gllim::Calibration;
 use gllim::gllim_core::Fit;
 use pyo3::prelude::*;
@@ -12,10 +11,6 @@ use crate::failure::{Failure, Outcome};
 use crate::model::Model;
 use crate::run;
 use crate::settings::Settings;
-
-fn forward_of(model: &Model) -> Option<&dyn ForwardModel> {
-    model.trained.forward().map(|forward| forward as _)
-}
 
 fn with(model: &Model, calibration: Calibration) -> Outcome<Model> {
     Ok(model
@@ -35,7 +30,7 @@ fn calibrate(
 ) -> Outcome<Model> {
     let (x, y, noise) = (columns(&x)?, columns(&y)?, noise.noise()?);
     run::long(py, |caller| {
-        let found = Calibration::measure(model.gllim(), forward_of(model), x, y, noise, caller)?;
+        let found = model.trained.measure_calibration(x, y, noise, caller)?;
         with(model, found)
     })
 }
@@ -57,7 +52,9 @@ fn cross_validate(
     };
     data.run(py, |data, caller| {
         fit.report.n_samples = data.summary(caller)?.n_samples();
-        let found = Calibration::cross_validate(&fit, &settings, forward_of(model), data, caller)?;
+        let found = model
+            .trained
+            .cross_validate(&fit, &settings, data, caller)?;
         with(
             model,
             found.ok_or(Failure::value("there are too few samples to hold any out"))?,

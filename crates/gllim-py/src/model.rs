@@ -1,10 +1,10 @@
 //! A fitted GLLiM.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
-use gllim::gllim_core::{Dimensions, Expectation, Inverter, Parameters, Predictor};
-use gllim::{Gllim, Noise, Trained};
+use gllim::gllim_core::{Dimensions, Expectation, Parameters, Predictor};
+use gllim::{ClosedForm, Gllim, Trained};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -21,8 +21,7 @@ use crate::stored::Reduced;
 #[pyclass(frozen, module = "gllim._native")]
 pub struct Model {
     pub trained: Trained,
-    /// The last shared noise, and its factors: they cost far more than one observation does.
-    inverter: Mutex<Option<(Vec<f64>, Inverter)>>,
+    closed_form: OnceLock<ClosedForm>,
     predictor: OnceLock<Predictor>,
     expectation: OnceLock<Expectation>,
 }
@@ -31,7 +30,7 @@ impl From<Trained> for Model {
     fn from(trained: Trained) -> Self {
         Self {
             trained,
-            inverter: Mutex::default(),
+            closed_form: OnceLock::new(),
             predictor: OnceLock::new(),
             expectation: OnceLock::new(),
         }
@@ -49,14 +48,9 @@ impl Model {
         samples.saturating_mul(size.components * (size.bands + 16) * (size.latent() + 1))
     }
 
-    /// Gives this model's names and forward model to a later state of it.
+    /// Gives this model's names, prior and forward model to a later state of it.
     pub fn lend_names(&self, later: Trained) -> Outcome<Trained> {
-        let later = match self.trained.forward() {
-            Some(forward) => later.with_forward(forward.clone())?,
-            None => later,
-        };
-        let (parameters, bands) = self.names();
-        Ok(later.with_names(parameters.to_vec(), bands.to_vec())?)
+        Ok(later.described_as(&self.trained)?)
     }
 
     /// The factors for a pass over pairs, which are kept: they cost far more than one pair does.
@@ -66,23 +60,6 @@ impl Model {
         }
         let new = Expectation::new(self.gllim())?;
         Ok(self.expectation.get_or_init(|| new))
-    }
-
-    fn inverter(&self, noise: Noise<'_>) -> Outcome<Inverter> {
-        let shared: &[f64] = match &noise {
-            Noise::None | Noise::PerObservation(_) => &[],
-            Noise::Uniform(sd) => std::slice::from_ref(sd),
-            Noise::PerBand(sds) => sds,
-        };
-        let cache = || self.inverter.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((known, inverter)) = &*cache()
-            && known == shared
-        {
-            return Ok(inverter.clone());
-        }
-        let inverter = self.gllim().inverter(noise)?;
-        *cache() = Some((shared.to_vec(), inverter.clone()));
-        Ok(inverter)
     }
 }
 
@@ -268,12 +245,8 @@ impl Model {
     fn invert(&self, py: Python<'_>, y: Rows<'_>, noise: Sds<'_>) -> Outcome<Posterior> {
         let (y, noise) = (columns(&y)?, noise.noise()?);
         run::sized(py, self.cost(y.ncols()), |caller| {
-            let inverter = self.inverter(noise)?;
-            Ok(Posterior(inverter.invert(
-                y,
-                noise.per_observation(),
-                caller,
-            )?))
+            let closed_form = self.closed_form.get_or_init(|| self.trained.closed_form());
+            Ok(Posterior(closed_form.posterior(0, y, noise, caller)?))
         })
     }
 

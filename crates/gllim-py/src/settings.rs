@@ -131,9 +131,11 @@ pub struct Simulated<'py> {
 
 impl Simulated<'_> {
     pub fn build(self) -> Outcome<Training> {
-        let default = Training::default();
+        let default = self
+            .n_samples
+            .map_or_else(Training::default, Training::with_samples);
         Ok(Training {
-            n_samples: self.n_samples.unwrap_or(default.n_samples),
+            n_samples: default.n_samples,
             simulation: self.simulation.build()?,
             fit: self.fit.over(default.fit)?,
         })

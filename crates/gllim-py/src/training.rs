@@ -75,11 +75,7 @@ fn train(py: Python<'_>, forward: Forward, training: Simulated<'_>) -> Outcome<M
                 caller,
             )?);
         }
-        let trained = Trained::from(training.fit(model, caller)?);
-        let calibration = training.calibrate(trained.model(), model, caller)?;
-        let bands = trained.band_names().to_vec();
-        let named = trained.with_names(model.parameter_names(), bands)?;
-        Ok(named.with_calibration(Some(calibration))?)
+        Ok(Trained::of_function(model, &training, caller)?)
     })?;
     Ok(trained.into())
 }

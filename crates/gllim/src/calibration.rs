@@ -3,13 +3,14 @@
 use faer::MatRef;
 use forward_models::ForwardModel;
 use gllim_core::{Fit, FitSettings, Fold, Gllim, Noise, Repair, RepairKind, Start, TrainingData};
+use inverse_problem::priors_of;
 use rand::seq::index;
 use run_control::{Observer, Quiet, Stage, child_seed, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::error::expect_len;
-use crate::marginals::ParameterPosterior;
+use crate::marginals::PhysicalUnits;
 use crate::training::check_sizes;
 
 /// Cross-validation needs a sample for each of its folds.
@@ -77,7 +78,18 @@ impl Calibration {
         noise: Noise,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
-        Self::of(&trials(model, forward, x, y, noise, observer)?)
+        Self::measure_in(model, &units_of(model, forward)?, x, y, noise, observer)
+    }
+
+    pub(crate) fn measure_in(
+        model: &Gllim,
+        units: &PhysicalUnits,
+        x: MatRef<f64>,
+        y: MatRef<f64>,
+        noise: Noise,
+        observer: &dyn Observer,
+    ) -> Result<Self, Error> {
+        Self::of(&trials(model, units, x, y, noise, observer)?)
     }
 
     /// Cross-validates the `fit` that `settings` gave on `data`, with its K and hidden factors
@@ -89,6 +101,17 @@ impl Calibration {
         fit: &Fit,
         settings: &FitSettings,
         forward: Option<&dyn ForwardModel>,
+        data: &mut dyn TrainingData,
+        observer: &dyn Observer,
+    ) -> Result<Option<Self>, Error> {
+        let units = units_of(&fit.model, forward)?;
+        Self::cross_validate_in(fit, settings, &units, data, observer)
+    }
+
+    pub(crate) fn cross_validate_in(
+        fit: &Fit,
+        settings: &FitSettings,
+        units: &PhysicalUnits,
         data: &mut dyn TrainingData,
         observer: &dyn Observer,
     ) -> Result<Option<Self>, Error> {
@@ -125,7 +148,7 @@ impl Calibration {
         for Fold { training, held_out } in &folds {
             let model = refit.fit(training.x(), training.y(), &quiet)?.model;
             let (x, y) = (held_out.x(), held_out.y());
-            all.extend(trials(&model, forward, x, y, Noise::None, &quiet)?);
+            all.extend(trials(&model, units, x, y, Noise::None, &quiet)?);
             stage.advance(1)?;
         }
         Self::of(&all).map(Some)
@@ -189,40 +212,45 @@ fn three_digits(value: f64) -> String {
     }
 }
 
+fn units_of(model: &Gllim, forward: Option<&dyn ForwardModel>) -> Result<PhysicalUnits, Error> {
+    forward
+        .map(|forward| check_sizes(model, forward))
+        .transpose()?;
+    Ok(PhysicalUnits::new(forward.map(priors_of).transpose()?))
+}
+
 fn trials(
     model: &Gllim,
-    forward: Option<&dyn ForwardModel>,
+    units: &PhysicalUnits,
     x: MatRef<f64>,
     y: MatRef<f64>,
     noise: Noise,
     observer: &dyn Observer,
 ) -> Result<Vec<Trial>, Error> {
     expect_len("samples in y, as in x", x.ncols(), y.ncols())?;
-    if let Some(forward) = forward {
-        check_sizes(model, forward)?;
-    }
     let (inverter, sds, quiet) = (
         model.inverter(noise)?,
         noise.per_observation(),
         Quiet(observer),
     );
     let log_posteriors = inverter.invert(y, sds, &quiet)?.log_density(x, &quiet)?;
+    let truths = units.points(x);
     Ok(inverter.map_rows(y, sds, &quiet, |row| {
-        let guess = |i| {
-            let (posterior, truth) = (
-                ParameterPosterior::new(row.components, i, forward),
-                x[(i, row.index)],
-            );
-            Guess {
-                truth: posterior.physical(truth),
-                mean: posterior.mean_and_sd().0,
-                level: posterior.level_of(truth),
-            }
-        };
+        let guesses = units
+            .parameters(row.components)
+            .enumerate()
+            .map(|(i, posterior)| {
+                let truth = truths[(i, row.index)];
+                Guess {
+                    truth,
+                    mean: posterior.mean_and_sd().0,
+                    level: posterior.level_of(x[(i, row.index)], truth),
+                }
+            });
         Trial {
             log_posterior: log_posteriors[row.index],
             outside: row.status == gllim_core::Status::Outside,
-            parameters: (0..x.nrows()).map(guess).collect(),
+            parameters: guesses.collect(),
         }
     })?)
 }

@@ -42,6 +42,30 @@ pub enum Error {
     /// Refinement was asked of a GLLiM alone.
     #[error("refinement needs a forward model, and this GLLiM was trained without one")]
     NoForwardModel,
+    /// GLLiM alone was given noise that is not Gaussian.
+    #[error("GLLiM alone takes only independent Gaussian noise: any other needs refinement")]
+    NeedsRefinement,
+    /// The forward model has almost no finite value to train on.
+    #[error(
+        "the model has a finite value at {kept} of {tried} points of its prior: narrow the prior to where it has values"
+    )]
+    TooFewValues {
+        /// The points that have a value.
+        kept: usize,
+        /// The points simulated.
+        tried: usize,
+    },
+    /// A GLLiM was paired with a forward model whose prior is not the one it was trained on.
+    #[error("the GLLiM was trained on another prior of {0} than the forward model has")]
+    OtherPrior(String),
+    /// A model of format version 1 is of a function's unit cube, whose bounds were not saved.
+    #[error(
+        "this model was trained on a function by gllim 0.1, which did not save its bounds: give that function as the forward model, or train again"
+    )]
+    LostPrior,
+    /// A quantile was asked for at no probability.
+    #[error("a quantile's probability must be from 0 to 1, but is {0}")]
+    Level(f64),
     /// The fit failed.
     #[error(transparent)]
     Fit(gllim_core::Error),

@@ -1,60 +1,183 @@
-//! Observations through a trained GLLiM, a block at a time.
+//! Observations to posteriors, a block at a time.
 
-use faer::{Mat, MatRef};
+use std::sync::Arc;
+
+use faer::MatRef;
 use forward_models::{ForwardModel, RefineSettings, Refined};
-use gllim_core::{ConditionalError, Gllim, Inverter, Noise};
-use run_control::{Observer, Quiet, map_blocks};
+use gllim_core::Gllim;
+use inverse_problem::likelihoods::Gaussian;
+use inverse_problem::{Likelihood, Noise, Observations, check_given, priors_of};
+use run_control::Observer;
 
+use crate::amortise::{self, Proposal};
 use crate::error::expect_len;
-use crate::marginals::ParameterPosterior;
-use crate::summaries::Row;
+use crate::marginals::PhysicalUnits;
+use crate::summaries::row_of_mixture;
 use crate::training::check_sizes;
-use crate::{Error, Summaries, refine};
+use crate::{ClosedForm, Error, Pilot, Summaries, Training};
 
-/// A GLLiM prepared for any number of blocks of observations, with or without refinement.
+/// A way of inverting any number of blocks of observations: GLLiM alone, or sampling under a
+/// forward model.
 ///
-/// Results do not depend on how the rows are cut into blocks. A band is missing if its value is
-/// not finite or its standard deviation is NaN.
+/// Results do not depend on how the rows are cut into blocks. A band is missing if its value or its
+/// noise level is not finite.
 pub struct Inversion<'a> {
-    inverter: Inverter,
-    forward: Option<&'a dyn ForwardModel>,
+    method: Method<'a>,
+    /// For the calls that take bare matrices.
     noise: Noise<'a>,
-    refining: Option<RefineSettings>,
+}
+
+enum Method<'a> {
+    Alone {
+        gllim: Box<ClosedForm>,
+        units: PhysicalUnits,
+        forward: Option<&'a dyn ForwardModel>,
+    },
+    Sampling {
+        forward: &'a dyn ForwardModel,
+        proposal: Option<Arc<Proposal>>,
+        settings: RefineSettings,
+    },
 }
 
 impl<'a> Inversion<'a> {
-    /// With a forward model, the GLLiM's x is that model's unit cube. `noise` serves the blocks
-    /// that bring no standard deviations of their own.
+    /// Through a given GLLiM. With a forward model, the GLLiM's x is that model's unit cube. `noise`
+    /// serves the blocks that bring no standard deviations of their own.
     pub fn new(
         model: &Gllim,
         forward: Option<&'a dyn ForwardModel>,
         noise: Noise<'a>,
         refining: Option<RefineSettings>,
     ) -> Result<Self, Error> {
-        if let Some(settings) = refining {
-            settings.check()?;
-            forward.ok_or(Error::NoForwardModel)?;
-        }
+        let units = PhysicalUnits::new(forward.map(priors_of).transpose()?);
+        let gllim = ClosedForm::new(model.clone(), Vec::new());
+        Self::through(gllim, units, forward, noise, refining)
+    }
+
+    pub(crate) fn through(
+        gllim: ClosedForm,
+        units: PhysicalUnits,
+        forward: Option<&'a dyn ForwardModel>,
+        noise: Noise<'a>,
+        refining: Option<RefineSettings>,
+    ) -> Result<Self, Error> {
         if let Some(forward) = forward {
-            check_sizes(model, forward)?;
+            check_sizes(gllim.model(), forward)?;
         }
-        let inverter = model.inverter(noise)?;
+        if noise.per_observation().is_none() {
+            noise.check(gllim.model().n_bands(), 0)?;
+        }
+        let method = match refining {
+            Some(settings) => {
+                let proposal = Some(Arc::new(Proposal::given(gllim)));
+                Self::sampling(forward.ok_or(Error::NoForwardModel)?, proposal, settings)?.method
+            }
+            None => Method::Alone {
+                gllim: Box::new(gllim),
+                units,
+                forward,
+            },
+        };
+        Ok(Self { method, noise })
+    }
+
+    /// Sampling, after the training that `training` asks for, or else that the pilot's rows repay.
+    pub fn automatic(
+        forward: &'a dyn ForwardModel,
+        pilot: &Pilot,
+        likelihood: &dyn Likelihood,
+        settings: RefineSettings,
+        training: Option<&Training>,
+        observer: &dyn Observer,
+    ) -> Result<Self, Error> {
+        settings.check()?;
+        let proposal =
+            amortise::proposal(forward, pilot, likelihood, &settings, training, observer)?;
+        Self::sampling(forward, proposal.map(Arc::new), settings)
+    }
+
+    /// Sampling with the [`proposal`](Self::proposal) of an earlier inversion, or with none.
+    pub fn sampling(
+        forward: &'a dyn ForwardModel,
+        proposal: Option<Arc<Proposal>>,
+        settings: RefineSettings,
+    ) -> Result<Self, Error> {
+        settings.check()?;
         Ok(Self {
-            inverter,
-            forward,
-            noise,
-            refining,
+            method: Method::Sampling {
+                forward,
+                proposal,
+                settings,
+            },
+            noise: Noise::None,
         })
     }
 
     /// Whether its results are refined.
     pub fn refines(&self) -> bool {
-        self.refining.is_some()
+        matches!(self.method, Method::Sampling { .. })
     }
 
-    /// The table's rows for `y` (D, n), whose first column is observation number `first_row`.
-    ///
-    /// With refinement each observation takes some tens of kilobytes until the call returns.
+    /// What guides its sampler. It can be stored, and sent to other processes.
+    pub fn proposal(&self) -> Option<&Arc<Proposal>> {
+        match &self.method {
+            Method::Sampling { proposal, .. } => proposal.as_ref(),
+            Method::Alone { .. } => None,
+        }
+    }
+
+    /// The result table's rows for one block.
+    pub fn table(
+        &self,
+        observations: &Observations,
+        observer: &dyn Observer,
+    ) -> Result<Summaries, Error> {
+        match &self.method {
+            Method::Sampling { forward, .. } => Summaries::of_refined(
+                forward.n_parameters(),
+                &self.posteriors(observations, observer)?,
+            ),
+            _ if !observations.likelihood().is_gaussian() => Err(Error::NeedsRefinement),
+            Method::Alone { gllim, units, .. } => {
+                let (y, noise) = (observations.values(), observations.noise());
+                let first_row = observations.first_row() as usize;
+                table_alone(gllim, units, first_row, y, noise, observer)
+            }
+        }
+    }
+
+    /// The sampled posteriors of one block, under default settings if none were given.
+    pub fn posteriors(
+        &self,
+        observations: &Observations,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Refined>, Error> {
+        match &self.method {
+            Method::Sampling {
+                forward,
+                proposal,
+                settings,
+            } => {
+                check_observations(*forward, observations)?;
+                amortise::refine(
+                    *forward,
+                    proposal.as_deref(),
+                    observations,
+                    *settings,
+                    observer,
+                )
+            }
+            Method::Alone { gllim, forward, .. } => {
+                let forward = forward.ok_or(Error::NoForwardModel)?;
+                let posterior = gllim.approximate_posterior(observations, observer)?;
+                let settings = RefineSettings::default();
+                crate::refine_observations(forward, &posterior, observations, settings, observer)
+            }
+        }
+    }
+
+    /// [`table`](Self::table) for `y` (D, n) with Gaussian noise, whose first column is observation
+    /// number `first_row`.
     pub fn summarise(
         &self,
         first_row: usize,
@@ -62,22 +185,16 @@ impl<'a> Inversion<'a> {
         sds: Option<MatRef<f64>>,
         observer: &dyn Observer,
     ) -> Result<Summaries, Error> {
-        let parameters = self.inverter.model().n_observed();
-        let rows = if self.refines() {
-            let refined = self.refine(first_row, y, sds, observer)?;
-            map_blocks(refined.len(), 1, |row| Row::of_refined(&refined[row.start]))?
-        } else {
-            self.with_usable_bands(first_row, y, sds, |y| {
-                self.inverter.map_rows(y, sds, observer, |row| {
-                    let marginal = |i| ParameterPosterior::new(row.components, i, self.forward);
-                    Row::of_marginals(row.status, (0..parameters).map(marginal))
-                })
-            })?
-        };
-        Ok(Summaries::new(parameters, rows))
+        let noise = sds.map_or(self.noise, Noise::PerObservation);
+        match &self.method {
+            Method::Alone { gllim, units, .. } => {
+                table_alone(gllim, units, first_row, y, noise, observer)
+            }
+            Method::Sampling { .. } => self.table(&gaussian(first_row, y, noise)?, observer),
+        }
     }
 
-    /// The whole refined results for `y` (D, n), under default settings if none were given.
+    /// [`posteriors`](Self::posteriors) for `y` (D, n) with Gaussian noise.
     pub fn refine(
         &self,
         first_row: usize,
@@ -85,57 +202,49 @@ impl<'a> Inversion<'a> {
         sds: Option<MatRef<f64>>,
         observer: &dyn Observer,
     ) -> Result<Vec<Refined>, Error> {
-        let forward = self.forward.ok_or(Error::NoForwardModel)?;
-        let posterior = self.with_usable_bands(first_row, y, sds, |y| {
-            self.inverter.invert(y, sds, &Quiet(observer))
-        })?;
         let noise = sds.map_or(self.noise, Noise::PerObservation);
-        let settings = self.refining.unwrap_or_default();
-        refine(forward, &posterior, y, noise, settings, first_row, observer)
-    }
-
-    /// Calls `invert` with NaN in every missing band, and numbers its errors' rows as the caller does.
-    fn with_usable_bands<T>(
-        &self,
-        first_row: usize,
-        y: MatRef<f64>,
-        sds: Option<MatRef<f64>>,
-        invert: impl FnOnce(MatRef<f64>) -> Result<T, ConditionalError>,
-    ) -> Result<T, Error> {
-        check_observations(self.inverter.model().n_bands(), y, sds)?;
-        let gaps = [Some(y), sds]
-            .into_iter()
-            .flatten()
-            .find_map(vecmath::first_non_finite_entry);
-        let blanked = gaps.map(|_| {
-            Mat::from_fn(y.nrows(), y.ncols(), |band, row| {
-                let no_sd = sds.is_some_and(|sds| sds[(band, row)].is_nan());
-                let value = y[(band, row)];
-                if no_sd || value.is_infinite() {
-                    f64::NAN
-                } else {
-                    value
-                }
-            })
-        });
-        invert(blanked.as_ref().map_or(y, Mat::as_ref)).map_err(|mut error| {
-            if let ConditionalError::Noise { row: Some(row), .. }
-            | ConditionalError::NotFinite { row, .. } = &mut error
-            {
-                *row += first_row;
-            }
-            error.into()
-        })
+        self.posteriors(&gaussian(first_row, y, noise)?, observer)
     }
 }
 
-pub(crate) fn check_observations(
-    bands: usize,
+fn table_alone(
+    gllim: &ClosedForm,
+    units: &PhysicalUnits,
+    first_row: usize,
     y: MatRef<f64>,
-    sds: Option<MatRef<f64>>,
+    noise: Noise,
+    observer: &dyn Observer,
+) -> Result<Summaries, Error> {
+    let rows = gllim.map_rows(first_row, y, noise, observer, |row| {
+        row_of_mixture(units, row.components, row.status, row.log_evidence)
+    })?;
+    Ok(Summaries::alone(gllim.model().n_observed(), rows.concat()))
+}
+
+pub(crate) fn gaussian<'a>(
+    first_row: usize,
+    y: MatRef<'a, f64>,
+    noise: Noise<'a>,
+) -> Result<Observations<'a>, Error> {
+    Ok(Observations::new(
+        y,
+        noise,
+        &Gaussian,
+        None,
+        first_row as u64,
+    )?)
+}
+
+/// Refuses observations that are not of the model's bands, or lack the inputs that it is given.
+pub fn check_observations(
+    forward: &dyn ForwardModel,
+    observations: &Observations,
 ) -> Result<(), Error> {
-    expect_len("values in each observation", bands, y.nrows())?;
-    let sds = sds.unwrap_or(y);
-    expect_len("noise values in each row", bands, sds.nrows())?;
-    expect_len("rows of noise", y.ncols(), sds.ncols())
+    let bands = observations.n_bands();
+    expect_len("values in each observation", forward.n_bands(), bands)?;
+    Ok(check_given(
+        forward,
+        observations.given(),
+        observations.first_row(),
+    )?)
 }

@@ -26,28 +26,40 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! [`invert_observations`] takes any likelihood, and inputs that are known for each observation.
 //! To keep the trained model, see [`Trained`]; to stream observations through it, [`Inversion`].
 
+pub mod amortise;
 mod calibration;
+mod closed_form;
 mod error;
 mod inversion;
 mod marginals;
+mod overview;
+mod physical;
+mod pilot;
 mod refinement;
 pub mod select;
 mod summaries;
 mod trained;
 mod training;
+mod units;
 
 pub use calibration::{Calibration, ParameterCalibration};
+pub use closed_form::ClosedForm;
 pub use error::Error;
-pub use forward_models::Status;
 pub use gllim_core::{FitSettings, Gllim, Noise};
-pub use inversion::Inversion;
-pub use refinement::{invert, refine, whole_error};
-pub use summaries::Summaries;
+pub use inverse_problem::Status;
+pub use inversion::{Inversion, check_observations};
+pub use overview::{Overview, ParameterOverview};
+pub use physical::PhysicalPosterior;
+pub use pilot::Pilot;
+pub use refinement::{invert, invert_observations, refine, refine_observations, whole_error};
+pub use summaries::{ColumnKind, ResultColumn, Summaries};
 pub use trained::Trained;
-pub use training::{Training, to_physical, to_unit};
+pub use training::Training;
+pub use units::{to_physical, to_unit};
 pub use {
-    dpp, faer, forward_models, gllim_core, gmm, inducing_offline, inducing_online, kernels, kmeans,
-    run_control, vecmath,
+    dpp, faer, forward_models, gllim_core, gmm, inducing_offline, inducing_online, inverse_problem,
+    kernels, kmeans, run_control, vecmath,
 };

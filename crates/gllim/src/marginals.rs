@@ -1,70 +1,212 @@
 //! One parameter's posterior from GLLiM alone, in the units that users see.
 
-use forward_models::ForwardModel;
+use faer::{Mat, MatRef};
 use gmm::{Components, Marginal};
+use inverse_problem::Priors;
+use inverse_problem::normal::scores_to_unit;
+use run_control::stream;
 
 /// What a reported interval leaves on each side, and the normal score of its upper end.
 pub(crate) const TAIL: f64 = 0.05;
 const TAIL_SCORE: f64 = 1.6448536269514722;
+/// The draws behind the summaries of parameters that share a prior.
+const JOINT_DRAWS: usize = 2048;
 
-/// With a forward model, the marginal is cut to the unit interval and read in physical units.
-pub(crate) struct ParameterPosterior<'a> {
-    marginal: Marginal,
-    is_normal: bool,
-    parameter: usize,
-    forward: Option<&'a dyn ForwardModel>,
+/// How GLLiM's x is read: as it is, or as the unit cube of a prior.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PhysicalUnits {
+    priors: Option<Priors>,
+    /// For each axis, whether physical values are at most quadratic in the cube's.
+    is_quadratic: Vec<bool>,
 }
 
-impl<'a> ParameterPosterior<'a> {
-    pub fn new(
-        components: &Components,
-        parameter: usize,
-        forward: Option<&'a dyn ForwardModel>,
-    ) -> Self {
-        let marginal = match forward {
-            Some(_) => components.truncated_marginal(parameter, 0.0, 1.0),
-            None => components.marginal(parameter),
-        };
+impl PhysicalUnits {
+    pub fn new(priors: Option<Priors>) -> Self {
+        let is_quadratic = priors.iter().flat_map(|priors| {
+            (0..priors.n_parameters()).map(|axis| {
+                let mut v = [0.0, 0.2, 0.4, 0.6, 0.8, 1.0];
+                priors.axis_to_physical(axis, &mut v);
+                let slack = 1e-9 * (v[4] - v[1]).abs();
+                let third_difference = |v: &[f64]| v[3] - v[0] - 3.0 * (v[2] - v[1]);
+                v.windows(4).all(|v| third_difference(v).abs() <= slack)
+            })
+        });
         Self {
-            marginal,
-            is_normal: forward.is_none() && components.weights().len() == 1,
-            parameter,
-            forward,
+            is_quadratic: is_quadratic.collect(),
+            priors,
         }
     }
 
-    /// A value of GLLiM's x in the units that users see.
-    pub fn physical(&self, x: f64) -> f64 {
-        self.forward
-            .map_or(x, |model| model.to_physical(self.parameter, x))
+    /// Points (L, n) of GLLiM's x in physical units. Any outside the cube are moved to its face.
+    pub fn points(&self, x: MatRef<f64>) -> Mat<f64> {
+        let Some(priors) = &self.priors else {
+            return x.to_owned();
+        };
+        // An unbounded prior has no value on the face itself.
+        let inside = |i, j| f64::clamp(x[(i, j)], f64::EPSILON, 1.0 - f64::EPSILON);
+        let mut points = Mat::from_fn(x.nrows(), x.ncols(), inside);
+        priors.to_physical(points.as_mut());
+        points
     }
 
+    /// Physical draws (L, m), if some parameters share a prior and so have no map of their own.
+    pub fn joint_draws(&self, components: &Components) -> Option<Mat<f64>> {
+        const MOST_ROUNDS: usize = 16;
+        let (priors, dim) = (self.priors.as_ref()?, components.dim());
+        (0..dim).find(|&axis| priors.is_joint(axis))?;
+        let (mut rng, mut round) = (stream(0, 0), vec![f64::NAN; JOINT_DRAWS * dim]);
+        let mut kept = Vec::new();
+        for _ in 0..MOST_ROUNDS {
+            if kept.len() >= round.len() || components.sample_into(&mut round, &mut rng).is_err() {
+                break;
+            }
+            let inside = |point: &&[f64]| point.iter().all(|x| (0.0..=1.0).contains(x));
+            kept.extend(round.chunks(dim).filter(inside).flatten());
+        }
+        let draws = if kept.len() < 64 * dim { round } else { kept };
+        Some(self.points(MatRef::from_column_major_slice(
+            &draws,
+            dim,
+            draws.len() / dim,
+        )))
+    }
+
+    /// The posterior of each parameter.
+    pub fn parameters<'a>(
+        &'a self,
+        components: &'a Components,
+    ) -> impl Iterator<Item = ParameterPosterior<'a>> {
+        let draws = self.joint_draws(components);
+        (0..components.dim()).map(move |axis| match (&self.priors, &draws) {
+            (Some(priors), Some(draws)) if priors.is_joint(axis) => {
+                let mut values: Vec<f64> = draws.row(axis).iter().copied().collect();
+                values.sort_unstable_by(f64::total_cmp);
+                ParameterPosterior::Drawn(values)
+            }
+            (Some(priors), _) => ParameterPosterior::Mapped {
+                marginal: components.truncated_marginal(axis, 0.0, 1.0),
+                priors,
+                axis,
+                is_quadratic: self.is_quadratic[axis],
+            },
+            (None, _) => ParameterPosterior::Plain {
+                marginal: components.marginal(axis),
+                is_normal: components.weights().len() == 1,
+            },
+        })
+    }
+}
+
+pub(crate) enum ParameterPosterior<'a> {
+    /// GLLiM's x is the parameter itself.
+    Plain { marginal: Marginal, is_normal: bool },
+    /// Cut to the unit interval, and read through the prior.
+    Mapped {
+        marginal: Marginal,
+        priors: &'a Priors,
+        axis: usize,
+        is_quadratic: bool,
+    },
+    /// Physical draws, in rising order.
+    Drawn(Vec<f64>),
+}
+
+impl ParameterPosterior<'_> {
     pub fn mean_and_sd(&self) -> (f64, f64) {
-        if self.forward.is_none() {
-            return self.marginal.mean_and_sd();
+        match self {
+            Self::Plain { marginal, .. } => marginal.mean_and_sd(),
+            Self::Drawn(values) => moments(values.iter().map(|&value| (value, 1.0))),
+            Self::Mapped {
+                marginal,
+                priors,
+                axis,
+                is_quadratic: true,
+            } => {
+                let rule = marginal.gauss_rule();
+                let mut values = rule.map(|(node, _)| node);
+                priors.axis_to_physical(*axis, &mut values);
+                moments(values.into_iter().zip(rule.map(|(_, weight)| weight)))
+            }
+            // The trapezoid rule over the normal scores of the quantiles.
+            Self::Mapped { .. } => {
+                let scores: [f64; 45] = std::array::from_fn(|at| 0.2 * (at as f64 - 22.0));
+                let mut levels = scores;
+                scores_to_unit(&mut levels);
+                let values = levels.map(|level| self.quantile(level));
+                moments(values.into_iter().zip(scores.map(|z| (-0.5 * z * z).exp())))
+            }
         }
-        let rule = self.marginal.gauss_rule();
-        let rule = rule.map(|(node, weight)| (self.physical(node), weight));
-        let mean: f64 = rule.iter().map(|(value, weight)| weight * value).sum();
-        let squares = rule
-            .iter()
-            .map(|(value, weight)| weight * (value - mean).powi(2));
-        (mean, squares.sum::<f64>().sqrt())
+    }
+
+    pub fn quantile(&self, level: f64) -> f64 {
+        match self {
+            Self::Plain { marginal, .. } => marginal.quantile(level),
+            Self::Drawn(values) => values[(level * (values.len() - 1) as f64).round() as usize],
+            Self::Mapped {
+                marginal,
+                priors,
+                axis,
+                ..
+            } => {
+                // Physical units may run against the cube's.
+                let level = if falls(priors, *axis) {
+                    1.0 - level
+                } else {
+                    level
+                };
+                let mut value = [marginal
+                    .quantile(level)
+                    .clamp(f64::EPSILON, 1.0 - f64::EPSILON)];
+                priors.axis_to_physical(*axis, &mut value);
+                value[0]
+            }
+        }
+    }
+
+    /// Whether the parameter falls as GLLiM's x rises.
+    pub fn is_reversed(&self) -> bool {
+        matches!(self, Self::Mapped { priors, axis, .. } if falls(priors, *axis))
     }
 
     /// The ends of the central interval that leaves [`TAIL`] on each side.
     pub fn interval(&self) -> [f64; 2] {
-        if self.is_normal {
+        if let Self::Plain {
+            is_normal: true, ..
+        } = self
+        {
             let (mean, sd) = self.mean_and_sd();
             return [mean - TAIL_SCORE * sd, mean + TAIL_SCORE * sd];
         }
-        let [a, b] = [TAIL, 1.0 - TAIL].map(|level| self.physical(self.marginal.quantile(level)));
-        // Physical units may run against the cube's.
-        if a <= b { [a, b] } else { [b, a] }
+        [TAIL, 1.0 - TAIL].map(|level| self.quantile(level))
     }
 
-    /// The probability of the narrowest central interval that holds this value of GLLiM's x.
-    pub fn level_of(&self, x: f64) -> f64 {
-        (2.0 * self.marginal.cdf(x) - 1.0).abs()
+    /// The probability of the narrowest central interval that holds a value, which is given both as
+    /// GLLiM's `x` and in `physical` units.
+    pub fn level_of(&self, x: f64, physical: f64) -> f64 {
+        let below = match self {
+            Self::Plain { marginal, .. } | Self::Mapped { marginal, .. } => marginal.cdf(x),
+            Self::Drawn(values) => {
+                values.partition_point(|&value| value < physical) as f64 / values.len() as f64
+            }
+        };
+        (2.0 * below - 1.0).abs()
     }
+}
+
+fn falls(priors: &Priors, axis: usize) -> bool {
+    let mut ends = [0.25, 0.75];
+    priors.axis_to_physical(axis, &mut ends);
+    ends[0] > ends[1]
+}
+
+/// The mean and sd of (value, weight) pairs.
+fn moments(rule: impl Iterator<Item = (f64, f64)> + Clone) -> (f64, f64) {
+    let total: f64 = rule.clone().map(|(_, weight)| weight).sum();
+    let mean = rule
+        .clone()
+        .map(|(value, weight)| weight * value)
+        .sum::<f64>()
+        / total;
+    let squares = rule.map(|(value, weight)| weight * (value - mean).powi(2));
+    (mean, (squares.sum::<f64>() / total).sqrt())
 }

@@ -1,15 +1,18 @@
-//! Importance sampling with GLLiM's posterior as the proposal.
+//! The whole job in one call, and the refinement of a posterior that is at hand.
 
 use faer::MatRef;
-use forward_models::{ForwardModel, RefineSettings, Refined, Refiner};
-use gllim_core::{Noise, Posterior};
+use forward_models::{ForwardModel, RefineSettings, Refined};
+use gllim_core::Posterior;
+use inverse_problem::{Noise, Observations};
 use run_control::Observer;
 
 use crate::error::expect_len;
-use crate::inversion::check_observations;
-use crate::{Error, Inversion, Training};
+use crate::inversion::{check_observations, gaussian};
+use crate::{Error, Inversion, Pilot, Training};
 
-/// The whole job, for observations `y` (D, n) in which NaN marks a missing band.
+/// The whole job, for observations `y` (D, n) with Gaussian noise. NaN marks a missing band.
+///
+/// Under the default [`Training`] it trains only as much as the observations repay.
 pub fn invert(
     forward: &dyn ForwardModel,
     y: MatRef<f64>,
@@ -18,12 +21,32 @@ pub fn invert(
     refining: RefineSettings,
     observer: &dyn Observer,
 ) -> Result<Vec<Refined>, Error> {
+    expect_len("values in each observation", forward.n_bands(), y.nrows())?;
+    let training = Some(training).filter(|training| !training.is_default());
+    invert_observations(
+        forward,
+        &gaussian(0, y, noise)?,
+        training,
+        refining,
+        observer,
+    )
+}
+
+/// The whole job, under any likelihood and with any known inputs.
+///
+/// With no `training` it trains only as much as the observations repay.
+pub fn invert_observations(
+    forward: &dyn ForwardModel,
+    observations: &Observations,
+    training: Option<&Training>,
+    refining: RefineSettings,
+    observer: &dyn Observer,
+) -> Result<Vec<Refined>, Error> {
     // Mistakes are reported before the training, not after it.
-    refining.check()?;
-    check_observations(forward.n_bands(), y, noise.per_observation())?;
-    let model = training.fit(forward, observer)?.model;
-    let inversion = Inversion::new(&model, Some(forward), noise, Some(refining))?;
-    inversion.refine(0, y, noise.per_observation(), observer)
+    check_observations(forward, observations)?;
+    let (pilot, likelihood) = (Pilot::of(observations), observations.likelihood());
+    Inversion::automatic(forward, &pilot, likelihood, refining, training, observer)?
+        .posteriors(observations, observer)
 }
 
 /// Refines the `posterior` that a GLLiM trained on `forward` gave for `y` (D, n).
@@ -39,29 +62,43 @@ pub fn refine(
     first_row: usize,
     observer: &dyn Observer,
 ) -> Result<Vec<Refined>, Error> {
+    refine_observations(
+        forward,
+        posterior,
+        &gaussian(first_row, y, noise)?,
+        settings,
+        observer,
+    )
+}
+
+/// [`refine`] under any likelihood.
+pub fn refine_observations(
+    forward: &dyn ForwardModel,
+    posterior: &Posterior,
+    observations: &Observations,
+    settings: RefineSettings,
+    observer: &dyn Observer,
+) -> Result<Vec<Refined>, Error> {
     expect_len(
         "observations, as in the posterior",
         posterior.len(),
-        y.ncols(),
+        observations.len(),
     )?;
     expect_len(
         "parameters in the posterior",
         forward.n_parameters(),
         posterior.dim(),
     )?;
-    let noise = whole_error(noise);
-    let refiner = Refiner::new(forward, settings)?
-        .observer(observer)
-        .first_row(first_row as u64);
-    Ok(refiner.refine(y, noise, &|row| Ok(Some(posterior.mixture(row)?)))?)
+    crate::amortise::sample(
+        forward,
+        observations,
+        settings,
+        &|row| Ok(Some(posterior.mixture(row)?)),
+        observer,
+    )
 }
 
-/// `noise` as a [`Refiner`] takes it: the whole error, which is unknown if none is given.
-pub fn whole_error(noise: Noise<'_>) -> forward_models::Noise<'_> {
-    match noise {
-        Noise::None => forward_models::Noise::Unknown,
-        Noise::Uniform(sd) => forward_models::Noise::Uniform(sd),
-        Noise::PerBand(sds) => forward_models::Noise::PerBand(sds),
-        Noise::PerObservation(sds) => forward_models::Noise::PerObservation(sds),
-    }
+/// `noise` as a [`Refiner`](forward_models::Refiner) takes it, which is as it is.
+pub fn whole_error(noise: Noise<'_>) -> Noise<'_> {
+    noise
 }

@@ -1,12 +1,18 @@
 //! Training a GLLiM on simulations of a forward model, in the model's unit cube.
 
-use faer::{Mat, MatRef};
-use forward_models::{ForwardModel, SimulationSettings, simulate};
-use gllim_core::{Fit, FitSettings, Gllim, Noise};
+use faer::MatRef;
+use forward_models::{ForwardModel, SimulationNoise, SimulationSettings, simulate};
+use gllim_core::{Fit, FitSettings, Gllim, InMemory, Noise};
+use inverse_problem::Likelihood;
 use run_control::{Observer, Quiet, child_seed};
 
 use crate::error::expect_len;
-use crate::{Calibration, Error};
+use crate::{Calibration, Error, Pilot};
+
+/// With fewer pairs than this, the fit chooses K, and all the pairs are needed to train on.
+const MANY_PAIRS: usize = 10_000;
+/// A fit squares its values, so they must lie well within the root of the range of a double.
+const SQUARABLE: [f64; 2] = [1e-100, 1e100];
 
 /// How much to simulate, and how to fit it.
 #[derive(Clone, Debug)]
@@ -33,17 +39,98 @@ impl Default for Training {
 }
 
 impl Training {
+    /// The defaults for this many pairs. Below 10,000 the fit chooses its number of components.
+    pub fn with_samples(n_samples: usize) -> Self {
+        let mut training = Self {
+            n_samples,
+            ..Self::default()
+        };
+        training
+            .fit
+            .n_components
+            .take_if(|_| n_samples < MANY_PAIRS);
+        training
+    }
+
+    /// Whether nothing but the seed differs from the defaults.
+    pub(crate) fn is_default(&self) -> bool {
+        format!("{:?}", self.clone().seed(0)) == format!("{:?}", Self::default())
+    }
+
+    /// Trains with the noise that all the pilot's observations have, unless the simulation has one
+    /// of its own. Returns each band's standard deviation, or nothing if it added none.
+    pub fn assume_noise(
+        &mut self,
+        pilot: &Pilot,
+        likelihood: &dyn Likelihood,
+    ) -> Result<Vec<f64>, Error> {
+        let is_exact = [SimulationNoise::None, SimulationNoise::Absolute(0.0)]
+            .contains(&self.simulation.noise);
+        let Some(sds) = pilot.least_noise(likelihood)?.filter(|_| is_exact) else {
+            return Ok(Vec::new());
+        };
+        self.simulation.noise = SimulationNoise::PerBand(sds.clone());
+        Ok(sds)
+    }
+
     /// Uses `seed` for both the simulation and the fit.
     pub fn seed(mut self, seed: u64) -> Self {
         (self.simulation.seed, self.fit.seed) = (seed, seed);
         self
     }
 
-    /// Simulates, and fits.
+    /// Simulates, and fits. Points where the model has no value, or an enormous one, are left out.
     pub fn fit(&self, forward: &dyn ForwardModel, observer: &dyn Observer) -> Result<Fit, Error> {
+        let pairs = self.simulate(forward, observer)?;
+        let settings = self.settings_for(pairs.len());
+        Ok(settings.fit(pairs.x(), pairs.y(), observer)?)
+    }
+
+    /// Fits and checks the calibration with `n_samples` evaluations in all: on some that are held
+    /// out if they are many, and otherwise by cross-validation.
+    pub(crate) fn fit_and_check(
+        &self,
+        forward: &dyn ForwardModel,
+        observer: &dyn Observer,
+    ) -> Result<(Fit, Option<Calibration>), Error> {
+        let pairs = self.simulate(forward, observer)?;
+        let (settings, x, y) = (self.settings_for(pairs.len()), pairs.x(), pairs.y());
+        if pairs.len() < MANY_PAIRS {
+            let mut data = InMemory::new(x, y)?;
+            let fit = settings.fit_data(&mut data, observer)?;
+            let calibration =
+                Calibration::cross_validate(&fit, &settings, Some(forward), &mut data, observer)?;
+            return Ok((fit, calibration));
+        }
+        let kept = pairs.len() - Calibration::MOST_PAIRS.min(pairs.len() / 16);
+        let [(x, held_x), (y, held_y)] = [x, y].map(|values| values.split_at_col(kept));
+        let fit = settings.fit(x, y, observer)?;
+        let calibration = Calibration::measure(
+            &fit.model,
+            Some(forward),
+            held_x,
+            held_y,
+            Noise::None,
+            observer,
+        )?;
+        Ok((fit, Some(calibration)))
+    }
+
+    fn simulate(
+        &self,
+        forward: &dyn ForwardModel,
+        observer: &dyn Observer,
+    ) -> Result<Pairs, Error> {
         self.fit.check()?;
-        let pairs = simulate(forward, self.n_samples, &self.simulation, observer)?;
-        Ok(self.fit.fit(pairs.x(), pairs.y(), observer)?)
+        Pairs::simulate(forward, self.n_samples, &self.simulation, observer)
+    }
+
+    /// Where most points had no value, there may be too few left for the components asked for.
+    fn settings_for(&self, pairs: usize) -> FitSettings {
+        let mut settings = self.fit.clone();
+        let too_many = |components: &mut usize| pairs < self.n_samples && pairs / 20 < *components;
+        settings.n_components.take_if(too_many);
+        settings
     }
 
     /// Checks a model from [`fit`](Self::fit) on fresh simulations.
@@ -58,7 +145,7 @@ impl Training {
             seed: child_seed(self.simulation.seed, 7),
             ..self.simulation.clone()
         };
-        let pairs = simulate(forward, Calibration::MOST_PAIRS, &fresh, &Quiet(observer))?;
+        let pairs = Pairs::simulate(forward, Calibration::MOST_PAIRS, &fresh, &Quiet(observer))?;
         Calibration::measure(
             model,
             Some(forward),
@@ -70,50 +157,69 @@ impl Training {
     }
 }
 
-/// Points of the unit cube (L, n) in the model's physical units.
-pub fn to_physical(forward: &dyn ForwardModel, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-    expect_len("parameters in each row", forward.n_parameters(), x.nrows())?;
-    Ok(Mat::from_fn(x.nrows(), x.ncols(), |i, row| {
-        forward.to_physical(i, x[(i, row)])
-    }))
+/// Simulations whose values a fit can square.
+struct Pairs {
+    x: Vec<f64>,
+    y: Vec<f64>,
+    parameters: usize,
+    bands: usize,
 }
 
-/// Physical parameters (L, n) as points of the unit cube. They must lie in the model's range.
-///
-/// Errors number the rows from `first_row`.
-pub fn to_unit(
-    forward: &dyn ForwardModel,
-    x: MatRef<f64>,
-    first_row: usize,
-) -> Result<Mat<f64>, Error> {
-    // A value on a face may have been rounded on its way through a file.
-    const SLACK: f64 = 1e-6;
-    expect_len("parameters in each row", forward.n_parameters(), x.nrows())?;
-    let range = |i| {
-        let (a, b) = (forward.to_physical(i, 0.0), forward.to_physical(i, 1.0));
-        (a.min(b), a.max(b))
-    };
-    let ranges: Vec<_> = (0..x.nrows()).map(range).collect();
-    let mut unit = Mat::zeros(x.nrows(), x.ncols());
-    for row in 0..x.ncols() {
-        for (i, &(lower, upper)) in ranges.iter().enumerate() {
-            let (value, slack) = (x[(i, row)], SLACK * (upper - lower));
-            if !(lower - slack..=upper + slack).contains(&value) {
-                let (row, name) = (first_row + row, forward.parameter_names().swap_remove(i));
-                return Err(Error::OutOfRange {
-                    row,
-                    name,
-                    value,
-                    lower,
-                    upper,
-                });
+impl Pairs {
+    fn simulate(
+        forward: &dyn ForwardModel,
+        tried: usize,
+        settings: &SimulationSettings,
+        observer: &dyn Observer,
+    ) -> Result<Self, Error> {
+        let (parameters, bands) = (forward.n_parameters(), forward.n_bands());
+        let (mut x, mut y) = match simulate(forward, tried, settings, observer) {
+            Err(forward_models::Error::NothingSimulated(_)) => Default::default(),
+            simulation => simulation?.into_parts(),
+        };
+        let mut kept = 0;
+        for pair in 0..y.len() / bands {
+            let values = pair * bands..(pair + 1) * bands;
+            if y[values.clone()].iter().all(|y| y.abs() < SQUARABLE[1]) {
+                x.copy_within(
+                    pair * parameters..(pair + 1) * parameters,
+                    kept * parameters,
+                );
+                y.copy_within(values, kept * bands);
+                kept += 1;
             }
-            unit[(i, row)] = forward
-                .to_unit(i, value.clamp(lower, upper))
-                .clamp(0.0, 1.0);
         }
+        if kept < tried.min(2) {
+            return Err(Error::TooFewValues { kept, tried });
+        }
+        x.truncate(kept * parameters);
+        y.truncate(kept * bands);
+        for value in &mut y {
+            *value = if value.abs() < SQUARABLE[0] {
+                0.0
+            } else {
+                *value
+            };
+        }
+        Ok(Self {
+            x,
+            y,
+            parameters,
+            bands,
+        })
     }
-    Ok(unit)
+
+    fn len(&self) -> usize {
+        self.y.len() / self.bands
+    }
+
+    fn x(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.x, self.parameters, self.len())
+    }
+
+    fn y(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.y, self.bands, self.len())
+    }
 }
 
 pub(crate) fn check_sizes(model: &Gllim, forward: &dyn ForwardModel) -> Result<(), Error> {

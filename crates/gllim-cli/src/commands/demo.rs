@@ -9,17 +9,19 @@ use gllim::faer::Mat;
 use gllim::forward_models::{
     BuiltIn, ForwardModel, Geometry, Hapke, HapkeSettings, RefineSettings, evaluate,
 };
+use gllim::inverse_problem::likelihoods::Gaussian;
 use gllim::run_control::stream;
-use gllim::{Trained, Training, to_unit};
+use gllim::{Inversion, to_unit};
 use gllim_io::{AtomicFile, Wanted, geometries_of};
 use rand_distr::{Distribution, Normal};
 use serde_json::json;
 
 use super::{Context, check_paths};
 use crate::Outcome;
-use crate::job::Job;
+use crate::job::{Job, Method};
 use crate::observations::Observations;
-use crate::options::{Reading, describe_forward};
+use crate::options::{ChosenModel, Reading, describe_forward};
+use crate::resuming::Unfinished;
 use crate::text::{aligned, numbered, short};
 
 const NOISE: f64 = 0.002;
@@ -110,24 +112,34 @@ impl Demo {
         for path in [&file].into_iter().chain(&self.data) {
             AtomicFile::create(path)?.finish(&measured)?;
         }
-        let table = Reading::default().open(&file, &Wanted::default(), console)?;
-        let observations = Observations::new(table, &numbered('y', model.n_bands()), None)?;
-        let (names, refining) = (
-            model.parameter_names(),
-            RefineSettings {
-                seed,
-                ..RefineSettings::default()
-            },
-        );
+        let observations = || {
+            let table = Reading::default().open(&file, &Wanted::default(), console)?;
+            Observations::new(table, &numbered('y', model.n_bands()), None)
+        };
+        let names = model.parameter_names();
+        let settings = RefineSettings {
+            seed,
+            ..RefineSettings::default()
+        };
         let job = Job::new(
-            observations,
+            observations()?,
             &names,
-            Some(refining),
+            Some(settings),
             self.output.as_deref(),
             self.report.as_deref(),
         )?;
-        let trained = Trained::simulated(model, &Training::default().seed(seed), console)?;
-        let results = job.run(&trained, seed, started, console)?.results.items;
+        let pilot = observations()?.survey(&model, console)?.pilot;
+        let method = Method {
+            inversion: &Inversion::automatic(&model, &pilot, &Gaussian, settings, None, console)?,
+            forward: Some(&ChosenModel::BuiltIn(model.clone())),
+            trained: None,
+            n_rows: Some(WAVELENGTHS),
+            seed,
+        };
+        let results = job
+            .run(&method, Unfinished::nothing(console), started, console)?
+            .results
+            .items;
 
         let mut rows = vec![[vec!["nm".to_owned(), String::new()], names].concat()];
         for result in results.iter().step_by(SHOWN_EVERY) {

@@ -11,7 +11,7 @@ use gllim_io::{NamedState, Role, Saved, Wanted};
 use super::{Context, block_rows};
 use crate::Outcome;
 use crate::console::printable;
-use crate::options::{Reading, describe_forward};
+use crate::options::{Reading, describe_forward, describe_prior};
 use crate::text::{abridged, count, grouped, numbered};
 
 const EXAMPLES: &str = "Examples:
@@ -103,9 +103,11 @@ fn describe_saved(saved: Saved) -> Vec<String> {
             format!("Measurements: {}", abridged(trained.band_names())),
             format!(
                 "Forward model: {}",
-                trained
-                    .forward()
-                    .map_or("none".to_owned(), describe_forward)
+                match (trained.forward(), trained.priors()) {
+                    (Some(forward), _) => describe_forward(forward),
+                    (None, Some(priors)) => format!("a function; {}", describe_prior(priors)),
+                    (None, None) => "none".to_owned(),
+                }
             ),
             format!(
                 "Training pairs: {}",
@@ -114,6 +116,14 @@ fn describe_saved(saved: Saved) -> Vec<String> {
                     .map_or("not known".to_owned(), |report| grouped(report.n_samples))
             ),
             trained.to_string(),
+        ],
+        Saved::Results(results) => vec![
+            format!(
+                "The posteriors of {}, in the shape {:?}",
+                count(results.n_rows(), "observation"),
+                results.shape
+            ),
+            format!("Parameters: {}", abridged(&results.names)),
         ],
         Saved::State(saved) => {
             let NamedState { state, names } = *saved;

@@ -1,17 +1,22 @@
 //! `gllim invert`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use gllim::forward_models::{BuiltIn, ForwardModel, RefineSettings};
-use gllim::{Trained, Training};
-use gllim_io::{AtomicFile, Wanted, geometries_of, load_model, model_to_bytes};
+use gllim::forward_models::RefineSettings;
+use gllim::inverse_problem::Likelihood;
+use gllim::{Inversion, Noise, Trained, Training};
+use gllim_io::{
+    AtomicFile, ReadOptions, Table, Wanted, geometries_of, load_model, model_to_bytes, open_table,
+};
 
 use super::{Context, check_paths};
-use crate::job::Job;
-use crate::observations::{NoiseOption, Observations};
-use crate::options::{Fitting, Forward, Reading, Refining};
+use crate::job::{Job, Method};
+use crate::observations::{Observations, Survey};
+use crate::options::{ChosenModel, Errors, Fitting, Forward, Reading, Refining};
+use crate::pipes::Copies;
+use crate::resuming::{Unfinished, fingerprint};
 use crate::text::numbered;
 use crate::{Outcome, is_closed_pipe};
 
@@ -20,10 +25,14 @@ const EXAMPLES: &str = "Examples:
     gllim invert measurements.json --model hapke -o result.csv --report result.html
   The same for a table with one column per geometry:
     gllim invert obs.csv --model hapke --geometries g.csv --noise 0.002 -o result.csv
+  Your own model, under Rician noise, with one parameter fixed:
+    gllim invert obs.csv --model ivim.py:model --likelihood rician --noise 0.02 --prior s0=1
   With a trained model:
     gllim invert obs.csv --trained model.gllim --noise sd.csv -o result.csv
   An image cube, without refinement:
-    gllim invert cube.hdr --trained model.gllim --noise 0.01 --no-refine -o maps.hdr";
+    gllim invert cube.hdr --trained model.gllim --noise 0.01 --no-refine -o maps.hdr
+
+A run that is stopped goes on from there when the same command is given again.";
 
 /// Estimate parameters, with error bars, from measurements
 #[derive(Args)]
@@ -34,9 +43,9 @@ pub struct Invert {
     /// A model file from `gllim train` or Python
     #[arg(long, value_name = "FILE", required_unless_present = "model", conflicts_with_all = ["Fitting", "samples"])]
     trained: Option<PathBuf>,
-    /// The standard deviation: a number, or a file with one row or a row for each observation
-    #[arg(long, value_name = "SD|FILE")]
-    noise: Option<NoiseOption>,
+    /// Each observation's known inputs, or its geometries: a table or a cube [default: the observations' own columns]
+    #[arg(long, value_name = "FILE")]
+    given: Option<PathBuf>,
     /// The results: .csv, .tsv, .json, .npz, .npy, or .hdr for a cube; - is standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
@@ -49,11 +58,13 @@ pub struct Invert {
     /// Give GLLiM's own posterior, which is far quicker and less exact
     #[arg(long)]
     no_refine: bool,
-    /// The number of simulations to train on
-    #[arg(short = 'n', long, value_name = "N", default_value_t = Training::default().n_samples)]
-    samples: usize,
+    /// The number of simulations to train on [default: as many as the observations repay]
+    #[arg(short = 'n', long, value_name = "N")]
+    samples: Option<usize>,
     #[command(flatten)]
-    forward: Forward,
+    errors: Errors,
+    #[command(flatten)]
+    pub forward: Forward,
     #[command(flatten)]
     refining: Refining,
     #[command(flatten)]
@@ -62,10 +73,40 @@ pub struct Invert {
     reading: Reading,
 }
 
+/// What the observations are inverted with. It has at least one of the two.
+struct Models<'a> {
+    trained: Option<Trained>,
+    forward: Option<ChosenModel<'a>>,
+}
+
+impl Models<'_> {
+    /// The names of the parameters, and of the bands.
+    fn names(&self) -> Outcome<(Vec<String>, Vec<String>)> {
+        Ok(
+            match (
+                &self.trained,
+                self.forward.as_ref().map(ChosenModel::as_dyn),
+            ) {
+                (Some(trained), None) => (
+                    trained.parameter_names().to_vec(),
+                    trained.band_names().to_vec(),
+                ),
+                (Some(trained), Some(forward)) => {
+                    (forward.parameter_names(), trained.band_names().to_vec())
+                }
+                (None, Some(forward)) => {
+                    (forward.parameter_names(), numbered('y', forward.n_bands()))
+                }
+                (None, None) => return Err("give --model or --trained".into()),
+            },
+        )
+    }
+}
+
 impl Invert {
-    pub fn run(self, context: &Context) -> Outcome {
+    pub fn run(mut self, context: &Context) -> Outcome {
         let started = Instant::now();
-        let noise_file = self.noise.as_ref().and_then(NoiseOption::path);
+        let noise_file = self.errors.noise_file().cloned();
         check_paths(
             &[
                 Some(&self.output),
@@ -75,32 +116,83 @@ impl Invert {
             &[
                 Some(&self.file),
                 self.trained.as_deref(),
-                noise_file,
+                noise_file.as_deref(),
+                self.errors.covariance.as_deref(),
+                self.given.as_deref(),
                 self.forward.geometries.as_deref(),
+                self.forward.python_file(),
             ],
         )?;
-        // Whatever can be refused is refused before the training.
-        let refining = self.refining.settings(context.seed)?;
-        let mut training = Training {
-            n_samples: self.samples,
-            ..Training::default()
-        }
-        .seed(context.seed);
-        training.fit = self.fitting.settings(training.fit, context.seed)?;
-        let loaded = self.trained.as_deref().map(load_model).transpose()?;
-        let (model, mut observations) = self.open(loaded, context)?;
-        observations.set_noise(self.noise.as_ref(), &self.reading.options())?;
-        let usual = RefineSettings {
-            seed: context.seed,
-            ..RefineSettings::default()
+        let is_cube = |path: &mut PathBuf| {
+            let open = || Table::open(path, &Wanted::default(), &ReadOptions::default());
+            path.is_file() && open().is_ok_and(|table| table.grid.is_some())
         };
-        if model.forward().is_none() && refining != usual {
+        if self.forward.is_photometric() && self.given.is_none() {
+            self.given = self.forward.geometries.take_if(is_cube);
+        }
+        let trained = self.trained.as_deref().map(load_model).transpose()?;
+        let has_own_forward = trained.as_ref().is_some_and(|it| it.forward().is_some());
+        let refines = !self.no_refine && (self.forward.is_chosen() || has_own_forward);
+        // GLLiM alone is as quick as a check would be, and so reads its input once.
+        let reads_twice = refines || trained.is_none();
+        let mut copies = Copies::default();
+        let read_again = [
+            reads_twice.then_some(&mut self.file),
+            self.errors.noise_file(),
+            self.given.as_mut(),
+            self.forward.geometries.as_mut(),
+        ];
+        for path in read_again.into_iter().flatten() {
+            copies.make_rereadable(path, context.console)?;
+        }
+        self.invert(trained, refines, started, context)
+            .map_err(|failure| copies.failure_as_given(failure))
+    }
+
+    fn invert(
+        &self,
+        trained: Option<Trained>,
+        refines: bool,
+        started: Instant,
+        context: &Context,
+    ) -> Outcome {
+        let (seed, console) = (context.seed, context.console);
+        // Whatever can be refused is refused before the training.
+        let settings = self.refining.settings(seed)?;
+        let mut training = self
+            .samples
+            .map_or_else(Training::default, Training::with_samples)
+            .seed(seed);
+        let usual_fit = format!("{:?}", training.fit);
+        training.fit = self.fitting.settings(training.fit, seed)?;
+        let is_training_given = self.samples.is_some()
+            || self.fitting.has_components()
+            || format!("{:?}", training.fit) != usual_fit;
+
+        let table = self.open(trained.as_ref(), context)?;
+        for note in &table.notes {
+            console.say(format_args!("note: {}: {note}", self.file.display()));
+        }
+        let mut models = self.models(trained, &table, context)?;
+        let observations = self.observations(table, &models)?;
+        let likelihood = observations.likelihood.clone();
+        if models.forward.is_none()
+            && settings
+                != (RefineSettings {
+                    seed,
+                    ..RefineSettings::default()
+                })
+        {
             return Err(gllim::Error::NoForwardModel.into());
         }
-        let refining = (model.forward().is_some() && !self.no_refine).then_some(refining);
+        let forward = models.forward.as_ref().map(ChosenModel::as_dyn);
+        if !refines && (!likelihood.is_gaussian() || forward.is_some_and(|it| it.n_given() > 0)) {
+            return Err("GLLiM alone takes only Gaussian noise and no given inputs: refine, with a forward model".into());
+        }
+        let refining = refines.then_some(settings);
         let job = Job::new(
             observations,
-            &model.parameter_names(),
+            &models.names()?.0,
             refining,
             Some(&self.output),
             self.report.as_deref(),
@@ -111,86 +203,212 @@ impl Invert {
             .map(AtomicFile::create)
             .transpose()?;
 
-        let trained = match model {
-            Model::Loaded(trained) => *trained,
-            Model::ToTrain(forward) => {
-                let trained = Trained::simulated(forward, &training, context.console)?;
-                let parameters = trained.parameter_names().to_vec();
-                match job.band_names() {
-                    Some(bands) => trained
-                        .clone()
-                        .with_names(parameters, bands)
-                        .unwrap_or(trained),
-                    None => trained,
+        let mut survey = None;
+        if let Some(forward) = forward.filter(|_| refines || models.trained.is_none()) {
+            let again = self.observations(self.open(models.trained.as_ref(), context)?, &models)?;
+            survey = Some(again.survey(forward, console)?);
+        }
+        if let (None, Some(chosen), Some(survey)) = (&models.trained, &models.forward, &survey)
+            && (!refines || model_file.is_some())
+        {
+            let trained = train(chosen, training.clone(), survey, &likelihood, context)?;
+            let parameters = trained.parameter_names().to_vec();
+            let named = job
+                .band_names()
+                .and_then(|bands| trained.clone().with_names(parameters, bands).ok());
+            models.trained = Some(named.unwrap_or(trained));
+        }
+
+        let mut unfinished = Unfinished::nothing(console);
+        let trained = models.trained.as_ref();
+        let inversion = match (forward, &survey) {
+            (Some(forward), Some(Survey { pilot, hash, .. })) if refines => {
+                let settings = pilot.sparing_memory(settings);
+                let training = is_training_given.then_some(&training);
+                let choices = format!("{settings:?} {training:?} {likelihood:?} {trained:?}");
+                let fingerprint =
+                    fingerprint(*hash, &choices, forward, pilot.observations(&likelihood)?)?;
+                unfinished = Unfinished::open(&self.output, fingerprint, console)?;
+                match (trained, unfinished.earlier.take()) {
+                    (Some(trained), _) => trained.inversion_under(forward, Some(settings))?,
+                    (None, Some(proposal)) => Inversion::sampling(forward, proposal, settings)?,
+                    (None, None) => Inversion::automatic(
+                        forward,
+                        pilot,
+                        &likelihood,
+                        settings,
+                        training,
+                        console,
+                    )?,
                 }
             }
+            (Some(forward), _) => trained
+                .ok_or("give --trained")?
+                .inversion_under(forward, None)?,
+            (None, _) => trained
+                .ok_or("give --trained")?
+                .inversion(Noise::None, None)?,
         };
-        let outcome = job.run(&trained, context.seed, started, context.console);
-        if let Some(file) = model_file
+        let method = Method {
+            inversion: &inversion,
+            forward: models.forward.as_ref(),
+            trained,
+            n_rows: survey.as_ref().map(|survey| survey.n_rows),
+            seed,
+        };
+        let outcome = job.run(&method, unfinished, started, console);
+        if let Some((file, trained)) = model_file.zip(trained)
             && outcome.as_ref().err().is_none_or(is_closed_pipe)
         {
-            file.finish(&model_to_bytes(&trained)?)?;
+            file.finish(&model_to_bytes(trained)?)?;
         }
         outcome.map(drop)
     }
 
-    /// The model, and the observations of its bands.
-    fn open(&self, loaded: Option<Trained>, context: &Context) -> Outcome<(Model, Observations)> {
-        let given = self.forward.geometries()?;
-        let names = loaded.as_ref().map_or(&[][..], Trained::band_names);
-        let width = loaded.as_ref().map(|trained| trained.model().n_bands());
+    fn open(&self, trained: Option<&Trained>, context: &Context) -> Outcome<Table> {
+        let (geometries, python_model) = (self.forward.geometries()?, context.python_model);
         let wanted = Wanted {
-            names,
-            width: width.or(given.as_ref().map(Vec::len)),
+            names: trained.map_or(&[][..], Trained::band_names),
+            width: (trained.map(|trained| trained.model().n_bands()))
+                .or(python_model.map(|model| model.n_bands()))
+                .or(geometries.as_ref().map(Vec::len)),
             ..Wanted::default()
         };
-        let mut table = self.reading.open(&self.file, &wanted, context.console)?;
-        let model = match (loaded, self.forward.build(table.geometries.as_deref())?) {
-            (Some(trained), Some(_)) if trained.forward().is_some() => {
+        let mut options = self.reading.options();
+        if let Some(model) = python_model.filter(|_| self.given.is_none()) {
+            options.labels.extend_from_slice(model.given_names());
+        }
+        let mut table = open_table(&self.file, &wanted, &options).map_err(|error| {
+            match python_model.filter(|model| model.n_given() > 0 && self.given.is_none()) {
+                Some(model) => format!(
+                    "{error}\nThe model is given {}: these must be columns of the observations, or in --given FILE",
+                    model.given_names().join(", ")
+                )
+                .into(),
+                None => crate::Failure::from(error),
+            }
+        })?;
+        // Without --model, given geometries describe the observations, to be checked against the model.
+        if !self.forward.is_chosen() {
+            table.geometries = table.geometries.or(geometries);
+        }
+        Ok(table)
+    }
+
+    fn models<'a>(
+        &self,
+        trained: Option<Trained>,
+        table: &Table,
+        context: &Context<'a>,
+    ) -> Outcome<Models<'a>> {
+        let own_geometries = (self.given.as_deref())
+            .filter(|_| self.forward.is_photometric() && self.forward.geometries.is_none())
+            .map(geometries_in_a_row)
+            .transpose()?;
+        let chosen = self
+            .forward
+            .choose(table.geometries.as_deref(), own_geometries, context)?;
+        let Some(mut trained) = trained else {
+            return Ok(Models {
+                trained: None,
+                forward: chosen,
+            });
+        };
+        let own = trained.forward().cloned().map(ChosenModel::BuiltIn);
+        if let Some(chosen) = &chosen {
+            if own.is_some() {
                 return Err(
                     "the trained model has its own forward model: leave out --model".into(),
                 );
             }
-            (Some(trained), Some(forward)) => {
-                Model::Loaded(Box::new(trained.with_forward(forward)?))
-            }
-            (Some(trained), None) => {
-                // Here the given geometries describe the observations, to be checked against the model.
-                table.geometries = table.geometries.or(given);
-                Model::Loaded(Box::new(trained))
-            }
-            (None, forward) => Model::ToTrain(forward.ok_or("give --model or --trained")?),
+            let priors = trained.check_prior_of(chosen.as_dyn())?;
+            trained = match chosen.built_in() {
+                Some(forward) => trained.with_forward(forward.clone())?,
+                None => trained.with_priors(priors)?,
+            };
+        }
+        Ok(Models {
+            trained: Some(trained),
+            forward: chosen.or(own),
+        })
+    }
+
+    /// The observations of the models' bands, with their noise and their known inputs.
+    fn observations(&self, table: Table, models: &Models) -> Outcome<Observations> {
+        let (forward, bands) = (models.forward.as_ref(), models.names()?.1);
+        let geometries = forward
+            .and_then(ChosenModel::built_in)
+            .and_then(geometries_of);
+        let mut observations = Observations::new(table, &bands, geometries.as_deref())?;
+        observations.set_noise(self.errors.noise.as_ref(), &self.reading.options())?;
+        observations.likelihood = self.errors.likelihood(bands.len())?;
+        let names = forward.map_or(&[][..], |forward| forward.as_dyn().given_names());
+        let wanted = Wanted {
+            names,
+            width: Some(names.len()),
+            ..Wanted::default()
         };
-        let geometries = model.forward().and_then(geometries_of);
-        let observations = Observations::new(table, &model.band_names(), geometries.as_deref())?;
-        Ok((model, observations))
+        match (&self.given, names) {
+            (None, []) => {}
+            (Some(_), []) => {
+                return Err("the model takes no given inputs: leave out --given".into());
+            }
+            (None, _) => {
+                let table = Table::open(
+                    &self.file,
+                    &Wanted {
+                        width: None,
+                        ..wanted
+                    },
+                    &self.reading.options(),
+                )?;
+                let columns = table.by_name(names)?;
+                observations.set_given(table, columns)?;
+            }
+            (Some(path), _) => {
+                let table = Table::open(path, &wanted, &ReadOptions::default())?;
+                let columns = match self.forward.is_photometric() {
+                    true => table
+                        .by_name(names)
+                        .or_else(|_| table.by_position(names.len()))?,
+                    false => table.match_columns(names)?,
+                };
+                observations.set_given(table, columns)?;
+            }
+        }
+        Ok(observations)
     }
 }
 
-enum Model {
-    Loaded(Box<Trained>),
-    ToTrain(BuiltIn),
+/// The number of bands whose three angles each row of a file holds.
+fn geometries_in_a_row(path: &Path) -> Outcome<usize> {
+    let values = Table::open(path, &Wanted::default(), &ReadOptions::default())?
+        .value_columns()
+        .len();
+    if values == 0 || values % 3 != 0 {
+        return Err(format!(
+            "{}: each row needs an incidence, an emergence and an azimuth for every band, but has {values} values",
+            path.display()
+        )
+        .into());
+    }
+    Ok(values / 3)
 }
 
-impl Model {
-    fn forward(&self) -> Option<&BuiltIn> {
-        match self {
-            Self::Loaded(trained) => trained.forward(),
-            Self::ToTrain(forward) => Some(forward),
+/// A model to keep, or to use alone. It is trained with the noise that the observations have.
+fn train(
+    forward: &ChosenModel,
+    mut training: Training,
+    survey: &Survey,
+    likelihood: &dyn Likelihood,
+    context: &Context,
+) -> Outcome<Trained> {
+    let assumed_noise = training.assume_noise(&survey.pilot, likelihood)?;
+    let trained = match forward {
+        ChosenModel::BuiltIn(model) => {
+            Trained::simulated(model.clone(), &training, context.console)
         }
-    }
-
-    fn parameter_names(&self) -> Vec<String> {
-        match self {
-            Self::Loaded(trained) => trained.parameter_names().to_vec(),
-            Self::ToTrain(forward) => forward.parameter_names(),
-        }
-    }
-
-    fn band_names(&self) -> Vec<String> {
-        match self {
-            Self::Loaded(trained) => trained.band_names().to_vec(),
-            Self::ToTrain(forward) => numbered('y', forward.n_bands()),
-        }
-    }
+        ChosenModel::Python(_, model) => Trained::of_function(*model, &training, context.console),
+    };
+    Ok(trained?.with_assumed_noise(assumed_noise)?)
 }

@@ -11,16 +11,20 @@ mod train;
 use std::path::Path;
 
 use clap::Subcommand;
+use gllim::inverse_problem::ForwardModel;
 use gllim_io::{RowReader, Rows, would_overwrite};
 
 use crate::Outcome;
 use crate::console::Console;
+use crate::options::Forward;
 use crate::text::abridged;
 
 /// What every subcommand is given.
 pub struct Context<'a> {
     pub seed: u64,
     pub console: &'a Console,
+    /// What `--model FILE.py:NAME` names, if Python has loaded it.
+    pub python_model: Option<&'a dyn ForwardModel>,
 }
 
 #[derive(Subcommand)]
@@ -35,6 +39,15 @@ pub enum Command {
 }
 
 impl Command {
+    /// The choice of a forward model, if the command can call a Python one.
+    pub fn forward(&self) -> Option<&Forward> {
+        match self {
+            Self::Invert(command) => Some(&command.forward),
+            Self::Simulate(command) => Some(&command.forward),
+            _ => None,
+        }
+    }
+
     pub fn run(self, context: &Context) -> Outcome {
         match self {
             Self::Demo(command) => command.run(context),

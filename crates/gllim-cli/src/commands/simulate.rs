@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gllim::faer::Mat;
-use gllim::forward_models::{Design, ForwardModel, SimulationNoise, SimulationSettings, simulate};
+use gllim::forward_models::{Design, SimulationNoise, SimulationSettings, simulate};
 use gllim::run_control::Stage;
 use gllim::vecmath::packed_columns;
 use gllim::{Training, to_physical};
@@ -12,15 +12,15 @@ use gllim_io::{Field, Rows, TableLayout, TableWriter};
 
 use super::{Context, block_rows, check_paths, is_npz};
 use crate::Outcome;
-use crate::options::{Forward, describe_forward};
+use crate::options::Forward;
 use crate::text::{count, destination, numbered};
 
 const EXAMPLES: &str = "Examples:
   gllim simulate --model hapke --geometries g.csv -n 50000 --noise 1e-3 -o train.npz
   gllim simulate --model test -n 100 --design random --seed 1 -o pairs.csv
 
-An NPZ file has X in the model's unit cube, Y, and the model, which `gllim train` then keeps.
-Other formats have one table, with the parameters in physical units.";
+A built-in model's NPZ file has X in the unit cube, Y, and the model, which `gllim train` then keeps.
+Everywhere else the parameters are in physical units.";
 
 /// Make pairs of parameters and measurements from a forward model
 #[derive(Args)]
@@ -42,13 +42,23 @@ pub struct Simulate {
     #[arg(long, value_name = "NAME", default_value = Design::default().name())]
     design: Design,
     #[command(flatten)]
-    forward: Forward,
+    pub forward: Forward,
 }
 
 impl Simulate {
     pub fn run(self, context: &Context) -> Outcome {
-        check_paths(&[Some(&self.output)], &[self.forward.geometries.as_deref()])?;
-        let model = self.forward.build(None)?.ok_or("give --model")?;
+        check_paths(
+            &[Some(&self.output)],
+            &[
+                self.forward.geometries.as_deref(),
+                self.forward.python_file(),
+            ],
+        )?;
+        let chosen = self
+            .forward
+            .choose(None, None, context)?
+            .ok_or("give --model")?;
+        let model = chosen.as_dyn();
         let values = [
             Field::matrix("X", &model.parameter_names()),
             Field::matrix("Y", &numbered('y', model.n_bands())),
@@ -57,7 +67,7 @@ impl Simulate {
         let step = block_rows(values.len());
         let layout = TableLayout {
             values,
-            forward: Some(serde_json::to_string(&model)?),
+            forward: chosen.built_in().map(serde_json::to_string).transpose()?,
             ..TableLayout::default()
         };
         let mut writer = TableWriter::create(&self.output, layout)?;
@@ -71,16 +81,16 @@ impl Simulate {
             noise: noise.unwrap_or_default(),
             seed: context.seed,
         };
-        let pairs = simulate(&model, self.samples, &settings, context.console)?;
+        let pairs = simulate(model, self.samples, &settings, context.console)?;
 
-        let keeps_cube = is_npz(&self.output);
+        let keeps_cube = is_npz(&self.output) && chosen.built_in().is_some();
         let total = pairs.x().ncols();
         let stage = Stage::begin(context.console, "writing", total)?;
         let mut rows = Rows::default();
         for first in (0..total).step_by(step) {
             let len = step.min(total - first);
             let (x, y) = (pairs.x().subcols(first, len), pairs.y().subcols(first, len));
-            let physical = (!keeps_cube).then(|| to_physical(&model, x)).transpose()?;
+            let physical = (!keeps_cube).then(|| to_physical(model, x)).transpose()?;
             let [x, y] = [physical.as_ref().map_or(x, Mat::as_ref), y].map(packed_columns);
             rows.len = len;
             rows.values.clear();
@@ -103,7 +113,7 @@ impl Simulate {
         }
         context.console.say(format_args!(
             "Simulated {}\nWrote {} to {}",
-            describe_forward(&model),
+            chosen.describe(),
             count(total, "pair"),
             destination(&self.output)
         ));

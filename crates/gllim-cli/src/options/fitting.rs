@@ -36,6 +36,10 @@ pub struct Fitting {
 }
 
 impl Fitting {
+    pub fn has_components(&self) -> bool {
+        self.components.is_some()
+    }
+
     /// `base`, with these options.
     pub fn settings(&self, base: FitSettings, seed: u64) -> Result<FitSettings, gllim::Error> {
         let settings = FitSettings {

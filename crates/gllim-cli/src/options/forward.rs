@@ -1,31 +1,105 @@
-//! The choice of a built-in forward model.
+//! The choice of a forward model and its prior.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use gllim::forward_models::{
     BuiltIn, ForwardModel, Geometry, HFunction, Hapke, HapkeSettings, Shkuratov, ShkuratovExponent,
     ShkuratovSettings, TestModel,
 };
+use gllim::inverse_problem::{AnyPrior, Priors};
 use gllim_io::{Angles, read_geometries};
 
 use crate::Outcome;
+use crate::commands::Context;
+use crate::text::short;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, PartialEq)]
 enum Model {
     Hapke,
     Shkuratov,
-    #[value(alias = "testmodel")]
     Test,
+    /// `FILE.py:NAME`
+    Python(String),
+}
+
+impl FromStr for Model {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "hapke" => Ok(Self::Hapke),
+            "shkuratov" => Ok(Self::Shkuratov),
+            "test" | "testmodel" => Ok(Self::Test),
+            other if other.contains(".py:") => Ok(Self::Python(text.to_owned())),
+            _ => Err("the model must be hapke, shkuratov, test or FILE.py:NAME"),
+        }
+    }
+}
+
+/// The prior of one parameter, or of several together.
+#[derive(Clone)]
+struct PriorOption(Vec<String>, AnyPrior);
+
+impl FromStr for PriorOption {
+    type Err = crate::Failure;
+
+    fn from_str(text: &str) -> Outcome<Self> {
+        let (names, prior) = text
+            .split_once('=')
+            .ok_or("write NAME=PRIOR, such as theta=20 or b=0.2:0.6")?;
+        Ok(Self(
+            names
+                .split(',')
+                .map(|name| name.trim().to_owned())
+                .collect(),
+            prior.parse()?,
+        ))
+    }
+}
+
+pub enum ChosenModel<'a> {
+    BuiltIn(BuiltIn),
+    Python(String, &'a dyn ForwardModel),
+}
+
+impl ChosenModel<'_> {
+    pub fn as_dyn(&self) -> &dyn ForwardModel {
+        match self {
+            Self::BuiltIn(model) => model,
+            Self::Python(_, model) => *model,
+        }
+    }
+
+    pub fn built_in(&self) -> Option<&BuiltIn> {
+        match self {
+            Self::BuiltIn(model) => Some(model),
+            Self::Python(..) => None,
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            Self::BuiltIn(model) => describe_forward(model),
+            Self::Python(name, model) => format!(
+                "{name}; {}",
+                model.prior().map_or(String::new(), describe_prior)
+            ),
+        }
+    }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Forward model")]
 pub struct Forward {
-    /// The forward model
-    #[arg(long, ignore_case = true)]
+    /// hapke, shkuratov or test; or FILE.py:NAME, with the command that the Python package installs
+    #[arg(long)]
     model: Option<Model>,
-    /// Each band's incidence, emergence and azimuth in degrees: CSV, JSON or NPZ
+    /// Fix a parameter (theta=20), narrow it (b=0.2:0.6) or give it another prior (h=log-normal:-2,0.5); may be repeated
+    #[arg(long, value_name = "NAME=PRIOR", requires = "model")]
+    prior: Vec<PriorOption>,
+    /// Each band's incidence, emergence and azimuth in degrees: CSV, JSON or NPZ; or a cube with those of each pixel
     #[arg(long, value_name = "FILE")]
     pub geometries: Option<PathBuf>,
     /// How many parameters are free: 3, 4 or 6 for Hapke, 3 or 5 for Shkuratov [default: all]
@@ -69,9 +143,65 @@ impl Forward {
             .transpose()?)
     }
 
-    /// The chosen model, if any. `from_file` serves if no geometries were given.
+    pub fn is_chosen(&self) -> bool {
+        self.model.is_some()
+    }
+
+    pub fn python_model(&self) -> Option<&str> {
+        match &self.model {
+            Some(Model::Python(name)) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn python_file(&self) -> Option<&Path> {
+        Some(self.python_model()?.rsplit_once(':')?.0.as_ref())
+    }
+
+    /// Whether it is a model that takes geometries.
+    pub fn is_photometric(&self) -> bool {
+        matches!(self.model, Some(Model::Hapke | Model::Shkuratov))
+    }
+
+    pub fn prior_changes(&self) -> Outcome<Priors> {
+        let add = |priors: Priors, PriorOption(names, prior)| priors.with_stored(names, prior);
+        Ok(self
+            .prior
+            .iter()
+            .cloned()
+            .try_fold(Priors::default(), add)?)
+    }
+
+    /// The chosen model, if any. With `own_geometries`, each observation brings that many.
+    pub fn choose<'a>(
+        &self,
+        from_file: Option<&[Angles]>,
+        own_geometries: Option<usize>,
+        context: &Context<'a>,
+    ) -> Outcome<Option<ChosenModel<'a>>> {
+        let Some(model @ Model::Python(name)) = &self.model else {
+            return Ok(self
+                .built_in(from_file, own_geometries)?
+                .map(ChosenModel::BuiltIn));
+        };
+        self.check_belong_to(model)?;
+        let loaded = context.python_model.ok_or(
+            "this gllim cannot run Python: use the one that the Python package installs, or python -m gllim",
+        )?;
+        Ok(Some(ChosenModel::Python(name.clone(), loaded)))
+    }
+
+    /// The chosen built-in model, if any. `from_file` serves if no geometries were given.
     pub fn build(&self, from_file: Option<&[Angles]>) -> Outcome<Option<BuiltIn>> {
-        let Some(model) = self.model else {
+        self.built_in(from_file, None)
+    }
+
+    fn built_in(
+        &self,
+        from_file: Option<&[Angles]>,
+        own_geometries: Option<usize>,
+    ) -> Outcome<Option<BuiltIn>> {
+        let Some(model) = &self.model else {
             return Ok(None);
         };
         self.check_belong_to(model)?;
@@ -81,16 +211,24 @@ impl Forward {
                 angles.ok_or("this model needs each band's geometry: give --geometries FILE")?;
             Ok(angles.into_iter().map(Geometry::from).collect())
         };
-        Ok(Some(match model {
-            Model::Test => TestModel.into(),
-            Model::Hapke => Hapke::new(geometries()?, self.hapke())?.into(),
-            Model::Shkuratov => Shkuratov::new(geometries()?, self.shkuratov()?)?.into(),
-        }))
+        let model: BuiltIn = match (model, own_geometries) {
+            (Model::Python(_), _) => {
+                return Err("to train on a Python model, use gllim invert --save-model, or its train() in Python".into());
+            }
+            (Model::Test, _) => TestModel.into(),
+            (Model::Hapke, None) => Hapke::new(geometries()?, self.hapke())?.into(),
+            (Model::Hapke, Some(bands)) => Hapke::per_observation(bands, self.hapke())?.into(),
+            (Model::Shkuratov, None) => Shkuratov::new(geometries()?, self.shkuratov()?)?.into(),
+            (Model::Shkuratov, Some(bands)) => {
+                Shkuratov::per_observation(bands, self.shkuratov()?)?.into()
+            }
+        };
+        Ok(Some(model.with_prior(&self.prior_changes()?)?))
     }
 
     /// An option that would change nothing is a misunderstanding.
-    fn check_belong_to(&self, model: Model) -> Outcome {
-        let (hapke, shkuratov) = (model == Model::Hapke, model == Model::Shkuratov);
+    fn check_belong_to(&self, model: &Model) -> Outcome {
+        let (hapke, shkuratov) = (*model == Model::Hapke, *model == Model::Shkuratov);
         let fixed_opposition = hapke && self.hapke().parameters < 6;
         let options = [
             (
@@ -172,7 +310,6 @@ impl Forward {
 pub fn describe_forward(model: &BuiltIn) -> String {
     let bands = model.n_bands();
     let settings = match model.base() {
-        BuiltIn::Test(_) | BuiltIn::WithPrior(_) => "the test model".to_owned(),
         BuiltIn::Hapke(hapke) => {
             let HapkeSettings {
                 parameters,
@@ -195,19 +332,27 @@ pub fn describe_forward(model: &BuiltIn) -> String {
             "Shkuratov at {bands} geometries, {} exponent",
             model.settings().exponent.name()
         ),
+        BuiltIn::Test(_) | BuiltIn::WithPrior(_) => "the test model".to_owned(),
     };
-    if let (BuiltIn::WithPrior(_), Some(prior)) = (model, model.prior()) {
-        return format!("{settings}; {prior}");
-    }
-    let range = |(at, name)| {
-        let [low, high] = [0.0, 1.0].map(|end| crate::text::short(model.to_physical(at, end)));
-        format!("{name} {low} to {high}")
+    format!(
+        "{settings}; {}",
+        model.prior().map_or(String::new(), describe_prior)
+    )
+}
+
+/// Each parameter's range, law or fixed value.
+pub fn describe_prior(priors: &Priors) -> String {
+    let entry = |(names, prior): (Vec<String>, AnyPrior)| {
+        let names = names.join(",");
+        match (&prior, prior.to_numbers()) {
+            (AnyPrior::Albedo, _) => format!("{names} 0 to 1"),
+            (_, ("uniform", ends)) => format!("{names} {} to {}", short(ends[0]), short(ends[1])),
+            (_, ("fixed", _)) => format!("{names} = {prior}"),
+            _ => format!("{names} {prior}"),
+        }
     };
-    let ranges: Vec<_> = model
-        .parameter_names()
-        .into_iter()
-        .enumerate()
-        .map(range)
-        .collect();
-    format!("{settings}; {}", ranges.join(", "))
+    let entries = priors
+        .stored()
+        .map(|entries| Vec::from_iter(entries.into_iter().map(entry)));
+    entries.map_or_else(|_| priors.to_string(), |entries| entries.join(", "))
 }

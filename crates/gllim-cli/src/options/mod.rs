@@ -1,13 +1,15 @@
 //! Groups of options that several subcommands share. Defaults come from the libraries.
 
+mod errors;
 mod fitting;
 mod forward;
 mod reading;
 mod refining;
 mod selecting;
 
+pub use errors::{Errors, NoiseOption};
 pub use fitting::Fitting;
-pub use forward::{Forward, describe_forward};
+pub use forward::{ChosenModel, Forward, describe_forward, describe_prior};
 pub use reading::Reading;
 pub use refining::Refining;
 pub use selecting::{AlgorithmParser, KernelOptions, SelectorOptions, naming_options};

@@ -50,6 +50,7 @@ pub struct ResultRow {
 pub struct Observation {
     pub result: ResultRow,
     pub y: Vec<f64>,
+    pub given: Vec<f64>,
     pub best: Vec<f64>,
 }
 
@@ -85,8 +86,14 @@ impl Digest {
         }
     }
 
-    /// Takes the next block: its results, its measurements `y`, and each row's best parameters.
-    pub fn add(&mut self, results: &Rows, y: &[f64], best: impl Fn(usize) -> Vec<f64>) {
+    /// Takes the next block: its results, its measurements `y`, its known inputs, and each row's best parameters.
+    pub fn add(
+        &mut self,
+        results: &Rows,
+        y: &[f64],
+        given: &[f64],
+        best: impl Fn(usize) -> Vec<f64>,
+    ) {
         fn row_of<T>(all: &[T], row: usize, rows: usize) -> &[T] {
             &all[row * (all.len() / rows)..][..all.len() / rows]
         }
@@ -107,6 +114,7 @@ impl Digest {
                 self.observations.offer(|| Observation {
                     result: result(),
                     y: y.to_vec(),
+                    given: row_of(given, row, results.len).to_vec(),
                     best: best(row),
                 });
             }

@@ -5,10 +5,10 @@ mod digest;
 mod map;
 mod series;
 
-use gllim::Status;
+use gllim::{ColumnKind, Overview, ResultColumn, Status};
 use gllim_io::TableLayout;
 
-use crate::statuses::{Tally, colour};
+use crate::statuses::{Advice, colour};
 use crate::text::{count, grouped, short};
 use chart::{Chart, Span};
 pub use digest::Digest;
@@ -27,10 +27,12 @@ pub struct Report<'a> {
     pub bands: &'a [String],
     /// The columns of the results: the parameters', the status, and then any diagnostics.
     pub layout: &'a TableLayout,
+    pub columns: &'a [ResultColumn],
     pub digest: &'a Digest,
     /// The model's bands for each of the digest's observations.
     pub fitted: &'a [f64],
-    pub tally: &'a Tally,
+    pub overview: &'a Overview,
+    pub advice: Advice,
     pub settings: &'a [(&'static str, String)],
 }
 
@@ -65,10 +67,10 @@ impl Report<'_> {
              <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\
              <title>{title}</title>\n<style>{}</style></head>\n<body><h1>{title}</h1>\n<p>{} of {}, inverted for {}.</p>\n{}{}{}{}</body></html>\n",
             include_str!("style.css"),
-            count(self.tally.total(), "observation"),
+            count(self.overview.total(), "observation"),
             count(self.bands.len(), "band"),
             count(self.parameters.len(), "parameter"),
-            self.statuses(),
+            self.statuses() + &self.findings(),
             results.concat(),
             self.settings(),
             self.first_rows(),
@@ -88,12 +90,12 @@ impl Report<'_> {
 
     fn statuses(&self) -> String {
         let (mut shares, mut rows) = (String::new(), String::new());
-        for (status, number) in self.tally.present() {
+        for (status, number) in self.overview.statuses() {
             shares += &format!(
                 r#"<i style="flex:{number};background:{}"></i>"#,
                 map::css_colour(colour(status))
             );
-            let advice = escape(self.tally.advice(status));
+            let advice = escape(self.advice.on(status));
             rows += &format!(
                 "<tr><th>{}</th><td>{}</td><td>{advice}</td></tr>",
                 status_key(status),
@@ -101,6 +103,45 @@ impl Report<'_> {
             );
         }
         format!("<div class=\"share\">{shares}</div><table>{rows}</table>\n")
+    }
+
+    /// What the data did for each parameter, and any notes on the errors.
+    fn findings(&self) -> String {
+        let row = |(at, cells): (usize, &[String; 4])| {
+            let tag = if at == 0 { "th" } else { "td" };
+            let cells = cells
+                .each_ref()
+                .map(|cell| format!("<{tag}>{}</{tag}>", escape(cell)));
+            format!("<tr>{}</tr>", cells.concat())
+        };
+        let table: String = self
+            .overview
+            .parameter_table()
+            .iter()
+            .enumerate()
+            .map(row)
+            .collect();
+        let notes = self.overview.notes().into_iter();
+        let notes: String = notes
+            .map(|note| format!("<p>{}</p>", escape(&note)))
+            .collect();
+        match table.is_empty() {
+            true => notes,
+            false => format!("<h2>What the data say</h2><table>{table}</table>{notes}\n"),
+        }
+    }
+
+    /// The diagnostic columns that are worth a picture.
+    fn drawn_diagnostics(&self) -> impl Iterator<Item = usize> {
+        (self.status_column() + 1..self.columns.len()).filter(|&at| {
+            let (column, rows) = (&self.columns[at], &self.digest.results.items);
+            let zero_says_nothing =
+                column.kind == ColumnKind::Flag || column.quantity == "error_correlation";
+            let says_something =
+                |value: f64| value.is_finite() && !(zero_says_nothing && value == 0.0);
+            !["pareto_k", "log_evidence"].contains(&column.quantity)
+                && rows.iter().any(|row| says_something(row.values[at]))
+        })
     }
 
     fn curves(&self, series: &Series) -> String {
@@ -124,29 +165,10 @@ impl Report<'_> {
     }
 
     fn diagnostics(&self, series: &Series) -> String {
-        let columns = self
-            .layout
-            .values
-            .iter()
-            .enumerate()
-            .skip(self.status_column() + 1);
-        let drawn = columns.filter(|(at, field)| {
-            field.name != "pareto_k"
-                && self
-                    .digest
-                    .results
-                    .items
-                    .iter()
-                    .any(|row| row.values[*at].is_finite())
-        });
-        let about = "The effective sample size, the best fit's χ² under the given errors, and the model error that was added to them.";
-        section(
-            "Diagnostics",
-            about,
-            drawn.map(|(at, field)| {
-                series.figure(&field.name, [at; 3], |row| self.is_doubtful(row))
-            }),
-        )
+        let about = "The effective sample size; the best fit's χ² under the given errors; the model error that was added to them; and each parameter's sd as a share of its prior's.";
+        let figure =
+            |at: usize| series.figure(&self.columns[at].name, [at; 3], |row| self.is_doubtful(row));
+        section("Diagnostics", about, self.drawn_diagnostics().map(figure))
     }
 
     fn maps(&self, pixels: &Pixels) -> String {
@@ -179,8 +201,8 @@ impl Report<'_> {
         }
         let codes: Vec<_> = band(self.status_column()).map(|code| code as u8).collect();
         let keys: String = self
-            .tally
-            .present()
+            .overview
+            .statuses()
             .map(|(status, _)| format!("<span>{}</span>", status_key(status)))
             .collect();
         let statuses = map::figure(
@@ -190,8 +212,6 @@ impl Report<'_> {
             &Status::ALL.map(colour),
             &format!(r#"<div class="scale">{keys}</div>"#),
         );
-        let diagnostics = (self.status_column() + 1..self.layout.values.len())
-            .filter(|&at| self.layout.values[at].name != "pareto_k");
         [
             section(
                 "Parameters",
@@ -206,7 +226,9 @@ impl Report<'_> {
             section(
                 "Diagnostics",
                 "Where the results can be trusted.",
-                [statuses].into_iter().chain(diagnostics.map(value_map)),
+                [statuses]
+                    .into_iter()
+                    .chain(self.drawn_diagnostics().map(value_map)),
             ),
         ]
         .concat()
@@ -338,7 +360,7 @@ impl Report<'_> {
         format!(
             "<details><summary>Results ({} of {})</summary><div class=\"rows\"><table><tr><th>row</th>{table}</tr></table></div></details>\n",
             rows.len(),
-            count(self.tally.total(), "row")
+            count(self.overview.total(), "row")
         )
     }
 }

@@ -90,24 +90,14 @@ fn a_killed_run_leaves_the_old_output() {
 #[cfg(unix)]
 #[test]
 fn an_interrupted_run_also_removes_its_draft() {
-    let folder = Folder::with_model();
-    let mut child = under_way(&folder);
-    let interrupt = format!("kill -INT {}", child.id());
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", &interrupt])
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert!(!child.wait().unwrap().success());
-    assert_eq!(
-        (
-            folder.read("out.csv").as_str(),
-            fs::read_dir(folder.path("")).unwrap().count()
-        ),
-        ("old", 4)
-    );
+    for signal in ["INT", "HUP"] {
+        let folder = Folder::with_model();
+        let mut child = under_way(&folder);
+        crate::send(signal, &child);
+        assert!(!child.wait().unwrap().success());
+        let files = fs::read_dir(folder.path("")).unwrap().count();
+        assert_eq!((folder.read("out.csv").as_str(), files), ("old", 4));
+    }
 }
 
 #[test]

@@ -39,9 +39,7 @@ fn jsc1_gives_181_finite_rows() {
         folder.path("lab.json"),
     )
     .unwrap();
-    let result = folder
-        .run(&format!("invert lab.json --model hapke -n 4000 {QUICK}"))
-        .0;
+    let result = folder.run("invert lab.json --model hapke").0;
     assert_eq!(cells(&result, "status"), ["misfit"; 181]);
     assert!(
         numbers(&result, "theta_mean")
@@ -119,7 +117,11 @@ fn a_table_gives_one_labelled_row_for_each_observation() {
         folder.read("obs.csv") + "gap,1,NA,0.0625\nvoid,,,\nfar,90,-70,3\n",
     );
     let (result, summary) = folder.run(INVERT);
-    assert!(result.starts_with("site,a_mean,a_sd,a_q05,a_q95,b_mean,b_sd,b_q05,b_q95,status\n"));
+    assert!(
+        result.starts_with(
+            "site,a_mean,a_sd,a_q05,a_q95,b_mean,b_sd,b_q05,b_q95,status,log_evidence\n"
+        )
+    );
     assert_eq!(
         cells(&result, "status"),
         ["ok", "ok", "ok", "no_data", "outside"]
@@ -202,7 +204,7 @@ fn a_cube_gives_a_cube_and_maps() {
         .map(|&bytes| f64::from_le_bytes(bytes))
         .collect();
     assert_near(&[values[0], values[2]], &[0.5, 0.25], 0.005);
-    assert_eq!(values[24..], [0.0, 4.0, 0.0]);
+    assert_eq!(values[24..27], [0.0, 4.0, 0.0]);
     assert_eq!(
         folder.read("maps.html").matches("data:image/png").count(),
         5

@@ -2,6 +2,9 @@
 
 mod failures;
 mod inverting;
+mod problems;
+#[cfg(unix)]
+mod resuming;
 mod selecting;
 mod training;
 
@@ -99,6 +102,18 @@ fn assert_failed(mut command: Command, cause: &str) {
     assert!(
         matches!(output.status.code(), Some(1 | 2)) && message.contains(cause),
         "{command:?}: {message}"
+    );
+}
+
+#[cfg(unix)]
+fn send(signal: &str, child: &std::process::Child) {
+    let kill = format!("kill -{signal} {}", child.id());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &kill])
+            .status()
+            .unwrap()
+            .success()
     );
 }
 

@@ -46,8 +46,12 @@ pub fn append_payload(mut bytes: Vec<u8>, value: &impl Serialize) -> Result<Vec<
     Ok(bytes)
 }
 
-pub fn check_size(len: u64) -> Result<()> {
-    check_limit(len, limits::STORED_BYTES, "the stored size in bytes")
+pub fn check_size(kind: &str, len: u64) -> Result<()> {
+    let limit = match kind {
+        super::RESULTS => limits::RESULT_BYTES,
+        _ => limits::STORED_BYTES,
+    };
+    check_limit(len, limit, "the stored size in bytes")
 }
 
 struct Header {
@@ -88,25 +92,31 @@ fn wrong_length() -> Error {
     Error::malformed("the file is cut short or damaged: it is not of the length that it states")
 }
 
-/// Reads a file or a pipe of at most `limit` bytes, and no further than an unsound header.
-pub fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>> {
+/// Reads a file or a pipe that holds one container.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     let file = File::open(path)?;
-    let mut bytes = Vec::new();
-    (&file).take(HEADER_LEN as u64).read_to_end(&mut bytes)?;
-    let (size, metadata) = (Header::of(&bytes)?.size, file.metadata()?);
-    if metadata.is_file() && metadata.len() != size {
-        return Err(wrong_length());
-    }
-    check_limit(size, limit, "the stored size in bytes")?;
-    bytes
-        .try_reserve_exact(metadata.len().min(size) as usize)
-        .map_err(std::io::Error::from)?;
-    file.take(size).read_to_end(&mut bytes)?;
+    let mut bytes = read_next(&file)?;
+    // One byte too many is enough to refuse it.
+    file.take(1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    read_up_to(path, limits::STORED_BYTES)
+/// Reads one container, and no further than an unsound header.
+pub fn read_next(file: &File) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(HEADER_LEN as u64).read_to_end(&mut bytes)?;
+    let (Header { size, kind_len, .. }, metadata) = (Header::of(&bytes)?, file.metadata()?);
+    if metadata.is_file() && metadata.len() < size {
+        return Err(wrong_length());
+    }
+    file.take(kind_len as u64).read_to_end(&mut bytes)?;
+    check_size(&String::from_utf8_lossy(&bytes[HEADER_LEN..]), size)?;
+    bytes
+        .try_reserve_exact(metadata.len().min(size) as usize)
+        .map_err(std::io::Error::from)?;
+    file.take(size - bytes.len() as u64)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Stored bytes whose checksum is right.
@@ -162,10 +172,10 @@ pub fn invalid(cause: impl std::fmt::Display) -> Error {
 }
 
 pub fn has_magic(path: &Path) -> bool {
+    path.is_file() && File::open(path).is_ok_and(|file| starts_with_magic(&file))
+}
+
+pub fn starts_with_magic(mut file: &File) -> bool {
     let mut start = [0; MAGIC.len()];
-    path.is_file()
-        && File::open(path)
-            .and_then(|mut file| file.read_exact(&mut start))
-            .is_ok()
-        && start == MAGIC
+    file.read_exact(&mut start).is_ok() && start == MAGIC
 }

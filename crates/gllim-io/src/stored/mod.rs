@@ -2,6 +2,8 @@
 
 mod checkpoint;
 mod container;
+mod journal;
+mod results;
 mod state;
 mod version_1;
 
@@ -15,11 +17,14 @@ use serde::de::DeserializeOwned;
 pub use checkpoint::CheckpointFile;
 use container::Contents;
 pub use container::FORMAT_VERSION;
+pub use journal::Journal;
+pub use results::{Posteriors, SavedResults};
 pub use state::{NamedState, load_state, save_state, state_from_bytes, state_to_bytes};
 use tables::AtomicFile;
 use tables::{Error, Result, about};
 
 const MODEL: &str = "model";
+const RESULTS: &str = "result";
 const STATE: &str = "state";
 const CHECKPOINT: &str = "checkpoint";
 
@@ -62,6 +67,8 @@ pub fn from_bytes<T: DeserializeOwned>(kind: &str, bytes: &[u8]) -> Result<T> {
 pub enum Saved {
     /// A trained model.
     Model(Box<Trained>),
+    /// Posteriors.
+    Results(Box<SavedResults<'static>>),
     /// The state of an online selector.
     State(Box<NamedState>),
     /// An unfinished fit.
@@ -81,6 +88,7 @@ impl Saved {
             let contents = Contents::of(&bytes)?;
             match &*contents.kind {
                 MODEL => Ok(Self::Model(Box::new(contents.decode(MODEL)?))),
+                RESULTS => Ok(Self::Results(Box::new(SavedResults::of(&contents)?))),
                 STATE => Ok(Self::State(Box::new(NamedState::of(&contents)?))),
                 CHECKPOINT => Ok(Self::Checkpoint(Box::new(contents.decode(CHECKPOINT)?))),
                 other => Err(Error::mismatch(format!(
@@ -95,6 +103,6 @@ impl Saved {
 /// Nothing is written that could not be read back.
 fn file_bytes(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
     let bytes = container::encode(kind, value)?;
-    container::check_size(bytes.len() as u64)?;
+    container::check_size(kind, bytes.len() as u64)?;
     Ok(bytes)
 }

@@ -4,3 +4,4 @@ mod calibration;
 mod inversion;
 mod refinement;
 mod select;
+mod training;

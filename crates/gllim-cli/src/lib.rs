@@ -1,0 +1,131 @@
+//! The `gllim` command: options and files on one side, the `gllim` crate's workflow on the other.
+
+mod commands;
+mod console;
+mod job;
+mod observations;
+mod options;
+mod pipes;
+mod report;
+mod resuming;
+mod statuses;
+mod text;
+
+use std::ffi::OsString;
+use std::io;
+
+use clap::Parser;
+use gllim::inverse_problem::{ForwardModel, Priors};
+
+use commands::{Command, Context};
+use console::Console;
+
+/// Why a command failed.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+type Outcome<T = ()> = Result<T, Failure>;
+
+/// Bayesian inversion with GLLiM, and the choice of inducing points.
+#[derive(Parser)]
+#[command(name = "gllim", bin_name = "gllim", version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Fixes every random choice, on any number of threads
+    #[arg(long, global = true, default_value_t = 0, help_heading = "General")]
+    seed: u64,
+    /// The number of threads [default: one per core]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..=1024), help_heading = "General")]
+    threads: Option<u16>,
+    /// Show no progress and no summary
+    #[arg(short, long, global = true, help_heading = "General")]
+    quiet: bool,
+}
+
+const EXAMPLES: &str = "Examples:
+  gllim demo
+  gllim invert measurements.json --model hapke -o result.csv --report result.html
+  gllim train table.csv --params a,b -o model.gllim
+  gllim invert obs.csv --trained model.gllim -o result.csv
+  gllim select points.csv --algorithm kmeans -m 100 -o z.csv
+
+Each command has more: gllim invert --help";
+
+/// A command line that has been understood.
+pub struct Invocation(Arguments);
+
+impl Invocation {
+    /// Reads the program's name and its arguments. If they ask for help or are wrong, it prints the
+    /// answer and gives the exit code.
+    pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, u8> {
+        Arguments::try_parse_from(arguments)
+            .map(Self)
+            .map_err(|answer| {
+                let _ = answer.print();
+                answer.exit_code() as u8
+            })
+    }
+
+    /// The number of threads asked for.
+    pub fn threads(&self) -> Option<usize> {
+        self.0.threads.map(usize::from)
+    }
+
+    /// The `FILE.py:NAME` of `--model`, and the changes that `--prior` makes to that model.
+    pub fn python_model(&self) -> Outcome<Option<(&str, Priors)>> {
+        let Some(options) = self.0.command.forward() else {
+            return Ok(None);
+        };
+        options
+            .python_model()
+            .map(|name| Ok((name, options.prior_changes()?)))
+            .transpose()
+    }
+
+    /// Runs on the current thread pool. The caller has loaded any
+    /// [`python_model`](Self::python_model), with its changes.
+    ///
+    /// A signal that stops the work ends the process.
+    pub fn run(self, python_model: Option<&dyn ForwardModel>) -> Outcome {
+        let console = Console::new(self.0.quiet);
+        console.catch_signals()?;
+        keep_freed_blocks();
+        let outcome = self.0.command.run(&Context {
+            seed: self.0.seed,
+            console: &console,
+            python_model,
+        });
+        console.clear();
+        match outcome {
+            Err(failure) if !is_closed_pipe(&failure) => {
+                console.end_if_signalled();
+                Err(failure)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Prints any failure, and gives the exit code.
+pub fn conclude(outcome: Outcome) -> u8 {
+    let Err(failure) = outcome else {
+        return 0;
+    };
+    Console::new(true).warn(format_args!("error: {failure}"));
+    1
+}
+
+/// Once glibc has seen a large buffer freed, it keeps smaller ones for reuse. Otherwise it returns
+/// them to the system, and each block of a streamed table pays for fresh pages.
+fn keep_freed_blocks() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
+}
+
+/// A reader that has had enough, as `head` does, is no failure.
+fn is_closed_pipe(failure: &Failure) -> bool {
+    failure
+        .downcast_ref()
+        .is_some_and(gllim_io::Error::is_closed_pipe)
+        || failure
+            .downcast_ref()
+            .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+}
