@@ -26,31 +26,35 @@
 //! # Ok::<(), forward_models::Error>(())
 //! ```
 
-mod cloud;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod draws;
 mod error;
 mod models;
 mod optimise;
+mod proposal;
 mod refinement;
 mod sampling;
 mod simulation;
+mod small;
+mod target;
 
 pub use error::{Error, ModelError};
 pub use inverse_problem::{
-    AnyLikelihood, AnyPrior, CustomLikelihood, Design, ForwardModel, Likelihood, Observations,
-    Prior, Priors, WithPrior, evaluate, evaluate_given, evaluate_physical, likelihoods, priors,
+    AnyLikelihood, AnyPrior, CustomLikelihood, Design, ForwardModel, Likelihood, Noise,
+    Observations, Prior, Priors, Status, WithPrior, evaluate, evaluate_given, evaluate_physical,
+    likelihoods, priors,
 };
 pub use models::{BuiltIn, FunctionModel, TestModel};
 pub use photometry::{
     Geometry, HFunction, Hapke, HapkeSettings, Shkuratov, ShkuratovExponent, ShkuratovSettings,
 };
 pub use refinement::{
-    Estimate, Noise, Proposals, RefineSettings, Refined, Refiner, Solution, Status, Units,
-    relabel_solutions,
+    Estimate, Proposals, RefineSettings, Refined, Refiner, Solution, Units, relabel_solutions,
 };
-pub use sampling::{Adaptive, AnySampler, Imis, Plain, Sample, Sampler, Target};
+pub use sampling::{Adaptive, AnySampler, Effort, Imis, Plain, Sample, Sampler};
 pub use simulation::{Simulation, SimulationNoise, SimulationSettings, simulate, simulate_given};
+pub use target::Target;
 pub use {faer, gmm, inverse_problem, run_control};
 
 /// Runs the manual's examples.

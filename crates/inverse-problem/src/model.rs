@@ -144,6 +144,12 @@ pub trait ForwardModel: Send + Sync {
         None
     }
 
+    /// Coordinates of each band, one in each column, such that bands near each other tend to share
+    /// their errors. `None`, the default, takes the bands' order for that.
+    fn band_positions(&self) -> Option<Mat<f64>> {
+        None
+    }
+
     /// Whether each call has a high fixed cost, as a Python function's has.
     fn prefers_large_batches(&self) -> bool {
         false

@@ -107,6 +107,10 @@ impl<M: ForwardModel> ForwardModel for WithPrior<M> {
         self.model.check_given(given)
     }
 
+    fn band_positions(&self) -> Option<Mat<f64>> {
+        self.model.band_positions()
+    }
+
     fn prefers_large_batches(&self) -> bool {
         self.model.prefers_large_batches()
     }

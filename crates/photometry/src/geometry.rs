@@ -73,3 +73,16 @@ pub(crate) fn check_geometries(
     }
     Ok(())
 }
+
+/// For each geometry, the incidence and the emergence as a vector at its azimuth, in degrees.
+pub(crate) fn positions(geometries: &[Geometry]) -> faer::Mat<f64> {
+    faer::Mat::from_fn(3, geometries.len(), |axis, band| {
+        let geometry = &geometries[band];
+        let (across, along) = geometry.folded_azimuth().to_radians().sin_cos();
+        [
+            geometry.incidence,
+            geometry.emergence * along,
+            geometry.emergence * across,
+        ][axis]
+    })
+}

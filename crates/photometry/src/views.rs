@@ -119,6 +119,10 @@ macro_rules! photometric_model {
                 self.views.given_names()
             }
 
+            fn band_positions(&self) -> Option<faer::Mat<f64>> {
+                (self.n_given() == 0).then(|| crate::geometry::positions(self.geometries()))
+            }
+
             fn check_given(&self, given: &[f64]) -> Result<(), Error> {
                 crate::geometry::check_geometries(crate::views::geometries_in(given))
             }

@@ -108,6 +108,10 @@ impl ForwardModel for BuiltIn {
         self.inner().prior()
     }
 
+    fn band_positions(&self) -> Option<faer::Mat<f64>> {
+        self.inner().band_positions()
+    }
+
     fn given_names(&self) -> &[String] {
         self.inner().given_names()
     }

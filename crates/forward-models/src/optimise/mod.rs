@@ -1,16 +1,19 @@
 //! Best fits inside the cube, and the ridges that lead away from them.
 
 mod descent;
-mod footprint;
+mod gauss_newton;
+mod laplace;
 mod linearise;
-mod local;
+mod optima;
 mod profile;
 mod search;
 
-pub(crate) use footprint::{Footprint, footprints};
-pub(crate) use local::Local;
+pub(crate) use gauss_newton::{GaussNewtonModel, PRIOR_PRECISION};
+pub(crate) use laplace::{LaplaceApproximation, laplace_approximations};
+pub(crate) use linearise::residuals_and_slopes_at;
+pub(crate) use optima::Optima;
 pub(crate) use profile::{ProfilePoint, trace_profiles};
-pub(crate) use search::{Optima, find_optima, polish, search_harder};
+pub(crate) use search::{find_optima, leading_components, leading_means, search_harder};
 
 /// A point whose cost is this far above the best one's carries no weight worth sampling.
 pub(crate) const NEGLIGIBLE_COST: f64 = 16.0;

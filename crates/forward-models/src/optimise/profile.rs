@@ -4,10 +4,10 @@
 //! Random draws would find it only by luck.
 
 use super::NEGLIGIBLE_COST;
-use super::descent::{Descent, Limits, descend};
-use super::local::{HIGH, LOW, Local, PRIOR_PRECISION};
+use super::descent::{Descent, Limits, Start, descend};
+use super::gauss_newton::{Damping, GaussNewtonModel, HIGH, LOW, PRIOR_PRECISION};
 use crate::error::Error;
-use crate::sampling::Target;
+use crate::target::Target;
 
 const LONGEST_STRIDE: f64 = 0.2;
 /// However a ridge curves, strides do not shrink far below this.
@@ -20,7 +20,7 @@ const MAX_STRIDES: usize = 24;
 /// The best fit with one parameter held.
 #[derive(Clone)]
 pub(crate) struct ProfilePoint {
-    pub at: Local,
+    pub at: GaussNewtonModel,
     pub axis: usize,
     /// The signed distance from the previous point along that axis.
     pub stride: f64,
@@ -30,9 +30,9 @@ pub(crate) struct ProfilePoint {
 ///
 /// A ridge may turn where a profile ends, and a parameter on a face often frees another, as a zero
 /// amplitude does. So the parameters that are loose at the ends are traced from there too.
-pub(crate) fn trace_profiles(
-    target: &mut Target,
-    origins: &[&Local],
+pub(crate) async fn trace_profiles(
+    target: &mut Target<'_>,
+    origins: &[&GaussNewtonModel],
 ) -> Result<Vec<ProfilePoint>, Error> {
     let Some(best) = origins.first() else {
         return Ok(Vec::new());
@@ -46,13 +46,13 @@ pub(crate) fn trace_profiles(
     };
     let loose_from: Vec<f64> = (0..best.x.len()).map(loose_from).collect();
     let mut points = Vec::new();
-    follow(target, tips, best.cost, &mut points)?;
+    follow(target, tips, best.cost, &mut points).await?;
 
     let mut ends: Vec<&ProfilePoint> = points.iter().collect();
     ends.retain(|end| end.at.cost < best.cost + NEGLIGIBLE_COST / 3.0);
     let key = |end: &ProfilePoint| (end.axis, end.stride > 0.0);
     let progress = |end: &ProfilePoint| end.at.x[end.axis] * end.stride.signum();
-    ends.sort_by(|a, b| {
+    ends.sort_unstable_by(|a, b| {
         key(a)
             .cmp(&key(b))
             .then(progress(b).total_cmp(&progress(a)))
@@ -65,25 +65,30 @@ pub(crate) fn trace_profiles(
     };
     let mut tips: Vec<ProfilePoint> = ends.iter().flat_map(turns).collect();
     // A parameter that was loose all along is the least likely to lead anywhere new.
-    tips.sort_by(|a, b| loose_from[a.axis].total_cmp(&loose_from[b.axis]));
+    tips.sort_unstable_by(|a, b| loose_from[a.axis].total_cmp(&loose_from[b.axis]));
     tips.truncate(MAX_TURNS);
-    follow(target, tips, best.cost, &mut points)?;
+    follow(target, tips, best.cost, &mut points).await?;
     Ok(points)
 }
 
 /// Strides on from each tip until it meets a face, a negligible cost, or a point already visited.
-fn follow(
-    target: &mut Target,
+async fn follow(
+    target: &mut Target<'_>,
     mut tips: Vec<ProfilePoint>,
     best_cost: f64,
     visited: &mut Vec<ProfilePoint>,
 ) -> Result<(), Error> {
     for _ in 0..MAX_STRIDES {
         tips.retain(|tip| tip.goal() != tip.at.x[tip.axis]);
-        let predict =
-            |tip: &ProfilePoint| tip.at.step(PRIOR_PRECISION, Some((tip.axis, tip.goal()))).0;
-        let starts = tips.iter().map(predict).collect();
-        let mut descents = Descent::begin(target, starts, |index| Some(tips[index].axis), 0.0)?;
+        let damping = Damping {
+            absolute: PRIOR_PRECISION,
+            relative: 0.0,
+        };
+        let predict = |tip: &ProfilePoint| {
+            let x = tip.at.step(damping, Some((tip.axis, tip.goal()))).0;
+            Start::near(x, &tip.at).pinning(tip.axis)
+        };
+        let mut descents = Descent::begin(target, tips.iter().map(predict).collect(), 0.0).await?;
         let guesses: Vec<f64> = (descents.iter())
             .map(|descent| descent.as_ref().map_or(0.0, |d| d.at.cost))
             .collect();
@@ -93,7 +98,7 @@ fn follow(
             best_cost,
         };
         let mut running: Vec<_> = descents.iter_mut().flatten().collect();
-        descend(target, &mut running, limits, |_, _| false)?;
+        descend(target, &mut running, limits, &|_, _| false).await?;
         let advance = |((tip, descent), guess): ((ProfilePoint, Option<Descent>), f64)| {
             let at = descent?.at;
             let growth: f64 = if at.cost < tip.at.cost + 3.0 {
@@ -143,12 +148,12 @@ impl ProfilePoint {
     }
 }
 
-fn first_strides(origin: &Local) -> Vec<ProfilePoint> {
+fn first_strides(origin: &GaussNewtonModel) -> Vec<ProfilePoint> {
     let Some(covariance) = origin.covariance(None) else {
         return Vec::new();
     };
     let both_ways = |axis: usize| {
-        let stride = (2.0 * covariance.matrix()[(axis, axis)].sqrt()).min(LONGEST_STRIDE);
+        let stride = (2.0 * covariance[axis * (origin.x.len() + 1)].sqrt()).min(LONGEST_STRIDE);
         [stride, -stride].map(|stride| ProfilePoint {
             at: origin.clone(),
             axis,

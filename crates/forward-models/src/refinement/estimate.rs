@@ -6,7 +6,7 @@ use run_control::Stream;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::cloud::{Moments, Points, resample};
+use crate::draws::{Moments, Points, resample, weighted_quantiles};
 use crate::error::{Error, allocate, require};
 
 /// One of the separate regions that explain an observation.
@@ -36,6 +36,9 @@ pub struct Estimate {
     /// halves the memory, however narrow the posterior is.
     places: Vec<f32>,
     weights: Vec<f32>,
+    /// Parameter by parameter, the summary quantiles of an estimate that keeps no draws.
+    #[serde(default)]
+    summary: Vec<f64>,
 }
 
 impl Serialize for Estimate {
@@ -49,8 +52,10 @@ impl<'de> Deserialize<'de> for Estimate {
         let read = Self::deserialize(deserializer)?;
         let dim = read.mean.len();
         let valid = read.covariance.len() == dim * dim
-            && (read.best_fit.len(), read.ranges.len()) == (dim, dim)
+            && read.best_fit.len() == dim
+            && (read.ranges.len() == dim || read.weights.is_empty())
             && read.places.len() == dim * read.weights.len()
+            && [0, dim * Self::SUMMARY_PROBABILITIES.len()].contains(&read.summary.len())
             && (read.weights.iter()).all(|weight| (0.0..=1.0).contains(weight))
             && (read.solutions.iter()).all(|one| (one.mean.len(), one.sd.len()) == (dim, dim));
         (valid.then_some(read)).ok_or_else(|| D::Error::custom("an estimate's parts disagree"))
@@ -63,11 +68,19 @@ pub(super) struct Weighting<'a> {
     /// For each solution of several, the weights with those of the other solutions set to zero.
     pub solutions: &'a [Vec<f64>],
     /// The draws to keep, and their new weights.
-    pub kept: &'a (Vec<usize>, Vec<f64>),
+    pub kept: Option<(Vec<usize>, Vec<f64>)>,
 }
 
 impl Estimate {
-    pub(super) fn new(points: &Points, weighting: &Weighting, best_fit: Vec<f64>) -> Self {
+    /// The probabilities whose quantiles a physical estimate still has when it keeps no draws.
+    pub const SUMMARY_PROBABILITIES: [f64; 7] = [0.025, 0.05, 0.16, 0.5, 0.84, 0.95, 0.975];
+
+    pub(super) fn new(
+        points: &Points,
+        weighting: &Weighting,
+        best_fit: Vec<f64>,
+        physical: bool,
+    ) -> Self {
         let solution = |moments: &Moments| Solution {
             weight: moments.total.min(1.0),
             mean: moments.mean.clone(),
@@ -83,25 +96,45 @@ impl Estimate {
                 ..solution(&whole)
             });
         }
-        let (kept, weights) = (points.select(&weighting.kept.0), &weighting.kept.1);
-        let (mut ranges, mut places) = (Vec::new(), Vec::with_capacity(kept.dim() * kept.len()));
-        for values in (0..kept.dim()).map(|axis| kept.axis(axis)) {
-            let low = values.iter().copied().fold(f64::INFINITY, f64::min);
-            let high = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-            let scale = 1.0 / (high - low).max(f64::MIN_POSITIVE);
-            places.extend(values.iter().map(|value| ((value - low) * scale) as f32));
-            ranges.push([low, high]);
-        }
-        let total: f64 = weights.iter().sum();
-        Self {
+        let mut estimate = Self {
             covariance: whole.covariance,
             mean: whole.mean,
             best_fit,
             solutions,
-            ranges,
-            places,
-            weights: weights.iter().map(|w| (w / total) as f32).collect(),
+            ranges: Vec::new(),
+            places: Vec::new(),
+            weights: Vec::new(),
+            summary: Vec::new(),
+        };
+        if let Some((kept, weights)) = &weighting.kept {
+            estimate.keep(&points.select(kept), weights);
+        } else if physical {
+            let quantiles = |axis| {
+                weighted_quantiles(
+                    points.axis(axis),
+                    weighting.weights,
+                    &Self::SUMMARY_PROBABILITIES,
+                )
+            };
+            estimate.summary = (0..points.dim())
+                .map(quantiles)
+                .collect::<Vec<_>>()
+                .concat();
         }
+        estimate
+    }
+
+    fn keep(&mut self, kept: &Points, weights: &[f64]) {
+        self.places.reserve_exact(kept.dim() * kept.len());
+        for values in (0..kept.dim()).map(|axis| kept.axis(axis)) {
+            let low = values.iter().copied().fold(f64::INFINITY, f64::min);
+            let high = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+            let scale = 1.0 / (high - low).max(f64::MIN_POSITIVE);
+            (self.places).extend(values.iter().map(|value| ((value - low) * scale) as f32));
+            self.ranges.push([low, high]);
+        }
+        let total: f64 = weights.iter().sum();
+        self.weights = weights.iter().map(|w| (w / total) as f32).collect();
     }
 
     pub(super) fn unknown(dim: usize) -> Self {
@@ -113,6 +146,7 @@ impl Estimate {
             ranges: vec![[f64::NAN; 2]; dim],
             places: Vec::new(),
             weights: Vec::new(),
+            summary: Vec::new(),
         }
     }
 
@@ -131,7 +165,8 @@ impl Estimate {
         MatRef::from_column_major_slice(&self.covariance, self.mean.len(), self.mean.len())
     }
 
-    /// The point of least χ² under the errors that were given.
+    /// The point of least χ² under the errors that were given. A prior that is not uniform, log-uniform
+    /// or periodic adds the square of its normal score.
     pub fn best_fit(&self) -> &[f64] {
         &self.best_fit
     }
@@ -156,27 +191,34 @@ impl Estimate {
                 p,
             )?;
         }
-        let mut quantiles = vec![vec![f64::NAN; self.mean.len()]; probabilities.len()];
-        let weights = self.weights();
-        for (axis, places) in self.places.chunks(weights.len().max(1)).enumerate() {
-            // The bits of non-negative numbers sort as the numbers do.
-            let key =
-                |(index, place): (usize, &f32)| u64::from(place.to_bits()) << 32 | index as u64;
-            let mut order: Vec<u64> = places.iter().enumerate().map(key).collect();
-            order.sort_unstable();
-            // Each draw stands at the middle of its own weight.
-            let mut below = 0.0;
-            let knot = |&key: &u64| {
-                let index = key as u32 as usize;
-                below += weights[index];
-                (below - weights[index] / 2.0, self.value(axis, index))
-            };
-            let knots: Vec<(f64, f64)> = order.iter().map(knot).collect();
-            for (quantile, &p) in quantiles.iter_mut().zip(probabilities) {
-                quantile[axis] = interpolate(&knots, p);
+        let (dim, weights) = (self.mean.len(), self.weights());
+        let of_axis = |axis: usize| {
+            if self.dropped_draws() {
+                let grid = Self::SUMMARY_PROBABILITIES;
+                let kept = |p: &f64| {
+                    let position = grid.iter().position(|kept| (kept - p).abs() < 1e-12)?;
+                    self.summary.get(axis * grid.len() + position).copied()
+                };
+                return probabilities
+                    .iter()
+                    .map(kept)
+                    .collect::<Option<_>>()
+                    .ok_or_else(no_draws);
             }
-        }
-        Ok(quantiles)
+            let values: Vec<f64> = (0..weights.len())
+                .map(|draw| self.value(axis, draw))
+                .collect();
+            Ok(weighted_quantiles(&values, &weights, probabilities))
+        };
+        let by_axis: Vec<Vec<f64>> = (0..dim).map(of_axis).collect::<Result<_, _>>()?;
+        let at = |position: usize| by_axis.iter().map(|axis| axis[position]).collect();
+        Ok((0..probabilities.len()).map(at).collect())
+    }
+
+    /// Whether there were draws, and none was kept. Refining the observation again finds the same
+    /// ones, since its random stream follows its number.
+    pub fn dropped_draws(&self) -> bool {
+        self.weights.is_empty() && !self.solutions.is_empty()
     }
 
     /// The kept draws, end to end. They go with [`weights`](Self::weights).
@@ -195,6 +237,9 @@ impl Estimate {
     pub fn sample(&self, count: usize, rng: &mut Stream) -> Result<Vec<f64>, Error> {
         let dim = self.mean.len();
         let mut values = allocate(count, dim)?;
+        if self.dropped_draws() {
+            return Err(no_draws());
+        }
         if self.weights.is_empty() {
             values.fill(f64::NAN);
             return Ok(values);
@@ -219,16 +264,10 @@ fn standard_deviations(covariance: &[f64], dim: usize) -> Vec<f64> {
     variances.map(|variance| variance.sqrt()).collect()
 }
 
-/// The line through `(position, value)` knots, level beyond the ends.
-fn interpolate(knots: &[(f64, f64)], position: f64) -> f64 {
-    let next = knots.partition_point(|knot| knot.0 < position);
-    let (before, after) = (
-        knots[next.saturating_sub(1)],
-        knots[next.min(knots.len() - 1)],
-    );
-    if after.0 > before.0 {
-        before.1 + (after.1 - before.1) * (position - before.0) / (after.0 - before.0)
-    } else {
-        after.1
-    }
+fn no_draws() -> Error {
+    Error::setting(
+        "kept_draws",
+        "above 0 for draws, and for quantiles other than the summary's",
+        0,
+    )
 }

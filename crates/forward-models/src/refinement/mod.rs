@@ -1,16 +1,17 @@
 //! From observations to posteriors that can be reported.
 
+mod correlation;
 mod estimate;
+mod goodness;
 mod model_error;
-mod observations;
+mod one_row;
 mod refined;
 mod refiner;
 mod settings;
 mod solutions;
+mod summary;
 
 pub use estimate::{Estimate, Solution};
-pub use observations::Noise;
-pub use refined::{Refined, Status, Units};
+pub use refined::{Refined, Units, relabel_solutions};
 pub use refiner::{Proposals, Refiner};
 pub use settings::RefineSettings;
-pub use solutions::relabel_solutions;

@@ -1,100 +1,136 @@
-//! Whether the model fits, and the error that would make it fit.
+//! The automatic model error: its size, and its correlation between bands.
 
-use gmm::Mixture;
+use inverse_problem::{Likelihood, Row};
 use run_control::Stream;
-use statrs::function::gamma::checked_gamma_ur;
 
+use super::goodness::Goodness;
 use crate::error::Error;
-use crate::optimise::{find_optima, polish, search_harder};
-use crate::sampling::{Band, Target};
+use crate::optimise::{NEGLIGIBLE_COST, Optima};
+use crate::target::{Errors, Target};
 
-/// A fit is implausible when so large a χ² has less than this probability.
-const IMPLAUSIBLE: f64 = 1e-3;
 /// An estimated error is at least this share of the data's size, even when the fit is exact.
 const LEAST_RELATIVE_ERROR: f64 = 1e-7;
+/// With no noise given, the search starts under an error of this share of the data's size.
+const FIRST_RELATIVE_ERROR: f64 = 1e-3;
+/// A model error this close to the last leaves the bands' weights as they were.
+const SETTLED: f64 = 0.03;
 
-/// The χ² of a best fit, and its place in the cube.
-pub(super) type BestFit = (f64, Vec<f64>);
-
-pub(super) fn is_implausible(chi2: f64, bands: usize, parameters: usize) -> bool {
-    // With no band to spare, the best fit is at least as good as the truth, which has D degrees.
-    let freedom = if bands > parameters {
-        bands - parameters
-    } else {
-        bands
-    };
-    let chance = checked_gamma_ur(freedom as f64 / 2.0, chi2 / 2.0);
-    chi2 > freedom as f64 && !chance.is_ok_and(|chance| chance >= IMPLAUSIBLE)
+/// Whether the size of the noise is known in every band.
+pub(super) fn is_stated(likelihood: &dyn Likelihood, row: &Row) -> bool {
+    !likelihood.needs_level() || row.bands.iter().all(|band| band.level > 0.0)
 }
 
-/// Whether the observation has a likelihood, with this model error or an automatic one.
-pub(super) fn has_errors(bands: &[Band], parameters: usize, model_error: Option<f64>) -> bool {
-    noise_is_complete(bands) || model_error.map_or(bands.len() > parameters, |error| error > 0.0)
+/// The errors to begin with; `None` if the observation has no likelihood.
+pub(super) fn first_errors(
+    likelihood: &dyn Likelihood,
+    row: &Row,
+    n_free: usize,
+    given: Option<f64>,
+) -> Option<Errors> {
+    let (stated, bands) = (is_stated(likelihood, row), row.bands.len());
+    match given {
+        _ if bands == 0 => None,
+        Some(model_error) => (stated || model_error > 0.0).then_some(Errors {
+            model_error,
+            ..Errors::default()
+        }),
+        None if stated => Some(Errors::default()),
+        None => (bands > n_free).then(|| estimated(row, FIRST_RELATIVE_ERROR * size(row))),
+    }
 }
 
-fn noise_is_complete(bands: &[Band]) -> bool {
-    bands.iter().all(|band| band.sd > 0.0)
+fn size(row: &Row) -> f64 {
+    let size = (row.bands.iter()).fold(0.0, |size, band| band.value.abs().max(size));
+    if size > 0.0 { size } else { 1.0 }
 }
 
-/// Gives the target its automatic model error, and returns it. When one is added to a complete
-/// noise, the best fit under that noise alone comes too.
-pub(super) fn choose(
-    target: &mut Target,
-    proposal: Option<&Mixture>,
+/// Errors whose size comes from the residuals, and so is not taken as exact.
+fn estimated(row: &Row, model_error: f64) -> Errors {
+    let floor = (LEAST_RELATIVE_ERROR * size(row) / model_error).min(1.0);
+    Errors {
+        model_error,
+        correlation: 0.0,
+        unknown_scale: Some(row.bands.len() as f64 * floor * floor),
+    }
+}
+
+/// Whether the error's size is only a common factor, on which the posterior does not depend.
+pub(super) fn is_only_a_scale(target: &Target) -> bool {
+    let no_levels = target.row().bands.iter().all(|band| band.level == 0.0);
+    no_levels && target.problem().likelihood.is_gaussian()
+}
+
+/// Gives the target the model error that brings the best fit's χ² to D − L, and returns that
+/// error with the fit under it.
+pub(super) async fn balance(
+    target: &mut Target<'_>,
+    optima: &mut Optima,
+    mut fit: Goodness,
     rng: &mut Stream,
-) -> Result<(f64, Option<BestFit>), Error> {
-    let (bands, parameters) = (target.n_bands(), target.n_parameters());
-    if bands <= parameters {
-        return Ok((0.0, None));
-    }
-    let size = (target.bands().iter()).fold(0.0, |size, band| band.value.abs().max(size));
-    let size = if size > 0.0 { size } else { 1.0 };
-    let complete = noise_is_complete(target.bands());
-    let mut error = if complete { 0.0 } else { 1e-3 * size };
-    target.set_model_error(error);
-    let fits = |target: &Target| {
-        complete && (target.best()).is_some_and(|best| !is_implausible(best.0, bands, parameters))
-    };
-    find_optima(target, proposal, rng)?;
-    if !fits(target) {
-        search_harder(target, rng)?;
-    }
-    if fits(target) {
-        return Ok((0.0, None));
-    }
-    let as_given = target.best().filter(|_| complete).cloned();
+) -> Result<(f64, Goodness), Error> {
+    let mut error = balancing_error(target, &fit.prediction)?;
     // The error changes the bands' weights, and with them the best fit.
-    for _ in 0..8 {
-        let Some((_, x)) = target.best().cloned() else {
-            break;
-        };
-        let misses = target.misses(&x)?;
-        let least = f64::from(!complete) * LEAST_RELATIVE_ERROR * size;
-        let next = balancing_error(&misses, target.bands(), (bands - parameters) as f64).max(least);
-        if (next - error).abs() <= 2e-4 * error {
+    for pass in 0..6 {
+        if is_only_a_scale(target) || (error / target.errors().model_error - 1.0).abs() < SETTLED {
             break;
         }
-        error = next;
-        target.set_model_error(error);
-        polish(target, x)?;
+        target.set_errors(estimated(target.row(), error))?;
+        let reach = if pass == 0 {
+            f64::INFINITY
+        } else {
+            2.0 * NEGLIGIBLE_COST
+        };
+        optima.follow_errors(target, reach, None).await?;
+        fit = Goodness::measure(target, optima, false, rng).await?;
+        if !fit.chi2.is_finite() {
+            break;
+        }
+        error = balancing_error(target, &fit.prediction)?;
     }
-    Ok((error, as_given))
+    Ok((error, fit))
 }
 
-/// The e at which Σ miss² / (sd² + e²) falls to `freedom`.
-fn balancing_error(misses: &[f64], bands: &[Band], freedom: f64) -> f64 {
-    let chi2 = |error: f64| -> f64 {
-        let term = |(miss, band): (&f64, &Band)| miss * miss / (band.sd * band.sd + error * error);
-        misses.iter().zip(bands).map(term).sum()
+/// The model error at which χ² at this prediction is D − L, by false position on their logs.
+fn balancing_error(target: &Target, prediction: &[f64]) -> Result<f64, Error> {
+    let (row, freedom) = (target.row(), target.spare_bands() as f64);
+    let mut residuals = vec![0.0; row.bands.len()];
+    let mut excess = |log_error: f64| {
+        let likelihood = target
+            .problem()
+            .likelihood
+            .condition(row, log_error.exp())?;
+        likelihood.residuals(
+            faer::MatRef::from_row_major_slice(prediction, 1, prediction.len()),
+            faer::MatMut::from_row_major_slice_mut(&mut residuals, 1, row.bands.len()),
+        );
+        Ok::<_, Error>((
+            log_error,
+            (vecmath::dot(&residuals, &residuals) / freedom).ln(),
+        ))
     };
-    let (mut low, mut high) = (0.0, (vecmath::dot(misses, misses) / freedom).sqrt());
-    for _ in 0..40 {
-        let middle = (low + high) / 2.0;
-        *(if chi2(middle) > freedom {
-            &mut low
-        } else {
-            &mut high
-        }) = middle;
+    let least = (LEAST_RELATIVE_ERROR * size(row)).ln();
+    let misses = row
+        .bands
+        .iter()
+        .map(|band| (prediction[band.index] - band.value).powi(2));
+    let mut high = excess(((misses.sum::<f64>() / freedom).ln() / 2.0).max(least))?;
+    let mut low = high;
+    for _ in 0..60 {
+        match (low.1, high.1) {
+            (_, 1e-6..) => (low, high) = (high, excess(high.0 + 1.0)?),
+            (..-1e-6, _) if low.0 > least => (low, high) = (excess(low.0 - 1.0)?, low),
+            (1e-4.., ..-1e-4) => {
+                let middle = excess(low.0 + (high.0 - low.0) * low.1 / (low.1 - high.1))?;
+                *(if middle.1 > 0.0 { &mut low } else { &mut high }) = middle;
+            }
+            _ => break,
+        }
     }
-    high
+    Ok(if low.1.abs() < high.1.abs() {
+        low.0
+    } else {
+        high.0
+    }
+    .max(least)
+    .exp())
 }

@@ -1,9 +1,11 @@
 //! The result for one observation.
 
-pub use inverse_problem::Status;
+use faer::{Mat, MatRef};
+use inverse_problem::Status;
 use serde::{Deserialize, Serialize};
 
 use super::Estimate;
+use crate::error::Error;
 
 /// The coordinates that parameters are given in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +31,21 @@ pub struct Refined {
     pub chi2: f64,
     /// The model error that was used.
     pub model_error: f64,
+    /// The correlation between the errors of neighbouring bands that was used. It is 0 unless the
+    /// model error is automatic and the residuals show one.
+    #[serde(default)]
+    pub error_correlation: f64,
+    /// Whether χ² is implausibly small (p < 0.001): the given errors are too large, or correlated.
+    #[serde(default)]
+    pub errors_overstated: bool,
+    /// For each parameter, whether its posterior is densest at a bound. Empty in results that were
+    /// stored in format version 1.
+    #[serde(default)]
+    pub against_bound: Vec<bool>,
+    /// For each parameter, its posterior sd over its prior's. Near 1, the data say nothing about it.
+    /// Empty in results that were stored in format version 1.
+    #[serde(default)]
+    pub narrowing: Vec<f64>,
     /// ln p(y), under the errors that were used.
     pub log_evidence: f64,
     /// The effective sample size.
@@ -52,13 +69,18 @@ impl Refined {
         }
     }
 
-    pub(super) fn no_data(parameters: usize) -> Self {
+    /// The result for an observation with nothing to refine.
+    pub fn no_data(parameters: usize) -> Self {
         Self {
             status: Status::NoData,
             cube: Estimate::unknown(parameters),
             physical: Estimate::unknown(parameters),
             chi2: f64::NAN,
             model_error: f64::NAN,
+            error_correlation: 0.0,
+            errors_overstated: false,
+            against_bound: vec![false; parameters],
+            narrowing: vec![f64::NAN; parameters],
             log_evidence: f64::NAN,
             ess: 0.0,
             pareto_k: None,
@@ -67,4 +89,17 @@ impl Refined {
             largest_weight: f64::NAN,
         }
     }
+}
+
+/// Labels the solutions along a series of observations, such as a spectrum, so that those with one
+/// label form a curve: for each observation, the label of each of its solutions.
+pub fn relabel_solutions(series: &[Refined]) -> Result<Vec<Vec<usize>>, Error> {
+    let means = |refined: &Refined| {
+        let solutions = refined.cube.solutions();
+        let dim = refined.cube.mean().len();
+        Mat::from_fn(dim, solutions.len(), |axis, k| solutions[k].mean[axis])
+    };
+    let means: Vec<Mat<f64>> = series.iter().map(means).collect();
+    let views: Vec<MatRef<f64>> = means.iter().map(Mat::as_ref).collect();
+    gmm::relabel(&views).map_err(Error::mixture)
 }

@@ -15,7 +15,8 @@ pub struct RefineSettings {
     /// A standard deviation that joins every band's noise in quadrature.
     ///
     /// `None`, the default, is automatic: when the best fit's χ² is implausible (p < 0.001), it is
-    /// the error that brings χ² to its degrees of freedom, and otherwise 0.
+    /// the error that brings χ² to its degrees of freedom, and otherwise 0. The errors are then also
+    /// taken as correlated if the residuals are.
     pub model_error: Option<f64>,
     /// The effective sample size at which the adaptive sampler may stop: from 1 to 10⁶, and 400 by
     /// default.
@@ -23,7 +24,8 @@ pub struct RefineSettings {
     /// The adaptive sampler's budget for one observation: from 100 to 10⁸, and 10⁶ by default.
     pub max_evaluations: usize,
     /// The most weighted draws that a result keeps, for its quantiles. `None`, the default, is
-    /// 2.5 times `target_ess`, and at least 1,000.
+    /// 2.5 times `target_ess`, and at least 1,000. With 0 it keeps only its moments and the physical
+    /// quantiles at [`Estimate::SUMMARY_PROBABILITIES`](crate::Estimate::SUMMARY_PROBABILITIES).
     pub kept_draws: Option<usize>,
     /// With an observation's number, it fixes the result on any number of threads.
     pub seed: u64,
@@ -47,7 +49,7 @@ impl RefineSettings {
     pub fn check(&self) -> Result<(), Error> {
         self.sampler.check()?;
         require_non_negative("model_error", self.model_error.unwrap_or(0.0))?;
-        let (ess, budget, kept) = (self.target_ess, self.max_evaluations, self.draws_to_keep());
+        let (ess, budget) = (self.target_ess, self.max_evaluations);
         require(
             (1.0..=1e6).contains(&ess),
             "target_ess",
@@ -55,8 +57,7 @@ impl RefineSettings {
             ess,
         )?;
         let valid = (LEAST_BUDGET..=MAX_DRAWS).contains(&budget);
-        require(valid, "max_evaluations", "from 100 to 10^8", budget)?;
-        require(kept > 0, "kept_draws", "at least 1", kept)
+        require(valid, "max_evaluations", "from 100 to 10^8", budget)
     }
 
     pub(super) fn draws_to_keep(&self) -> usize {

@@ -1,24 +1,28 @@
-//! The default sampler: rounds of importance sampling, each from a mixture fitted to the last.
+//! The default sampler.
 
 use gmm::Mixture;
 use run_control::Stream;
 use serde::{Deserialize, Serialize};
 
+use super::defensive::DefensiveProposal;
 use super::round::Round;
-use super::sample::MAX_PARETO_K;
-use super::scaffold::Scaffold;
-use super::spread::Spread;
+use super::rounds::{Goal, sample_in_rounds};
 use super::tempering::temper;
-use super::{Sample, Sampler, Target};
-use crate::cloud::{FitSize, StudentMixture, effective_size, fit_proposal, thin};
+use super::{Sample, Sampler};
 use crate::error::Error;
-use crate::optimise::find_optima;
+use crate::optimise::{Optima, find_optima, leading_means};
+use crate::target::{Target, run_alone};
 
-const FIRST_ROUND: usize = 1024;
+const THOROUGH_FIRST_ROUND: usize = 1024;
 const MAX_ROUNDS: usize = 24;
-const MAX_COMPONENTS: usize = 64;
+const MAX_GUIDED_ROUNDS: usize = 8;
+const GUIDED_STARTS: usize = 8;
 /// The effective share of its draws that a first proposal has when the posterior is nearly Gaussian.
 const FAIR_EFFICIENCY: f64 = 0.3;
+/// Laplace approximations this efficient leave no ridge to be traced.
+const GAUSSIAN_EFFICIENCY: f64 = 0.55;
+/// A proposal less efficient than this is too broad to be refitted, and only gives starts.
+const LEAST_GUIDED_EFFICIENCY: f64 = 0.05;
 /// The fewest evaluations that are worth keeping back for tempering.
 const LEAST_RESERVE: usize = 100_000;
 
@@ -29,6 +33,20 @@ const LEAST_RESERVE: usize = 100_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Adaptive;
 
+/// How much the adaptive sampler spends on one observation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    /// It searches the whole prior, and samples well past `target_ess`. This suits a few observations.
+    #[default]
+    Thorough,
+    /// It searches the whole prior, and stops at `target_ess`.
+    Lean,
+    /// As `Lean`, but the proposal takes the place of the search, unless a check fails. The
+    /// proposals must be known to reach every solution.
+    Guided,
+}
+
 impl Sampler for Adaptive {
     fn sample(
         &self,
@@ -36,70 +54,122 @@ impl Sampler for Adaptive {
         proposal: Option<&Mixture>,
         rng: &mut Stream,
     ) -> Result<Sample, Error> {
-        find_optima(target, proposal, rng)?;
-        let scaffold = Scaffold::build(target, proposal)?;
-        let weighed = sample_in_rounds(target, &scaffold, rng)?;
-        if weighed.converged {
-            return Ok(weighed);
-        }
+        let mut optima = Optima::default();
+        run_alone(find_optima(target, &mut optima, proposal, rng))?;
+        let sampling = sample_around_optima(target, &optima, proposal, Effort::Thorough, rng);
+        let mut sample = run_alone(sampling)?;
+        target.coordinates().move_to_cube(&mut sample.points);
+        Ok(sample)
+    }
+}
+
+/// The sample after a search of the whole prior.
+pub(crate) async fn sample_around_optima(
+    target: &mut Target<'_>,
+    optima: &Optima,
+    proposal: Option<&Mixture>,
+    effort: Effort,
+    rng: &mut Stream,
+) -> Result<Sample, Error> {
+    let mut defensive = DefensiveProposal::new(target, proposal);
+    defensive.add_optima(target, optima).await?;
+    defensive.add_ridges(target).await?;
+    let mut goal = goal(target, optima, effort, MAX_ROUNDS);
+    goal.reserve = tempering_reserve(target);
+    let size =
+        first_round(target, effort).min((target.evaluations_left() - goal.reserve).div_ceil(2));
+    let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
+    if effort == Effort::Thorough {
+        // Where the first proposal is poor, more may hide beyond the later ones.
+        let caution = (FAIR_EFFICIENCY / first.efficiency()).clamp(2.0, 4.0);
+        goal.ess = goal
+            .ess
+            .max(caution * goal.ess.min(THOROUGH_FIRST_ROUND as f64 * 0.4));
+    }
+    if optima.crowded {
+        goal.max_rounds = 0;
+    }
+    let mut weighed = sample_in_rounds(target, &defensive, first, &goal, rng).await?;
+    weighed.converged &= !optima.crowded;
+    if !weighed.converged
+        && let Some(mut tempered) = temper(target, optima.n_solutions(), rng).await?
+    {
         // Either method may miss part of the posterior, and then finds too little evidence.
-        let better = |tempered: &Sample| match tempered.log_evidence - weighed.log_evidence {
+        let gain = tempered.log_evidence - weighed.log_evidence;
+        let better = match gain {
             ..-1.0 => weighed.ess < 5.0,
             1.0.. => true,
             _ => tempered.converged || tempered.ess > weighed.ess,
         };
-        Ok(temper(target, rng)?.filter(better).unwrap_or(weighed))
+        tempered.converged &= gain > -0.5 || weighed.ess < 5.0;
+        if better {
+            weighed = tempered;
+        }
+    }
+    weighed.converged &= !optima.unfinished;
+    Ok(weighed)
+}
+
+/// The sample from a proposal that is trusted to reach every solution. A broad posterior is drawn
+/// from it at once. A narrow one is found by descents from its leading components.
+///
+/// `None` if the best fit is so poor that sampling would be wasted.
+pub(crate) async fn sample_from_proposal(
+    target: &mut Target<'_>,
+    optima: &mut Optima,
+    proposal: &Mixture,
+    hopeless_cost: f64,
+    rng: &mut Stream,
+) -> Result<Option<Sample>, Error> {
+    let mut defensive = DefensiveProposal::new(target, Some(proposal));
+    let size =
+        |target: &Target| first_round(target, Effort::Guided).min(target.evaluations_left() / 4);
+    let mut first = Round::draw(target, defensive.first_proposal(), size(target), rng).await?;
+    if first.efficiency() < LEAST_GUIDED_EFFICIENCY {
+        let mut starts = leading_means(target, proposal, GUIDED_STARTS - 1);
+        starts.extend(target.best().map(|best| best.x.clone()));
+        optima.descend_from(target, starts).await?;
+        optima.cross_seams(target).await?;
+        if optima.best_cost() >= hopeless_cost {
+            return Ok(None);
+        }
+        defensive.add_optima(target, optima).await?;
+        first = Round::draw(target, defensive.first_proposal(), size(target), rng).await?;
+        if first.efficiency() < GAUSSIAN_EFFICIENCY && defensive.add_ridges(target).await? {
+            first = Round::draw(target, defensive.first_proposal(), 2 * size(target), rng).await?;
+        }
+    }
+    let goal = goal(target, optima, Effort::Guided, MAX_GUIDED_ROUNDS);
+    let goal = Goal {
+        reserve: target.evaluations_left() / 2,
+        ..goal
+    };
+    sample_in_rounds(target, &defensive, first, &goal, rng)
+        .await
+        .map(Some)
+}
+
+fn goal(target: &Target, optima: &Optima, effort: Effort, max_rounds: usize) -> Goal {
+    let (ess, thorough) = (target.wanted_ess(), effort == Effort::Thorough);
+    Goal {
+        ess,
+        // At half, an sd is known to the same share of itself as its mean is.
+        variance_ess: if thorough { ess } else { ess / 2.0 },
+        confirm: thorough,
+        max_rounds,
+        reserve: 0,
+        clusters: optima.n_solutions(),
     }
 }
 
-fn sample_in_rounds(
-    target: &mut Target,
-    scaffold: &Scaffold,
-    rng: &mut Stream,
-) -> Result<Sample, Error> {
-    let (dim, reserve) = (target.n_parameters(), tempering_reserve(target));
-    let mut size = FIRST_ROUND * dim.div_ceil(8);
-    let evaluations = size.min((target.evaluations_left() - reserve).div_ceil(2));
-    let first = Round::draw(target, &scaffold.first_proposal(), evaluations, rng)?;
-    let wanted = target.wanted_ess();
-    // Where the first proposal is poor, more may hide beyond the later ones.
-    let caution = (FAIR_EFFICIENCY / first.efficiency()).min(4.0);
-    let wanted_ess = wanted.max(caution * wanted.min(FIRST_ROUND as f64 * 0.4));
-    let mut rounds = vec![first];
-
-    for round in 0.. {
-        let mut sample = Round::pool(&rounds);
-        let spread = Spread::new(&sample.points, &sample.weights, dim);
-        let settled = matches!(&rounds[..], [a, b] if a.agrees_with(b));
-        let light_tailed = sample.pareto_k.is_none_or(|k| k <= MAX_PARETO_K);
-        let progress = (sample.ess / wanted_ess).min(spread.ess / wanted);
-        let left = target.evaluations_left() - reserve;
-        let last = left <= size / 2 || round == MAX_ROUNDS || target.optima.crowded;
-        // With no more rounds to come, a wealth of draws makes up for a doubtful tail.
-        let enough = match last {
-            false => progress >= 1.0 && light_tailed,
-            true => {
-                sample.ess >= wanted * if light_tailed { 1.0 } else { 8.0 }
-                    && spread.ess >= wanted / 4.0
-            }
-        };
-        sample.converged = enough && settled && !target.optima.crowded;
-        if sample.converged || last {
-            sample.points = sample.points.leading_axes(dim);
-            return Ok(sample);
+fn first_round(target: &Target, effort: Effort) -> usize {
+    let lean = (0.8 * target.wanted_ess()).clamp(128.0, 512.0) as usize;
+    target.n_parameters().div_ceil(8)
+        * match effort {
+            Effort::Thorough => THOROUGH_FIRST_ROUND,
+            Effort::Lean => 2 * lean,
+            Effort::Guided => lean,
         }
-        let components = FitSize {
-            most: (8 + 6 * round).min(MAX_COMPONENTS),
-            clusters: target.optima.n_solutions(),
-        };
-        let fitted = refit(&sample, &spread, components, rng);
-        let mixture = scaffold.around(&fitted, &spread, sample.log_evidence);
-        let growth = (1.3 / progress).clamp(1.2, 1.5);
-        size = ((size as f64 * growth) as usize).max(wanted as usize * round.min(2));
-        rounds.drain(..rounds.len() - 1);
-        rounds.push(Round::draw(target, &mixture, size.min(left), rng)?);
-    }
-    unreachable!("the last round returns")
 }
 
 /// The evaluations kept back for tempering: none, if they would be too few for it.
@@ -110,39 +180,4 @@ fn tempering_reserve(target: &Target) -> usize {
         .max(50 * target.wanted_ess() as usize);
     let rest = left.saturating_sub(for_rounds);
     if rest >= LEAST_RESERVE { rest } else { 0 }
-}
-
-/// A mixture for the posterior, leaning towards its tails.
-fn refit(
-    sample: &Sample,
-    spread: &Spread,
-    components: FitSize,
-    rng: &mut Stream,
-) -> StudentMixture {
-    let leaning = spread.leaning(&sample.weights);
-    let mut soft = leaning.clone();
-    soften(&mut soft);
-    let count = (sample.weights.len() / 3).clamp(1024, 8192);
-    let (kept, mut weights) = thin(&soft, count, rng);
-    let points = sample.points.select(&kept);
-    let mut fitted = fit_proposal(&points, &weights, components);
-    (weights.iter_mut().zip(kept)).for_each(|(weight, i)| *weight *= leaning[i] / soft[i]);
-    fitted.lean_towards(&points, &weights);
-    fitted
-}
-
-/// Takes roots of the largest weights, so that a few draws cannot decide the whole fit.
-fn soften(weights: &mut [f64]) {
-    if weights.is_empty() || effective_size(weights) > weights.len() as f64 / 3.0 {
-        return;
-    }
-    let rank = weights.len() - 1 - (weights.len() / 16).min(4 * weights.len().isqrt());
-    let knee = *weights
-        .to_vec()
-        .select_nth_unstable_by(rank, f64::total_cmp)
-        .1;
-    let knee = knee.max(1e-100);
-    for weight in weights {
-        *weight = (*weight / knee).min((*weight / knee).sqrt()).min(4.0);
-    }
 }

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use vecmath::{LANES, Simd, Vector, dense, with_simd};
 
 use super::plain::Source;
-use super::{MAX_DRAWS, Sample, Sampler, Target};
-use crate::cloud::{Points, log_add, small};
+use super::{MAX_DRAWS, Sample, Sampler};
+use crate::draws::{Points, log_add};
 use crate::error::{Error, require};
+use crate::target::Target;
 
 const MAX_STEPS: usize = 10_000;
 
@@ -63,8 +64,8 @@ impl Sampler for Imis {
         let first = Source::new(dim, proposal, self.component)?;
         let spread = first.mixture().map(Mixture::covariance);
         let prior = |i, j| f64::from(i == j) / 12.0;
-        let metric = spread.and_then(|spread| small::factored(dim, |i, j| spread[(i, j)]));
-        let metric = metric.or_else(|| small::factored(dim, prior));
+        let metric = spread.and_then(|spread| Full::from_lower(dim, |i, j| spread[(i, j)]).ok());
+        let metric = metric.or_else(|| Full::from_lower(dim, prior).ok());
         let metric = metric.expect("the prior's covariance is positive definite");
         let mut pool = Pool::new(metric.whitener());
         pool.add(target, first, self.initial_draws, rng)?;

@@ -1,23 +1,20 @@
 //! Samplers of one observation's posterior.
 
-mod adaptive;
+pub(crate) mod adaptive;
+mod any;
+mod defensive;
 mod imis;
 mod pareto;
 mod plain;
 mod round;
+mod rounds;
 mod sample;
-mod sampler;
-mod scaffold;
-mod spread;
-mod target;
+
 mod tempering;
 
-pub use adaptive::Adaptive;
+pub use adaptive::{Adaptive, Effort};
+pub use any::AnySampler;
 pub use imis::Imis;
 pub use plain::Plain;
-pub use sample::Sample;
-pub use sampler::{AnySampler, Sampler};
-pub(crate) use sampler::{MAX_DRAWS, leading_components};
-pub(crate) use spread::Spread;
-pub(crate) use target::Band;
-pub use target::Target;
+pub(crate) use sample::MAX_DRAWS;
+pub use sample::{Sample, Sampler};

@@ -6,8 +6,9 @@ use run_control::Stream;
 use serde::{Deserialize, Serialize};
 use vecmath::variates::fill_uniform;
 
-use super::{MAX_DRAWS, Sample, Sampler, Target};
+use super::{MAX_DRAWS, Sample, Sampler};
 use crate::error::{Error, allocate, require};
+use crate::target::Target;
 
 /// A fixed number of draws from the proposal. It suits only a proposal that is already close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

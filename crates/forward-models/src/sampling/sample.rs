@@ -1,15 +1,39 @@
-//! Weighted draws, and how far they can be trusted.
+//! The sampler trait, and the weighted draws that it returns.
 
 use faer::MatRef;
+use gmm::Mixture;
+use run_control::Stream;
 
 use super::pareto::pareto_k;
-use crate::cloud::{Points, effective_size, positions};
+use crate::draws::{Points, effective_size, positions};
 use crate::error::{Error, require, require_count};
+use crate::target::Target;
+
+/// The most draws or evaluations for one observation.
+pub(crate) const MAX_DRAWS: usize = 100_000_000;
+
+/// A way to draw from the posterior of one observation.
+pub trait Sampler: Sync {
+    /// Refuses settings that cannot work, before any observation is sampled.
+    fn check(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Weighted draws from `target`, guided by `proposal`, or by the prior when there is none.
+    ///
+    /// All randomness must come from `rng`.
+    fn sample(
+        &self,
+        target: &mut Target,
+        proposal: Option<&Mixture>,
+        rng: &mut Stream,
+    ) -> Result<Sample, Error>;
+}
 
 /// Above this tail index, importance sampling converges too slowly to be trusted.
-pub(super) const MAX_PARETO_K: f64 = 0.7;
+const MAX_PARETO_K: f64 = 0.7;
 
-/// What a [`Sampler`](crate::Sampler) returns: draws with weights that sum to 1.
+/// What a [`Sampler`] returns: draws with weights that sum to 1.
 #[derive(Clone, Debug)]
 pub struct Sample {
     pub(crate) points: Points,
@@ -33,31 +57,39 @@ impl Sample {
         require_count("log weights", draws.ncols(), log_weights.len())?;
         let count = log_weights.len();
         require(count > 0, "the number of draws", "at least 1", count)?;
-        let mut sample = Self::weigh(Points::from_columns(draws), log_weights, count);
-        sample.converged = sample.pareto_k.is_none_or(|k| k <= MAX_PARETO_K)
-            && sample.ess >= (count as f64 / 2.0).clamp(10.0, 100.0);
+        let mut sample = Self::weigh(
+            Points::from_columns(draws),
+            log_weights.to_vec(),
+            count as f64,
+        );
+        sample.converged =
+            sample.has_light_tail() && sample.ess >= (count as f64 / 2.0).clamp(10.0, 100.0);
         Ok(sample)
     }
 
     /// From those of `n_draws` draws that may have weight. It is not yet judged to have converged.
-    pub(crate) fn weigh(points: Points, log_weights: &[f64], n_draws: usize) -> Self {
-        let finite = positions(log_weights.iter().map(|weight| weight.is_finite()));
-        let mut weights: Vec<f64> = finite.iter().map(|&index| log_weights[index]).collect();
+    pub(crate) fn weigh(mut points: Points, mut weights: Vec<f64>, n_draws: f64) -> Self {
+        if vecmath::first_non_finite(&weights).is_some() {
+            points = points.select(&positions(weights.iter().map(|weight| weight.is_finite())));
+            weights.retain(|weight| weight.is_finite());
+        }
         let log_total = vecmath::softmax_in_place(&mut weights);
         // Arithmetic on weights that are nearly subnormal is slow, and changes nothing.
         (weights.iter_mut()).for_each(|weight| *weight *= f64::from(*weight > 1e-100));
         Self {
-            points: if finite.len() == points.len() {
-                points
-            } else {
-                points.select(&finite)
-            },
-            log_evidence: log_total - (n_draws.max(1) as f64).ln(),
+            points,
+            log_evidence: log_total - n_draws.max(1.0).ln(),
             ess: effective_size(&weights),
-            pareto_k: pareto_k(&weights),
+            pareto_k: None,
             converged: false,
             weights,
         }
+    }
+
+    /// Measures the tail index, and says whether it is small enough.
+    pub(super) fn has_light_tail(&mut self) -> bool {
+        self.pareto_k = pareto_k(&self.weights);
+        self.pareto_k.is_none_or(|k| k <= MAX_PARETO_K)
     }
 
     /// The draws (L, n) at which the target is not zero.

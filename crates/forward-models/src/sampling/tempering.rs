@@ -8,9 +8,11 @@ use rand::RngExt;
 use run_control::Stream;
 use vecmath::variates::fill_uniform;
 
-use super::{Sample, Target};
-use crate::cloud::{FitSize, Points, StudentMixture, effective_size, fit_mixture, resample};
+use super::Sample;
+use crate::draws::{Points, effective_size, resample};
 use crate::error::Error;
+use crate::proposal::{FitSize, StudentMixture, fit_mixture};
+use crate::target::Target;
 
 const POPULATIONS_PER_TEAM: usize = 8;
 const POPULATIONS: usize = 2 * POPULATIONS_PER_TEAM;
@@ -18,15 +20,24 @@ const POPULATION_SIZES: std::ops::RangeInclusive<usize> = 32..=256;
 /// The sweeps that the budget should allow, which sets the size of a population.
 const PLANNED_SWEEPS: usize = 250;
 const MAX_COMPONENTS: usize = 32;
+/// Populations whose evidences scatter more than this have each missed parts of the posterior.
+const MAX_EVIDENCE_ERROR: f64 = 0.2;
 
 /// `None` if the budget ends before the posterior is reached.
-pub(super) fn temper(target: &mut Target, rng: &mut Stream) -> Result<Option<Sample>, Error> {
+pub(super) async fn temper(
+    target: &mut Target<'_>,
+    clusters: usize,
+    rng: &mut Stream,
+) -> Result<Option<Sample>, Error> {
     let size = target.evaluations_left() / (PLANNED_SWEEPS * POPULATIONS);
     if size < *POPULATION_SIZES.start() / 2 {
         return Ok(None);
     }
     let size = size.clamp(*POPULATION_SIZES.start(), *POPULATION_SIZES.end());
-    let mut teams = [Team::new(target, size, rng)?, Team::new(target, size, rng)?];
+    let mut teams = [
+        Team::new(target, size, rng).await?,
+        Team::new(target, size, rng).await?,
+    ];
     let sweeps_left = |target: &Target| target.evaluations_left() / (POPULATIONS * size);
     let mut log_evidences = [0.0; POPULATIONS];
     let mut power = 0.0;
@@ -47,9 +58,12 @@ pub(super) fn temper(target: &mut Target, rng: &mut Stream) -> Result<Option<Sam
             power + rise
         };
         let sweeps = (sweeps_left(target) / (stages + 3)).max(2);
-        mix(target, &mut teams, power, sweeps, rng)?;
+        mix(target, &mut teams, power, sweeps, clusters, rng).await?;
     }
     let log_evidence = vecmath::log_sum_exp(&log_evidences) - (POPULATIONS as f64).ln();
+    let mut shares = log_evidences;
+    vecmath::softmax_in_place(&mut shares);
+    let evidence_error = (vecmath::dot(&shares, &shares) - 1.0 / POPULATIONS as f64).sqrt();
     let mut snapshots = Vec::new();
     loop {
         snapshots.push(Points::joined(teams.iter().map(|team| &team.points)));
@@ -63,11 +77,11 @@ pub(super) fn temper(target: &mut Target, rng: &mut Stream) -> Result<Option<Sam
                 log_evidence,
                 ess,
                 pareto_k: None,
-                converged,
+                converged: converged && evidence_error < MAX_EVIDENCE_ERROR,
             }));
         }
         let sweeps = sweeps_left(target).min(12 * snapshots.len());
-        mix(target, &mut teams, 1.0, sweeps, rng)?;
+        mix(target, &mut teams, 1.0, sweeps, clusters, rng).await?;
     }
 }
 
@@ -96,11 +110,12 @@ fn next_rise(teams: &[Team; 2], most: f64) -> f64 {
 }
 
 /// Moves both teams until most particles have been redrawn, or for `sweeps` sweeps.
-fn mix(
-    target: &mut Target,
+async fn mix(
+    target: &mut Target<'_>,
     teams: &mut [Team; 2],
     power: f64,
     sweeps: usize,
+    clusters: usize,
     rng: &mut Stream,
 ) -> Result<(), Error> {
     for _ in 0..2 {
@@ -108,15 +123,15 @@ fn mix(
         let equal = vec![1.0; guide.points.len()];
         let size = FitSize {
             most: MAX_COMPONENTS,
-            clusters: target.optima.n_solutions().min(MAX_COMPONENTS),
+            clusters: clusters.min(MAX_COMPONENTS),
         };
         let fitted = fit_mixture(&guide.points.with_logits(), &equal, size);
         let mut mixture = StudentMixture::uniform(guide.points.dim());
         mixture.add(0.99, &fitted.components);
         let mut redrawn = 0.0;
         for _ in 0..sweeps / 2 {
-            redrawn += team.redraw(target, &mixture, power, rng)?;
-            team.evolve(target, &guide.points, power, rng)?;
+            redrawn += team.redraw(target, &mixture, power, rng).await?;
+            team.evolve(target, &guide.points, power, rng).await?;
             if redrawn > 2.0 {
                 break;
             }
@@ -159,11 +174,12 @@ struct Team {
 }
 
 impl Team {
-    fn new(target: &mut Target, size: usize, rng: &mut Stream) -> Result<Self, Error> {
+    async fn new(target: &mut Target<'_>, size: usize, rng: &mut Stream) -> Result<Self, Error> {
         let dim = target.n_parameters();
-        let points = StudentMixture::uniform(dim).draw(POPULATIONS_PER_TEAM * size, rng);
+        let mut points = StudentMixture::uniform(dim).draw(POPULATIONS_PER_TEAM * size, rng);
+        target.coordinates().move_from_cube(&mut points);
         Ok(Self {
-            log_likelihoods: target.log_likelihood(points.columns())?,
+            log_likelihoods: target.log_likelihoods(&points).await?,
             points,
             reach: 1.7 / (dim as f64).sqrt(),
         })
@@ -183,9 +199,9 @@ impl Team {
     }
 
     /// Proposes an independent draw in place of each particle. Returns the share accepted.
-    fn redraw(
+    async fn redraw(
         &mut self,
-        target: &mut Target,
+        target: &mut Target<'_>,
         mixture: &StudentMixture,
         power: f64,
         rng: &mut Stream,
@@ -200,13 +216,13 @@ impl Team {
             -1.0,
             &mixture.log_density(&trials.with_logits()),
         );
-        self.accept(target, &trials, &log_odds, power, rng)
+        self.accept(target, &trials, &log_odds, power, rng).await
     }
 
     /// Proposes to move each particle by a multiple of the difference between two guides.
-    fn evolve(
+    async fn evolve(
         &mut self,
-        target: &mut Target,
+        target: &mut Target<'_>,
         guides: &Points,
         power: f64,
         rng: &mut Stream,
@@ -229,25 +245,30 @@ impl Team {
                 trials.axis_mut(axis)[index] += scale * (guides[to] - guides[from]);
             }
         }
-        let accepted = self.accept(target, &trials, &vec![0.0; trials.len()], power, rng)?;
+        let accepted = self
+            .accept(target, &trials, &vec![0.0; trials.len()], power, rng)
+            .await?;
         self.reach = (self.reach * (4.0 * (accepted - 0.25)).exp()).min(1.0);
         Ok(())
     }
 
-    fn accept(
+    async fn accept(
         &mut self,
-        target: &mut Target,
+        target: &mut Target<'_>,
         trials: &Points,
         log_odds: &[f64],
         power: f64,
         rng: &mut Stream,
     ) -> Result<f64, Error> {
-        let log_likelihoods = target.log_density(trials.columns())?;
+        let inside = trials.inside_cube();
+        let log_likelihoods = target.log_likelihoods(&trials.select(&inside)).await?;
         let mut bars = vec![0.0; trials.len()];
         fill_uniform(rng, &mut bars);
         vecmath::ln_in_place(&mut bars);
+        target.coordinates().add_prior_costs(trials, 1.0, &mut bars);
+        (target.coordinates()).add_prior_costs(&self.points, -1.0, &mut bars);
         let mut accepted = 0;
-        for (index, &trial) in log_likelihoods.iter().enumerate() {
+        for (index, trial) in inside.into_iter().zip(log_likelihoods) {
             if power * (trial - self.log_likelihoods[index]) + log_odds[index] > bars[index] {
                 self.log_likelihoods[index] = trial;
                 for axis in 0..trials.dim() {

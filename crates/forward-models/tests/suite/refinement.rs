@@ -61,7 +61,9 @@ fn a_misfit_gets_the_error_that_balances_its_chi2() {
     assert_eq!(automatic.status, Status::Misfit);
     assert!((automatic.model_error.hypot(0.05) / sample_sd - 1.0).abs() < 1e-3);
     assert!((automatic.chi2 - 112.0).abs() < 0.02);
-    assert!((automatic.physical.sd()[0] * 6f64.sqrt() / sample_sd - 1.0).abs() < 0.1);
+    // An estimated error makes the posterior Student's, of 5 degrees.
+    let student_sd = sample_sd / 6f64.sqrt() * (5f64 / 3.0).sqrt();
+    assert!((automatic.physical.sd()[0] / student_sd - 1.0).abs() < 0.1);
 
     let trusted = run(given_error(0.0), Noise::Uniform(0.05));
     assert_eq!((trusted.status, trusted.model_error), (Status::Misfit, 0.0));

@@ -1,27 +1,25 @@
 //! The Gaussian that stands for the posterior near a point.
 
-use faer::MatRef;
-use gmm::covariance::{Covariance, Full};
-
-use super::local::{HIGH, LOW, Local};
-use crate::cloud::small;
+use super::gauss_newton::{GaussNewtonModel, HIGH, LOW};
+use crate::draws::Points;
 use crate::error::Error;
-use crate::sampling::Target;
+use crate::small::{self, Cholesky};
+use crate::target::Target;
 
 /// The cost by which the quadratic model may be wrong, one standard deviation out.
 const TOLERATED_EXCESS: f64 = 0.7;
 const SHORTEST: f64 = 0.02;
 
 /// A point, and perhaps an axis along which its spread is held to a width.
-pub(crate) type Place<'a> = (&'a Local, Option<(usize, f64)>);
+pub(crate) type Place<'a> = (&'a GaussNewtonModel, Option<(usize, f64)>);
 
-pub(crate) struct Footprint<'a> {
-    pub at: &'a Local,
+pub(crate) struct LaplaceApproximation<'a> {
+    pub at: &'a GaussNewtonModel,
     pub centre: Vec<f64>,
-    pub covariance: Full,
+    pub covariance: Cholesky,
 }
 
-impl Footprint<'_> {
+impl LaplaceApproximation<'_> {
     /// The point, moved off any face by a small part of the spread along it.
     pub fn inner_point(&self) -> Vec<f64> {
         let towards_centre = |(x, centre): (&f64, &f64)| x + 0.2 * (centre.clamp(LOW, HIGH) - x);
@@ -34,20 +32,21 @@ impl Footprint<'_> {
     }
 }
 
-/// The footprint of each place, shortened along each direction in which the ridge curves away.
-pub(crate) fn footprints<'a>(
-    target: &mut Target,
-    places: impl Iterator<Item = Place<'a>>,
-) -> Result<Vec<Option<Footprint<'a>>>, Error> {
+/// The approximation at each place, shortened along each direction in which the ridge curves away.
+pub(crate) async fn laplace_approximations<'a>(
+    target: &mut Target<'_>,
+    places: &[Place<'a>],
+) -> Result<Vec<Option<LaplaceApproximation<'a>>>, Error> {
     let dim = target.n_parameters();
-    let directions_of = |(at, slab): Place<'a>| {
+    let directions_of = |&(at, slab): &Place<'a>| {
         let directions = at
             .covariance(slab)
-            .map(|covariance| small::widest_directions(dim, dim, |i, j| covariance.entry(i, j)).1);
+            .map(|covariance| small::widest_directions(dim, dim, |i, j| covariance[i * dim + j]).1);
         (at, directions.unwrap_or_default())
     };
     let affordable = target.affordable_jacobians().max(2) / 2;
-    let mut places: Vec<(&Local, Vec<f64>)> = places.take(affordable).map(directions_of).collect();
+    let mut places: Vec<(&GaussNewtonModel, Vec<f64>)> =
+        places.iter().take(affordable).map(directions_of).collect();
     let (mut probes, mut reaches) = (Vec::new(), Vec::new());
     for (at, directions) in &places {
         for (direction, sign) in directions.chunks(dim).flat_map(|d| [(d, 1.0), (d, -1.0)]) {
@@ -68,15 +67,17 @@ pub(crate) fn footprints<'a>(
         }
     }
     let costs = match reaches.len() <= target.evaluations_left() / 2 {
-        true => target.costs(MatRef::from_column_major_slice(&probes, dim, reaches.len()))?,
+        true => target.costs(&Points::from_packed(dim, &probes)).await?,
         false => Vec::new(),
     };
+    let inflation = target.variance_inflation();
     let mut outcomes = probes.chunks(dim).zip(costs).zip(reaches);
-    let mut footprint = |at: &'a Local, directions: &mut [f64]| {
+    let mut approximate = |at: &'a GaussNewtonModel, directions: &mut [f64]| {
         for direction in directions.chunks_mut(dim) {
             // The excess grows with the fourth power of the distance.
             let length = |((probe, cost), reach): ((&[f64], f64), f64)| {
-                let excess = (cost - at.cost - at.predicted_rise(probe)) / TOLERATED_EXCESS;
+                let excess = (cost - at.cost - at.predicted_rise(probe) - 3.0 * at.cost_noise)
+                    / TOLERATED_EXCESS;
                 if excess <= 1.0 {
                     1.0
                 } else {
@@ -86,10 +87,16 @@ pub(crate) fn footprints<'a>(
             let length = outcomes.by_ref().take(2).map(length).fold(1.0, f64::min);
             direction.iter_mut().for_each(|d| *d *= length);
         }
-        let entry = |i: usize, j: usize| directions.chunks(dim).map(|d| d[i] * d[j]).sum();
-        let covariance = small::factored(dim, entry)?;
-        let centre = at.centre(&covariance);
-        Some(Footprint {
+        let entry = |k: usize| {
+            directions
+                .chunks(dim)
+                .map(|d| d[k / dim] * d[k % dim])
+                .sum()
+        };
+        let entries: Vec<f64> = (0..dim * dim).map(entry).collect();
+        let covariance = Cholesky::new(dim, |i, j| inflation * entries[i * dim + j])?;
+        let centre = at.centre(&entries);
+        Some(LaplaceApproximation {
             at,
             centre,
             covariance,
@@ -97,6 +104,6 @@ pub(crate) fn footprints<'a>(
     };
     Ok((places
         .iter_mut()
-        .map(|(at, directions)| footprint(at, directions)))
+        .map(|(at, directions)| approximate(at, directions)))
     .collect())
 }

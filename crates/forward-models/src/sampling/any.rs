@@ -1,4 +1,4 @@
-//! The sampler trait, and a choice of sampler at run time.
+//! A choice of sampler at run time.
 
 use std::str::FromStr;
 
@@ -6,29 +6,9 @@ use gmm::Mixture;
 use run_control::Stream;
 use serde::{Deserialize, Serialize};
 
-use super::{Adaptive, Imis, Plain, Sample, Target};
+use super::{Adaptive, Imis, Plain, Sample, Sampler};
 use crate::error::Error;
-
-/// The most draws or evaluations for one observation.
-pub(crate) const MAX_DRAWS: usize = 100_000_000;
-
-/// A way to draw from the posterior of one observation.
-pub trait Sampler: Sync {
-    /// Refuses settings that cannot work, before any observation is sampled.
-    fn check(&self) -> Result<(), Error> {
-        Ok(())
-    }
-
-    /// Weighted draws from `target`, guided by `proposal`, or by the prior when there is none.
-    ///
-    /// All randomness must come from `rng`.
-    fn sample(
-        &self,
-        target: &mut Target,
-        proposal: Option<&Mixture>,
-        rng: &mut Stream,
-    ) -> Result<Sample, Error>;
-}
+use crate::target::Target;
 
 /// Any of the samplers that can be saved and loaded. The default is adaptive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,13 +67,4 @@ impl Sampler for AnySampler {
     ) -> Result<Sample, Error> {
         self.inner().sample(target, proposal, rng)
     }
-}
-
-/// The positions of the `count` heaviest components, heaviest first.
-pub(crate) fn leading_components(mixture: &Mixture, count: usize) -> Vec<usize> {
-    let weights = mixture.weights();
-    let mut order: Vec<usize> = (0..weights.len()).filter(|&k| weights[k] > 0.0).collect();
-    order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
-    order.truncate(count);
-    order
 }

@@ -1,17 +1,16 @@
 //! A Student density in a [`Basis`].
 
-use gmm::covariance::Full;
 use vecmath::{Simd, Vector, exp};
 
 use super::basis::Basis;
-use super::points::Points;
-use super::small;
-use super::tile::{TILE, Tile, VECTORS, combine, load_tile, store_tile};
+use crate::draws::Points;
+use crate::draws::tile::{TILE, Tile, VECTORS, combine, load_tile, store_tile};
+use crate::small::Cholesky;
 
 /// The degrees of freedom. They are even, and rise with the dimension: there a heavy tail wastes
 /// more draws.
 pub(super) fn freedom(dim: usize) -> usize {
-    6 + 2 * (dim / 8)
+    (6 + 2 * (dim / 8)).min(60)
 }
 
 #[derive(Clone, Debug)]
@@ -29,13 +28,13 @@ pub(crate) struct Student {
 
 impl Student {
     /// From the mean and the scale matrix of the terms.
-    pub(super) fn new(basis: Basis, origin: Vec<f64>, mean: &[f64], scale: &Full) -> Self {
+    pub(super) fn new(basis: Basis, origin: Vec<f64>, mean: &[f64], scale: &Cholesky) -> Self {
         let mut whitener = vec![0.0; origin.len() * mean.len()];
         let mut offsets = Vec::with_capacity(origin.len());
         for (position, row) in whitener.chunks_exact_mut(mean.len()).enumerate() {
             let term = basis.term_of(position);
             row[term] = 1.0;
-            small::solve_transposed(scale, &mut row[..=term]);
+            scale.solve_transposed(&mut row[..=term]);
             offsets.push(-row.iter().zip(mean).map(|(w, m)| w * m).sum::<f64>());
         }
         Self {
@@ -48,7 +47,7 @@ impl Student {
     }
 
     /// A component in the cube's own coordinates.
-    pub fn plain(centre: Vec<f64>, scale: &Full) -> Self {
+    pub fn plain(centre: Vec<f64>, scale: &Cholesky) -> Self {
         let dim = centre.len();
         Self::new(Basis::plain(dim), centre, &vec![0.0; dim], scale)
     }

@@ -5,10 +5,8 @@
 //! may also bend the later ones: those are then measured from a quadratic surface over them. That
 //! lets one component follow a curved ridge, and changes no volume.
 
-use gmm::covariance::Full;
-
-use super::points::{Moments, Points};
-use super::small;
+use crate::draws::{Moments, Points};
+use crate::small::{self, Cholesky};
 
 const MAX_BENDING: usize = 3;
 
@@ -30,7 +28,7 @@ impl Basis {
         }
     }
 
-    /// The basis in which a cloud with these moments is best fitted.
+    /// The basis in which points with these moments are best fitted.
     pub fn choose(points: &Points, weights: &[f64], moments: &Moments, count: f64) -> Option<Self> {
         let dim = points.dim() / 2;
         let axes = most_gaussian_axes(points, weights, moments)?;
@@ -51,7 +49,7 @@ impl Basis {
                 Some(position) if skipped > 0 => widest.term_of(position),
                 _ => i,
             };
-            let covariance = small::factored(basis.n_terms(), |i, j| terms.entry(term(i), term(j)));
+            let covariance = Cholesky::new(basis.n_terms(), |i, j| terms.entry(term(i), term(j)));
             Some((basis.cross_entropy(&covariance?, count)?, basis))
         });
         scored.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
@@ -94,8 +92,8 @@ impl Basis {
     }
 
     /// Half the log determinant of the coordinates, given the covariance of the terms.
-    pub fn log_volume(&self, terms: &Full) -> f64 {
-        small::log_pivots(terms, (0..self.axes.len()).map(|p| self.term_of(p)))
+    pub fn log_volume(&self, terms: &Cholesky) -> f64 {
+        terms.log_pivots((0..self.axes.len()).map(|p| self.term_of(p)))
     }
 
     /// The fewest effective points that can be fitted.
@@ -104,7 +102,7 @@ impl Basis {
     }
 
     /// What a Gaussian fitted to `count` points would score on fresh ones, up to a constant.
-    pub fn cross_entropy(&self, terms: &Full, count: f64) -> Option<f64> {
+    pub fn cross_entropy(&self, terms: &Cholesky, count: f64) -> Option<f64> {
         // A product counts twice: it has a long tail, so few points decide its coefficient.
         let parameters = |position: usize| (2 * self.term_of(position) - position + 2) as f64;
         let parameters: f64 = (0..self.axes.len()).map(parameters).sum();
@@ -125,8 +123,8 @@ fn most_gaussian_axes(points: &Points, weights: &[f64], moments: &Moments) -> Op
     }
     let entropy = |axes: &[usize]| {
         let stretch: f64 = axes.iter().map(|&axis| log_slopes[axis]).sum();
-        let covariance = small::factored(dim, |i, j| moments.entry(axes[i], axes[j]));
-        covariance.map_or(f64::INFINITY, |c| small::log_pivots(&c, 0..dim) + stretch)
+        let covariance = Cholesky::new(dim, |i, j| moments.entry(axes[i], axes[j]));
+        covariance.map_or(f64::INFINITY, |c| c.log_pivots(0..dim) + stretch)
     };
     let starts = [0, dim].map(|first| (first..first + dim).collect::<Vec<_>>());
     let starts = starts.into_iter().map(|axes| (entropy(&axes), axes));

@@ -1,12 +1,18 @@
 //! Points stored coordinate by coordinate, so that vectors run across points.
 
-use faer::{Mat, MatRef};
+use faer::{MatMut, MatRef};
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
 use super::tile::{TILE, VECTORS, load_tile};
 
-#[derive(Clone, Debug)]
-pub(crate) struct Points(Mat<f64>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Points {
+    dim: usize,
+    len: usize,
+    /// The distance between axes: an odd number of vectors, so that they fall in different cache sets.
+    stride: usize,
+    values: Vec<f64>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Moments {
@@ -25,17 +31,34 @@ impl Moments {
 
 impl Points {
     pub fn zeros(dim: usize, len: usize) -> Self {
-        Self(Mat::zeros(len, dim))
+        let mut points = Self::default();
+        points.reshape(dim, len);
+        points
+    }
+
+    /// Gives the points another shape in the same memory. Their values are then arbitrary.
+    pub fn reshape(&mut self, dim: usize, len: usize) {
+        (self.dim, self.len, self.stride) = (dim, len, (len.div_ceil(LANES) | 1) * LANES);
+        if self.values.len() < dim * self.stride {
+            self.values.resize(dim * self.stride, 0.0);
+        }
     }
 
     pub fn from_columns(columns: MatRef<f64>) -> Self {
-        Self(columns.transpose().to_owned())
+        let mut points = Self::zeros(columns.nrows(), columns.ncols());
+        points.columns_mut().copy_from(columns);
+        points
     }
 
     /// From points that lie end to end.
     pub fn from_packed(dim: usize, values: &[f64]) -> Self {
-        let len = values.len() / dim;
-        Self::from_columns(MatRef::from_column_major_slice(values, dim, len))
+        let mut points = Self::zeros(dim, values.len() / dim);
+        for axis in 0..dim {
+            for (out, point) in points.axis_mut(axis).iter_mut().zip(values.chunks(dim)) {
+                *out = point[axis];
+            }
+        }
+        points
     }
 
     /// The parts one after another. There must be at least one.
@@ -44,33 +67,54 @@ impl Points {
         let mut joined = Self::zeros(dim, parts.clone().map(Points::len).sum());
         let mut start = 0;
         for part in parts {
-            joined.0.subrows_mut(start, part.len()).copy_from(&part.0);
-            start += part.len();
+            for axis in 0..dim {
+                joined.axis_mut(axis)[start..][..part.len].copy_from_slice(part.axis(axis));
+            }
+            start += part.len;
         }
         joined
     }
 
     pub fn dim(&self) -> usize {
-        self.0.ncols()
+        self.dim
     }
 
     pub fn len(&self) -> usize {
-        self.0.nrows()
+        self.len
     }
 
     /// One point in each column.
     pub fn columns(&self) -> MatRef<'_, f64> {
-        self.0.transpose()
+        MatRef::from_column_major_slice_with_stride(&self.values, self.len, self.dim, self.stride)
+            .transpose()
+    }
+
+    pub fn columns_mut(&mut self) -> MatMut<'_, f64> {
+        let (len, dim, stride) = (self.len, self.dim, self.stride);
+        MatMut::from_column_major_slice_with_stride_mut(&mut self.values, len, dim, stride)
+            .transpose_mut()
     }
 
     #[inline(always)]
     pub fn axis(&self, axis: usize) -> &[f64] {
-        self.0.col_as_slice(axis)
+        &self.values[axis * self.stride..][..self.len]
     }
 
     #[inline(always)]
     pub fn axis_mut(&mut self, axis: usize) -> &mut [f64] {
-        self.0.col_as_slice_mut(axis)
+        &mut self.values[axis * self.stride..][..self.len]
+    }
+
+    /// One axis to change, and another to read.
+    pub fn axis_pair(&mut self, changed: usize, read: usize) -> (&mut [f64], &[f64]) {
+        let range = |axis: usize| axis * self.stride..axis * self.stride + self.len;
+        let pair = self.values.get_disjoint_mut([range(changed), range(read)]);
+        let [changed, read] = pair.expect("two different axes");
+        (changed, read)
+    }
+
+    pub fn point(&self, index: usize) -> Vec<f64> {
+        (0..self.dim).map(|axis| self.axis(axis)[index]).collect()
     }
 
     pub fn select(&self, indices: &[usize]) -> Self {
@@ -99,8 +143,8 @@ impl Points {
     pub fn with_logits(&self) -> Self {
         let dim = self.dim();
         let mut both = Self::zeros(2 * dim, self.len());
-        both.0.subcols_mut(0, dim).copy_from(&self.0);
         for axis in 0..dim {
+            both.axis_mut(axis).copy_from_slice(self.axis(axis));
             let logits = both.axis_mut(dim + axis).chunks_mut(LANES);
             with_simd!(
                 |simd| for (x, out) in self.axis(axis).chunks(LANES).zip(logits) {
@@ -113,7 +157,7 @@ impl Points {
     }
 
     pub fn leading_axes(mut self, dim: usize) -> Self {
-        self.0.truncate(self.len(), dim);
+        self.dim = dim;
         self
     }
 

@@ -1,18 +1,19 @@
-//! Fits a Student mixture to a weighted cloud: cut it into cells that look Gaussian, then soften
+//! Fits a Student mixture to weighted points: cut them into cells that look Gaussian, then soften
 //! the cuts with a step of EM. It needs no random start, and chooses the number of components itself.
 
+use std::rc::Rc;
+
 use super::basis::Basis;
-use super::mixture::StudentMixture;
-use super::points::{Moments, Points, positions};
-use super::small;
+use super::mixture::{Component, StudentMixture};
 use super::student::Student;
-use super::weights::effective_size;
+use crate::draws::{Moments, Points, effective_size, positions};
+use crate::small::Cholesky;
 
 /// Cutting a Gaussian in half and fitting each side raises the cross-entropy by 0.187. A cell is
 /// cut when it loses clearly less than that.
 const GAUSSIAN_CUT_LOSS: f64 = 0.1;
 
-/// In a proposal, how much longer than their clouds the components are, and the long one's share.
+/// In a proposal, how much longer than their cells the components are, and the long one's share.
 const CELL_STRETCH: f64 = 1.15;
 const WHOLE_STRETCH: f64 = 1.4;
 const WHOLE_SHARE: f64 = 0.2;
@@ -28,12 +29,12 @@ pub(crate) struct FitSize {
     pub clusters: usize,
 }
 
-/// Components for points with logits. None, if the cloud is degenerate.
+/// Components for points with logits. None, if the points are degenerate.
 pub(crate) fn fit_mixture(points: &Points, weights: &[f64], size: FitSize) -> StudentMixture {
     grow(points, weights, size).0
 }
 
-/// [`fit_mixture`] as a proposal. A share goes to one long component over the whole cloud, which
+/// [`fit_mixture`] as a proposal. A share goes to one long component over all the points, which
 /// reaches the corners that no cell has seen yet.
 pub(crate) fn fit_proposal(points: &Points, weights: &[f64], size: FitSize) -> StudentMixture {
     let (cells, whole) = grow(points, weights, size);
@@ -41,20 +42,20 @@ pub(crate) fn fit_proposal(points: &Points, weights: &[f64], size: FitSize) -> S
     let parts: Vec<_> = cells
         .components
         .iter()
-        .map(|(w, part)| (*w, part.stretched(CELL_STRETCH)))
+        .map(|(w, part)| (*w, Rc::new(part.stretched(CELL_STRETCH))))
         .collect();
     mixture.add(1.0 - WHOLE_SHARE, &parts);
     mixture.add(
         WHOLE_SHARE,
         whole
-            .map(|whole| (1.0, whole.stretched(WHOLE_STRETCH)))
+            .map(|whole| (1.0, Rc::new(whole.stretched(WHOLE_STRETCH))))
             .as_slice(),
     );
     mixture
 }
 
 /// The mixture, and the single component that it grew from.
-fn grow(points: &Points, weights: &[f64], size: FitSize) -> (StudentMixture, Option<Student>) {
+fn grow(points: &Points, weights: &[f64], size: FitSize) -> (StudentMixture, Option<Rc<Student>>) {
     let mut cells = Vec::from_iter(Cell::new(points.clone(), weights.to_vec()));
     let whole = cells.first().map(|root| root.component.1.clone());
     let clusters = size.clusters.min(MAX_CLUSTERS);
@@ -89,7 +90,7 @@ fn grow(points: &Points, weights: &[f64], size: FitSize) -> (StudentMixture, Opt
 
 fn em_step(mixture: &StudentMixture, points: &Points, weights: &[f64]) -> StudentMixture {
     let shares = mixture.responsibilities(points);
-    let refit = |(k, (_, component)): (usize, &(f64, Student))| {
+    let refit = |(k, (_, component)): (usize, &Component)| {
         let shares = shares.axis(k);
         let members = positions(shares.iter().map(|&share| share > LEAST_SHARE));
         let weights: Vec<f64> = members.iter().map(|&i| shares[i] * weights[i]).collect();
@@ -104,24 +105,19 @@ fn em_step(mixture: &StudentMixture, points: &Points, weights: &[f64]) -> Studen
 }
 
 /// The weight and the component for `count` effective points whose terms have these moments.
-fn component_of(
-    basis: &Basis,
-    origin: &[f64],
-    terms: &Moments,
-    count: f64,
-) -> Option<(f64, Student)> {
+fn component_of(basis: &Basis, origin: &[f64], terms: &Moments, count: f64) -> Option<Component> {
     let spare = count - basis.n_terms() as f64 - 1.0;
     // A covariance from few points is too narrow in some direction.
     let inflation = (spare >= 2.0).then(|| (count + 1.0) / spare)?;
-    let scale = small::factored(basis.n_terms(), |i, j| inflation * terms.entry(i, j))?;
+    let scale = Cholesky::new(basis.n_terms(), |i, j| inflation * terms.entry(i, j))?;
     let component = Student::new(basis.clone(), origin.to_vec(), &terms.mean, &scale);
-    Some((terms.total, component))
+    Some((terms.total, Rc::new(component)))
 }
 
 struct Cell {
     points: Points,
     weights: Vec<f64>,
-    component: (f64, Student),
+    component: Component,
     cut: Option<Cut>,
 }
 
@@ -171,7 +167,7 @@ fn best_cut(
         return None;
     }
     let entropy = |moments: &Moments, count| {
-        let covariance = small::factored(terms.dim(), |i, j| moments.entry(i, j))?;
+        let covariance = Cholesky::new(terms.dim(), |i, j| moments.entry(i, j))?;
         basis.cross_entropy(&covariance, count)
     };
     let uncut = entropy(whole, count)? + GAUSSIAN_CUT_LOSS;

@@ -2,14 +2,14 @@
 
 use vecmath::{LANES, Simd, Vector};
 
-pub(super) const VECTORS: usize = 4;
-pub(super) const TILE: usize = VECTORS * LANES;
+pub(crate) const VECTORS: usize = 4;
+pub(crate) const TILE: usize = VECTORS * LANES;
 
-pub(super) type Tile<S> = [<S as Simd>::F64; VECTORS];
+pub(crate) type Tile<S> = [<S as Simd>::F64; VECTORS];
 
 /// The values from `start`, and `fill` past the end.
 #[inline(always)]
-pub(super) fn load_tile<S: Simd>(simd: S, values: &[f64], start: usize, fill: f64) -> Tile<S> {
+pub(crate) fn load_tile<S: Simd>(simd: S, values: &[f64], start: usize, fill: f64) -> Tile<S> {
     let mut tile = [simd.splat(fill); VECTORS];
     if let Some(whole) = values[start..].first_chunk::<TILE>() {
         for (i, vector) in tile.iter_mut().enumerate() {
@@ -27,7 +27,7 @@ pub(super) fn load_tile<S: Simd>(simd: S, values: &[f64], start: usize, fill: f6
 
 /// Writes from `start`, as far as there is room.
 #[inline(always)]
-pub(super) fn store_tile<S: Simd>(tile: Tile<S>, out: &mut [f64], start: usize) {
+pub(crate) fn store_tile<S: Simd>(tile: Tile<S>, out: &mut [f64], start: usize) {
     let mut values = [0.0; TILE];
     for (i, vector) in tile.iter().enumerate() {
         vector.store(&mut values[i * LANES..]);
@@ -41,7 +41,7 @@ pub(super) fn store_tile<S: Simd>(tile: Tile<S>, out: &mut [f64], start: usize) 
 
 /// constant + Σ coefficient · tile.
 #[inline(always)]
-pub(super) fn combine<S: Simd>(
+pub(crate) fn combine<S: Simd>(
     simd: S,
     constant: f64,
     coefficients: &[f64],

@@ -1,6 +1,7 @@
 //! Mixtures of Student densities on the unit cube.
 
 use std::f64::consts::PI;
+use std::rc::Rc;
 
 use rand_distr::{Binomial, Distribution};
 use run_control::Stream;
@@ -8,16 +9,18 @@ use statrs::function::gamma::ln_gamma;
 use vecmath::variates::{fill_normal, fill_uniform};
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
-use super::points::Points;
 use super::student::{Student, freedom};
-use super::tile::{TILE, VECTORS, load_tile, store_tile};
-use super::weights::log_add;
+use crate::draws::tile::{TILE, VECTORS, load_tile, store_tile};
+use crate::draws::{Points, log_add};
+
+/// A weight and its density.
+pub(crate) type Component = (f64, Rc<Student>);
 
 /// Student components, and the uniform density for whatever share they leave.
 #[derive(Clone, Debug)]
 pub(crate) struct StudentMixture {
     dim: usize,
-    pub components: Vec<(f64, Student)>,
+    pub components: Vec<Component>,
 }
 
 impl StudentMixture {
@@ -29,16 +32,16 @@ impl StudentMixture {
     }
 
     /// These components alone, or the uniform density if there are none.
-    pub fn of(dim: usize, components: Vec<(f64, Student)>) -> Self {
+    pub fn of(dim: usize, components: Vec<Component>) -> Self {
         let mut mixture = Self::uniform(dim);
         mixture.add(1.0, &components);
         mixture
     }
 
     /// Adds components that together take `share`, split in proportion to their weights.
-    pub fn add(&mut self, share: f64, components: &[(f64, Student)]) {
+    pub fn add(&mut self, share: f64, components: &[Component]) {
         let total: f64 = components.iter().map(|(weight, _)| weight).sum();
-        let rescale = |(weight, part): &(f64, Student)| (share * weight / total, part.clone());
+        let rescale = |(weight, part): &Component| (share * weight / total, part.clone());
         self.components.extend(components.iter().map(rescale));
     }
 
@@ -67,14 +70,14 @@ impl StudentMixture {
     fn standard_draws(&self, count: usize, rng: &mut Stream) -> Points {
         // With even degrees of freedom, χ² is −2 ln of a product of uniforms.
         let half_freedom = freedom(self.dim) / 2;
-        let (mut scales, mut uniforms) = (vec![0.0; count], vec![0.0; count]);
+        let (mut scales, mut uniforms) = (vec![1.0; count], vec![0.0; count]);
         for _ in 0..half_freedom {
             fill_uniform(rng, &mut uniforms);
-            vecmath::ln_in_place(&mut uniforms);
-            vecmath::add_scaled(&mut scales, -1.0 / half_freedom as f64, &uniforms);
+            (scales.iter_mut().zip(&uniforms)).for_each(|(scale, uniform)| *scale *= uniform);
         }
         with_simd!(|simd| for scales in scales.chunks_mut(LANES) {
-            (simd.splat(1.0) / simd.load_partial(scales, 1.0).sqrt()).store_partial(scales);
+            let log = ln(simd, simd.load_partial(scales, 0.5));
+            ((simd.splat(-(half_freedom as f64)) / log).sqrt()).store_partial(scales);
         });
         let mut points = Points::zeros(self.dim, count);
         for axis in 0..self.dim {
@@ -118,7 +121,7 @@ impl StudentMixture {
     }
 
     /// Moves each component's weight halfway to its share of these weighted points with logits.
-    pub fn lean_towards(&mut self, points: &Points, weights: &[f64]) {
+    pub fn reweigh(&mut self, points: &Points, weights: &[f64]) {
         let (shares, total) = (self.responsibilities(points), weights.iter().sum::<f64>());
         for (k, (weight, _)) in self.components.iter_mut().enumerate() {
             *weight = (*weight + vecmath::dot(shares.axis(k), weights) / total) / 2.0;
@@ -170,8 +173,8 @@ impl StudentMixture {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cloud::basis::Basis;
-    use crate::cloud::small::factored;
+    use crate::proposal::basis::Basis;
+    use crate::small::Cholesky;
 
     /// The mean of 1 / q over draws from q is the volume of the cube only if the two agree.
     #[test]
@@ -182,11 +185,14 @@ mod tests {
                 axes: (0..dim).rev().map(|j| j + dim * ((j + 1) % 2)).collect(),
                 bending: dim.min(3) - 1,
             };
-            let (mean, scale) = (vec![0.1; basis.n_terms()], factored(basis.n_terms(), entry));
+            let (mean, scale) = (
+                vec![0.1; basis.n_terms()],
+                Cholesky::new(basis.n_terms(), entry),
+            );
             let warped = Student::new(basis, vec![0.3; dim], &mean, &scale.unwrap());
-            let plain = Student::plain(vec![0.6; dim], &factored(dim, entry).unwrap());
+            let plain = Student::plain(vec![0.6; dim], &Cholesky::new(dim, entry).unwrap());
             let mut mixture = StudentMixture::uniform(dim);
-            mixture.add(0.8, &[(1.0, warped), (2.0, plain)]);
+            mixture.add(0.8, &[(1.0, warped.into()), (2.0, plain.into())]);
             let draws = mixture.draw(200_000, &mut run_control::stream(1, 0));
             let inside = draws.select(&draws.inside_cube()).with_logits();
             let densities = mixture.log_density(&inside);

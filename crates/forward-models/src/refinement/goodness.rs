@@ -1,0 +1,201 @@
+//! Tests of the residuals at the best fit.
+
+use run_control::Stream;
+use statrs::function::beta::checked_beta_reg;
+use statrs::function::gamma::checked_gamma_ur;
+
+use super::correlation::{LinearFit, serial_correlation};
+use crate::draws::Points;
+use crate::error::Error;
+use crate::optimise::{Optima, residuals_and_slopes_at};
+use crate::target::Target;
+
+/// A fit is implausible when so large a χ² has less than this probability.
+const IMPLAUSIBLE: f64 = 1e-3;
+/// With fewer spare bands, a correlation cannot be estimated.
+const LEAST_SPARE_BANDS: usize = 16;
+/// Residuals with a smaller share of their stated variance are not noise, but exact data.
+const LEAST_VARIANCE_SHARE: f64 = 0.05;
+/// A correlation above this, and this many standard errors from zero, is a misfit.
+const STRONG_CORRELATION: (f64, f64) = (0.55, 4.0);
+/// Residuals with this share of the data's variance are a misfit, unless they are white noise.
+const GROSS_SHARE: f64 = 0.05;
+const NOT_WHITE: f64 = 2e-3;
+
+/// The best fit, and what its residuals say.
+#[derive(Clone, Debug)]
+pub(super) struct Goodness {
+    pub best_fit: Vec<f64>,
+    /// The model's value there, in all its bands.
+    pub prediction: Vec<f64>,
+    pub chi2: f64,
+    /// The stated errors are too small to explain the residuals.
+    pub implausible: bool,
+    /// They are so large that residuals this small are implausible.
+    pub overstated: bool,
+    /// The residuals are far from white noise.
+    pub patterned: bool,
+}
+
+impl Goodness {
+    /// At the target's best point. `stated` says whether the size of the errors was given.
+    pub async fn measure(
+        target: &mut Target<'_>,
+        optima: &Optima,
+        stated: bool,
+        rng: &mut Stream,
+    ) -> Result<Self, Error> {
+        let mut fit = Self {
+            best_fit: vec![0.5; target.n_parameters()],
+            prediction: Vec::new(),
+            chi2: f64::INFINITY,
+            implausible: true,
+            overstated: false,
+            patterned: false,
+        };
+        let Some(best) = target.best().cloned() else {
+            return Ok(fit);
+        };
+        let predictions = target
+            .predictions(&Points::from_packed(best.x.len(), &best.x))
+            .await?;
+        (fit.best_fit, fit.prediction) = (best.x, predictions.point(0));
+        (fit.chi2, fit.implausible) = (f64::NAN, false);
+        if !target.likelihood().has_residuals() {
+            return Ok(fit);
+        }
+        let residuals = target.residuals_of(&predictions).point(0);
+        fit.chi2 = vecmath::dot(&residuals, &residuals);
+        if !stated {
+            fit.patterned = is_gross_pattern(target, &residuals, &fit.prediction);
+            return Ok(fit);
+        }
+        let mut scores = residuals.clone();
+        (target.likelihood()).normal_scores(&fit.prediction, rng, &mut scores);
+        // The fit takes up degrees of freedom only where it minimised the very sum that is tested.
+        // With no band to spare, the best fit is at least as good as the truth, which has D.
+        let minimised = target.spare_bands() > 0 && scores == residuals;
+        let freedom = if minimised {
+            target.spare_bands()
+        } else {
+            target.n_bands()
+        };
+        let mut tested = vecmath::dot(&scores, &scores);
+        fit.overstated = minimised && 1.0 - chance_of_more(tested, freedom) < IMPLAUSIBLE;
+        if chance_of_more(tested, freedom) < IMPLAUSIBLE && !target.coordinates().scored.is_empty()
+        {
+            // An informative prior may hold the fit away from the data, which is no fault of the model.
+            if let (Some(linear), Some(at)) =
+                (linear_fit(target, optima, 1.0).await?, optima.best())
+            {
+                let free: Vec<usize> = (0..at.x.len())
+                    .filter(|&j| !at.pressed_on_face(j))
+                    .collect();
+                let least = linear.least_residuals(Some(&free));
+                tested *= vecmath::dot(&least, &least) / fit.chi2;
+            }
+        }
+        fit.implausible = chance_of_more(tested, freedom) < IMPLAUSIBLE;
+        Ok(fit)
+    }
+
+    /// The correlation between the errors of neighbouring bands, if the residuals show one.
+    pub async fn correlation(
+        &mut self,
+        target: &mut Target<'_>,
+        optima: &Optima,
+    ) -> Result<Option<f64>, Error> {
+        let (spare, root_bands) = (target.spare_bands(), (target.n_bands() as f64).sqrt());
+        if spare < LEAST_SPARE_BANDS || !self.chi2.is_finite() {
+            return Ok(None);
+        }
+        let prediction = Points::from_packed(self.prediction.len(), &self.prediction);
+        let residuals = target.residuals_of(&prediction).point(0);
+        if serial_correlation(&residuals, target.links()) * root_bands < 1.0 {
+            return Ok(None);
+        }
+        let floor = target.errors().unknown_scale;
+        let variance = floor.map_or(1.0, |_| vecmath::dot(&residuals, &residuals) / spare as f64);
+        let Some(linear) = linear_fit(target, optima, variance).await? else {
+            return Ok(None);
+        };
+        let residuals = linear.least_residuals(None);
+        let least_chi2 = floor.map_or(LEAST_VARIANCE_SHARE * spare as f64, |floor| 100.0 * floor);
+        if vecmath::dot(&residuals, &residuals) < least_chi2 {
+            return Ok(None);
+        }
+        let serial = serial_correlation(&residuals, target.links());
+        self.patterned |=
+            serial >= STRONG_CORRELATION.0 && serial * root_bands >= STRONG_CORRELATION.1;
+        Ok(linear.correlation(target.links(), spare, floor.is_none()))
+    }
+}
+
+async fn linear_fit(
+    target: &mut Target<'_>,
+    optima: &Optima,
+    variance: f64,
+) -> Result<Option<LinearFit>, Error> {
+    let affordable = target.evaluations_left() > 4 * (target.n_parameters() + 1);
+    Ok(match optima.best().filter(|_| affordable) {
+        Some(at) => Some(LinearFit::new(
+            residuals_and_slopes_at(target, at).await?,
+            variance,
+        )),
+        None => None,
+    })
+}
+
+/// The chance that χ² is larger than this.
+fn chance_of_more(chi2: f64, freedom: usize) -> f64 {
+    checked_gamma_ur(freedom as f64 / 2.0, chi2 / 2.0).unwrap_or(f64::from(chi2 < 1.0))
+}
+
+/// A cost above which the fit is surely implausible, under stated errors.
+pub(super) fn hopeless_cost(target: &Target) -> f64 {
+    let bands = target.n_bands() as f64;
+    let testable = target.likelihood().has_residuals() && target.errors().unknown_scale.is_none();
+    if testable {
+        bands + 3.0 * bands.sqrt() + 10.0
+    } else {
+        f64::INFINITY
+    }
+}
+
+/// Whether residuals are a large part of the data, and either vary smoothly or follow the
+/// prediction, as they do when the data have the wrong units, sign or order.
+fn is_gross_pattern(target: &Target, residuals: &[f64], prediction: &[f64]) -> bool {
+    let (bands, spare) = (&target.row().bands, target.spare_bands() as f64);
+    let centred = |values: Vec<f64>| {
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        (
+            values
+                .iter()
+                .map(|value| value - mean)
+                .collect::<Vec<f64>>(),
+            mean,
+        )
+    };
+    let square = |values: &[f64]| vecmath::dot(values, values);
+    let misses: Vec<f64> = bands
+        .iter()
+        .map(|band| prediction[band.index] - band.value)
+        .collect();
+    let (data, _) = centred(bands.iter().map(|band| band.value).collect());
+    let exact = target
+        .errors()
+        .unknown_scale
+        .is_some_and(|floor| square(residuals) < 100.0 * floor);
+    if spare < 3.0 || exact || square(&misses) <= GROSS_SHARE * square(&data) {
+        return false;
+    }
+    // Under white noise the square of a correlation follows a beta law.
+    let serial = serial_correlation(residuals, target.links()).clamp(0.0, 1.0);
+    let smooth =
+        checked_beta_reg((spare + 1.0) / 2.0, 0.5, 1.0 - serial * serial).map_or(1.0, |p| p / 2.0);
+    let (fitted, _) = centred(bands.iter().map(|band| prediction[band.index]).collect());
+    let (rest, _) = centred(residuals.to_vec());
+    let followed = vecmath::dot(&rest, &fitted).powi(2) / square(&fitted).max(f64::MIN_POSITIVE);
+    let unexplained = (square(&rest) - followed).max(0.0) / square(residuals);
+    smooth.min(unexplained.powf(spare / 2.0)) < NOT_WHITE
+}

@@ -1,0 +1,256 @@
+//! One observation: search, choose the errors, sample, and go round again if these disagree.
+
+use gmm::Mixture;
+use inverse_problem::Status;
+use run_control::Stream;
+
+use super::goodness::{Goodness, hopeless_cost};
+use super::model_error::{balance, is_stated};
+use crate::error::{Error, require_count};
+use crate::optimise::{GaussNewtonModel, NEGLIGIBLE_COST, Optima, find_optima, search_harder};
+use crate::sampling::adaptive::{sample_around_optima, sample_from_proposal};
+use crate::sampling::{Effort, Sample, Sampler};
+use crate::target::{Errors, Target};
+
+const MAX_ATTEMPTS: usize = 3;
+/// A draw that beats the best optimum by this cost shows that the search missed one.
+const CONTRADICTION: f64 = 1.0;
+
+/// How to sample.
+#[derive(Clone, Copy)]
+pub(super) struct Method<'a> {
+    /// Any sampler but the adaptive one.
+    pub other_sampler: Option<&'a dyn Sampler>,
+    pub effort: Effort,
+    pub automatic_error: bool,
+}
+
+/// A sample in the target's coordinates, and what was learnt on the way.
+pub(super) struct Outcome {
+    pub sample: Sample,
+    pub assessment: Assessment,
+    /// The separate solutions that descents met.
+    pub n_solutions: Option<usize>,
+}
+
+pub(super) struct Assessment {
+    /// Under the errors that were given.
+    pub fit: Goodness,
+    pub model_error: f64,
+    pub correlation: f64,
+}
+
+impl Outcome {
+    pub fn status(&self) -> Status {
+        let fit = &self.assessment.fit;
+        if !self.sample.converged || self.sample.weights.is_empty() {
+            Status::Unreliable
+        } else if fit.implausible || fit.patterned {
+            Status::Misfit
+        } else {
+            Status::Ok
+        }
+    }
+}
+
+impl Method<'_> {
+    pub async fn run(
+        self,
+        target: &mut Target<'_>,
+        proposal: Option<&Mixture>,
+        rng: &mut Stream,
+    ) -> Result<Outcome, Error> {
+        let first_errors = target.errors();
+        let mut optima = Optima::default();
+        if let (Effort::Guided, None, Some(proposal)) = (self.effort, self.other_sampler, proposal)
+        {
+            if let Some(outcome) = self.guided(target, &mut optima, proposal, rng).await? {
+                return Ok(outcome);
+            }
+            let best = target.best().map(|best| best.x.clone());
+            target.set_errors(first_errors)?;
+            optima.follow_errors(target, NEGLIGIBLE_COST, best).await?;
+        }
+        let mut attempts = 1;
+        loop {
+            let (mut outcome, contradicted) =
+                self.searched(target, &mut optima, proposal, rng).await?;
+            if !contradicted || attempts == MAX_ATTEMPTS || target.affordable_jacobians() == 0 {
+                outcome.sample.converged &= !contradicted;
+                return Ok(outcome);
+            }
+            let best = target.best().map(|best| best.x.clone());
+            target.set_errors(first_errors)?;
+            optima.follow_errors(target, f64::INFINITY, best).await?;
+            attempts += 1;
+        }
+    }
+
+    /// `None` if any check fails, since only a search of the whole prior can tell why.
+    async fn guided(
+        self,
+        target: &mut Target<'_>,
+        optima: &mut Optima,
+        proposal: &Mixture,
+        rng: &mut Stream,
+    ) -> Result<Option<Outcome>, Error> {
+        let (errors, hopeless) = (target.errors(), hopeless_cost(target));
+        let sample = sample_from_proposal(target, optima, proposal, hopeless, rng).await?;
+        let Some(sample) = sample.filter(|sample| sample.converged) else {
+            return Ok(None);
+        };
+        let n_solutions = Some(optima.n_solutions());
+        optima.polish_best(target).await?;
+        let mut fit =
+            Goodness::measure(target, optima, self.has_stated_errors(target), rng).await?;
+        if fit.implausible || fit.patterned || misses_best_fit(target, optima, &sample) {
+            return Ok(None);
+        }
+        if self.automatic_error && fit.correlation(target, optima).await?.is_some() {
+            return Ok(None);
+        }
+        let assessment = self.assess(target, optima, fit, rng).await?;
+        Ok((target.errors() == errors).then_some(Outcome {
+            sample,
+            assessment,
+            n_solutions,
+        }))
+    }
+
+    /// The outcome after a search of the whole prior, and whether its parts contradict each other.
+    async fn searched(
+        self,
+        target: &mut Target<'_>,
+        optima: &mut Optima,
+        proposal: Option<&Mixture>,
+        rng: &mut Stream,
+    ) -> Result<(Outcome, bool), Error> {
+        let (errors, stated) = (target.errors(), self.has_stated_errors(target));
+        let adjustable = self.automatic_error && target.spare_bands() > 0;
+        let searches = adjustable || self.other_sampler.is_none();
+        let mut assessment = None;
+        if searches {
+            find_optima(target, optima, proposal, rng).await?;
+            let mut fit = Goodness::measure(target, optima, stated, rng).await?;
+            if (fit.implausible || !stated) && search_harder(target, optima, rng).await? {
+                fit = Goodness::measure(target, optima, stated, rng).await?;
+            }
+            let mut found = self.assess(target, optima, fit, rng).await?;
+            if adjustable {
+                correlate(target, optima, &mut found, rng).await?;
+            }
+            assessment = Some(found);
+        }
+        let sample = match self.other_sampler {
+            None => sample_around_optima(target, optima, proposal, self.effort, rng).await?,
+            Some(sampler) => {
+                let mut sample = sampler.sample(target, proposal, rng)?;
+                require_count(
+                    "parameters in each draw",
+                    target.n_parameters(),
+                    sample.points.dim(),
+                )?;
+                target.coordinates().move_from_cube(&mut sample.points);
+                sample
+            }
+        };
+        let slack = CONTRADICTION + optima.best().map_or(0.0, |best| 5.0 * best.cost_noise);
+        let improved = target.best_cost() < optima.best_cost();
+        let mut contradicted = searches && target.best_cost() < optima.best_cost() - slack;
+        if searches && !contradicted && sample.converged {
+            contradicted = misses_best_fit(target, optima, &sample);
+            optima.polish_best(target).await?;
+        }
+        let assessment = match assessment {
+            Some(earlier) if !(improved && stated && target.errors() == errors) => earlier,
+            earlier => {
+                let mut fit = Goodness::measure(target, optima, stated, rng).await?;
+                fit.patterned |= earlier.is_some_and(|earlier| earlier.fit.patterned);
+                Assessment {
+                    fit,
+                    model_error: errors.model_error,
+                    correlation: 0.0,
+                }
+            }
+        };
+        let n_solutions = searches.then(|| optima.n_solutions());
+        Ok((
+            Outcome {
+                sample,
+                assessment,
+                n_solutions,
+            },
+            contradicted,
+        ))
+    }
+
+    fn has_stated_errors(self, target: &Target) -> bool {
+        !self.automatic_error || is_stated(target.problem().likelihood, target.row())
+    }
+
+    /// Gives the target its automatic model error, where it needs one.
+    async fn assess(
+        self,
+        target: &mut Target<'_>,
+        optima: &mut Optima,
+        mut fit: Goodness,
+        rng: &mut Stream,
+    ) -> Result<Assessment, Error> {
+        let (stated, mut model_error) =
+            (self.has_stated_errors(target), target.errors().model_error);
+        let possible = self.automatic_error && target.spare_bands() > 0 && fit.chi2.is_finite();
+        if possible
+            && (fit.implausible || !stated)
+            && target.problem().likelihood.takes_model_error()
+        {
+            let balanced;
+            (model_error, balanced) = balance(target, optima, fit.clone(), rng).await?;
+            if !stated {
+                let chi2 = balanced.chi2 * (target.errors().model_error / model_error).powi(2);
+                fit = Goodness { chi2, ..balanced };
+            }
+        }
+        Ok(Assessment {
+            fit,
+            model_error,
+            correlation: 0.0,
+        })
+    }
+}
+
+/// Makes the target's errors correlated if its residuals are.
+async fn correlate(
+    target: &mut Target<'_>,
+    optima: &mut Optima,
+    assessment: &mut Assessment,
+    rng: &mut Stream,
+) -> Result<(), Error> {
+    let mut present = match target.errors().unknown_scale {
+        Some(_) if assessment.fit.implausible => {
+            Goodness::measure(target, optima, false, rng).await?
+        }
+        _ => assessment.fit.clone(),
+    };
+    if let Some(correlation) = present.correlation(target, optima).await? {
+        target.set_errors(Errors {
+            correlation,
+            ..target.errors()
+        })?;
+        optima
+            .follow_errors(target, 8.0 * NEGLIGIBLE_COST, None)
+            .await?;
+        assessment.correlation = correlation;
+    }
+    assessment.fit.patterned |= present.patterned;
+    Ok(())
+}
+
+/// Whether the best optimum alone holds far more evidence than the whole sample found.
+fn misses_best_fit(target: &Target, optima: &Optima, sample: &Sample) -> bool {
+    let log_mass =
+        |best: &GaussNewtonModel| target.log_density_at_cost(best.cost) + best.log_volume();
+    let margin = 6.0 + target.n_parameters() as f64;
+    optima
+        .best()
+        .is_some_and(|best| log_mass(best) > sample.log_evidence + margin)
+}

@@ -1,0 +1,138 @@
+//! Rounds of importance sampling, each from a mixture fitted to the last.
+
+use run_control::Stream;
+
+use super::Sample;
+use super::defensive::DefensiveProposal;
+use super::round::Round;
+use crate::draws::{VarianceInfluence, effective_size, thin};
+use crate::error::Error;
+use crate::proposal::{FitSize, StudentMixture, fit_proposal};
+use crate::target::Target;
+
+const MAX_COMPONENTS: usize = 64;
+/// The effective share of its draws that a well-fitted mixture has.
+const FITTED_EFFICIENCY: f64 = 0.55;
+/// A first proposal this efficient needs no second one to confirm it.
+const CONVINCING_EFFICIENCY: f64 = 0.2;
+/// A fit takes about as long as this many draws.
+const DRAWS_PER_FIT: f64 = 400.0;
+const LEAST_EXTENSION: usize = 48;
+
+/// When to stop.
+pub(super) struct Goal {
+    /// The effective sample size to aim for, and that of each variance.
+    pub ess: f64,
+    pub variance_ess: f64,
+    /// Whether even an efficient first round must be confirmed by a second.
+    pub confirm: bool,
+    pub max_rounds: usize,
+    /// The evaluations that must be left over.
+    pub reserve: usize,
+    /// How many separate solutions are known.
+    pub clusters: usize,
+}
+
+pub(super) async fn sample_in_rounds(
+    target: &mut Target<'_>,
+    defensive: &DefensiveProposal,
+    first: Round,
+    goal: &Goal,
+    rng: &mut Stream,
+) -> Result<Sample, Error> {
+    let (dim, wanted) = (target.n_parameters(), target.wanted_ess());
+    let (mut latest, mut earlier) = (first, None::<Round>);
+    let (mut round, mut extensions) = (0, 0);
+    loop {
+        let mut sample = latest.pool(earlier.as_ref());
+        let influence = VarianceInfluence::new(&sample.points, &sample.weights, dim);
+        let progress = (sample.ess / goal.ess).min(influence.ess() / goal.variance_ess);
+        let settled = match &earlier {
+            Some(earlier) => earlier.agrees_with(&latest),
+            None => !goal.confirm && latest.efficiency() >= CONVINCING_EFFICIENCY,
+        };
+        let left = target.evaluations_left().saturating_sub(goal.reserve);
+        let last = left <= latest.len() / 4 + 1 || round == goal.max_rounds;
+        if last || (progress >= 1.0 && settled) {
+            let light_tailed = sample.has_light_tail();
+            // With no more rounds to come, many draws are accepted in spite of a doubtful tail.
+            let enough = sample.ess >= wanted * if light_tailed { 1.0 } else { 8.0 }
+                && influence.ess() >= wanted / 4.0;
+            sample.converged = settled && enough && (last || light_tailed);
+            if sample.converged || last {
+                sample.points = sample.points.leading_axes(dim);
+                return Ok(sample);
+            }
+        }
+
+        let efficiency = latest.efficiency().max(1e-6);
+        let needed = (1.08 / progress - 1.0) * sample.ess / efficiency;
+        let improving =
+            (earlier.as_ref()).is_none_or(|earlier| efficiency > 1.3 * earlier.efficiency());
+        let hoped = if improving {
+            FITTED_EFFICIENCY.min(3.0 * efficiency + 0.1)
+        } else {
+            1.3 * efficiency
+        };
+        let saving = needed * (1.0 - efficiency / hoped);
+        if settled && progress < 1.0 && extensions < 3 && saving < DRAWS_PER_FIT {
+            latest
+                .extend(
+                    target,
+                    (needed as usize).max(LEAST_EXTENSION).min(left),
+                    rng,
+                )
+                .await?;
+            extensions += 1;
+            continue;
+        }
+        let components = FitSize {
+            most: (8 + 6 * round).min(MAX_COMPONENTS),
+            clusters: goal.clusters,
+        };
+        let fitted = refit(&sample, &influence, components, rng);
+        let mixture = defensive.around(&fitted, &influence, sample.log_evidence);
+        // The next round may be the last, or may serve only to fit a better one.
+        let finishing = (goal.ess - latest.ess).max(goal.ess / 2.0) / hoped;
+        let least = latest.len() as f64 * if goal.confirm || round > 0 { 1.2 } else { 0.5 };
+        let size = finishing.min(2.0 * latest.len() as f64).max(least) as usize;
+        let next = Round::draw(target, mixture, size.max(LEAST_EXTENSION).min(left), rng).await?;
+        earlier = Some(std::mem::replace(&mut latest, next));
+        (round, extensions) = (round + 1, 0);
+    }
+}
+
+/// A mixture for the posterior, with more weight in its tails.
+fn refit(
+    sample: &Sample,
+    influence: &VarianceInfluence,
+    components: FitSize,
+    rng: &mut Stream,
+) -> StudentMixture {
+    let favoured = influence.favouring_tails(&sample.points, &sample.weights);
+    let mut soft = favoured.clone();
+    soften(&mut soft);
+    let count = (sample.weights.len() / 3).clamp(1024, 8192);
+    let (kept, mut weights) = thin(&soft, count, rng);
+    let points = sample.points.select(&kept);
+    let mut fitted = fit_proposal(&points, &weights, components);
+    (weights.iter_mut().zip(kept)).for_each(|(weight, i)| *weight *= favoured[i] / soft[i]);
+    fitted.reweigh(&points, &weights);
+    fitted
+}
+
+/// Takes roots of the largest weights, so that a few draws cannot decide the whole fit.
+fn soften(weights: &mut [f64]) {
+    if weights.is_empty() || effective_size(weights) > weights.len() as f64 / 3.0 {
+        return;
+    }
+    let rank = weights.len() - 1 - (weights.len() / 16).min(4 * weights.len().isqrt());
+    let knee = *weights
+        .to_vec()
+        .select_nth_unstable_by(rank, f64::total_cmp)
+        .1;
+    let knee = knee.max(1e-100);
+    for weight in weights {
+        *weight = (*weight / knee).min((*weight / knee).sqrt()).min(4.0);
+    }
+}

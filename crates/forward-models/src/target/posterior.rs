@@ -1,0 +1,417 @@
+//! Prior times likelihood. A *cost* is minus its log, up to a constant.
+
+use std::f64::consts::LN_2;
+use std::rc::Rc;
+
+use faer::{Mat, MatRef};
+use inverse_problem::{Likelihood, Row, RowLikelihood};
+use run_control::Observer;
+use statrs::function::gamma::ln_gamma;
+use vecmath::{LANES, Simd, Vector, with_simd};
+
+use super::{Coordinates, Exchange, Link, Neighbours, Rounding, run_alone, whiten};
+use crate::draws::Points;
+use crate::error::{Error, require_count};
+
+/// Values in one call of the model: they stay in cache until they are compared with the data.
+const BATCH_VALUES: usize = 1 << 15;
+/// Evaluations that are kept back to test the best fit.
+const RESERVED: usize = 2;
+
+/// What the observations of a batch share.
+pub(crate) struct Problem<'a> {
+    pub coordinates: Coordinates<'a>,
+    pub likelihood: &'a dyn Likelihood,
+    pub neighbours: Neighbours,
+    pub observer: &'a dyn Observer,
+    pub wanted_ess: f64,
+    pub max_evaluations: usize,
+}
+
+/// What is added to the stated likelihood.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Errors {
+    pub model_error: f64,
+    /// Between the residuals of neighbouring bands.
+    pub correlation: f64,
+    /// A common factor of the errors is unknown, and integrated out under Jeffreys' prior. The
+    /// likelihood is then ∝ (χ² + this)^(−D/2), and the term keeps it finite for exact data.
+    pub unknown_scale: Option<f64>,
+}
+
+/// The lowest cost seen under the present errors, and where.
+#[derive(Clone, Debug)]
+pub(crate) struct BestPoint {
+    pub cost: f64,
+    pub x: Vec<f64>,
+}
+
+/// The prior times the likelihood of one observation.
+pub struct Target<'a> {
+    problem: &'a Problem<'a>,
+    row: Row,
+    links: Vec<Link>,
+    errors: Errors,
+    likelihood: Box<dyn RowLikelihood + 'a>,
+    /// The log density at a cost of zero.
+    log_constant: f64,
+    /// Present when the model's calls are shared with other observations.
+    exchange: Option<Rc<Exchange>>,
+    evaluations: usize,
+    has_values: bool,
+    has_jacobian: Option<bool>,
+    rounding: Option<Rounding>,
+    best: Option<BestPoint>,
+    values: Points,
+    residuals: Points,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn new(
+        problem: &'a Problem<'a>,
+        row: Row,
+        errors: Errors,
+        exchange: Option<Rc<Exchange>>,
+    ) -> Result<Self, Error> {
+        let mut target = Self {
+            likelihood: problem.likelihood.condition(&row, errors.model_error)?,
+            links: problem.neighbours.among(&row),
+            problem,
+            row,
+            errors,
+            log_constant: 0.0,
+            exchange,
+            evaluations: 0,
+            has_values: false,
+            has_jacobian: None,
+            rounding: None,
+            best: None,
+            values: Points::default(),
+            residuals: Points::default(),
+        };
+        target.set_errors(errors)?;
+        Ok(target)
+    }
+
+    /// L.
+    pub fn n_parameters(&self) -> usize {
+        self.coordinates().dim()
+    }
+
+    /// The effective sample size that the caller asked for.
+    pub fn wanted_ess(&self) -> f64 {
+        self.problem.wanted_ess
+    }
+
+    /// What remains of the caller's budget of model evaluations.
+    pub fn evaluations_left(&self) -> usize {
+        (self.problem.max_evaluations).saturating_sub(self.evaluations + RESERVED)
+    }
+
+    /// The log of prior times likelihood at each column of `points` (L, n), in the unit cube.
+    ///
+    /// It is −∞ where the model has no value, and outside the open cube, which costs no evaluation.
+    pub fn log_density(&mut self, points: MatRef<f64>) -> Result<Vec<f64>, Error> {
+        require_count(
+            "parameters in each point",
+            self.n_parameters(),
+            points.nrows(),
+        )?;
+        let points = Points::from_columns(points);
+        let inside = points.inside_cube();
+        let mut chosen = points.select(&inside);
+        self.coordinates().move_from_cube(&mut chosen);
+        let values = run_alone(self.log_likelihoods(&chosen))?;
+        let mut densities = vec![f64::NEG_INFINITY; points.len()];
+        (inside.iter().zip(values)).for_each(|(&index, value)| densities[index] = value);
+        Ok(densities)
+    }
+
+    pub(crate) fn problem(&self) -> &'a Problem<'a> {
+        self.problem
+    }
+
+    pub(crate) fn coordinates(&self) -> &'a Coordinates<'a> {
+        &self.problem.coordinates
+    }
+
+    pub(crate) fn row(&self) -> &Row {
+        &self.row
+    }
+
+    pub(crate) fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    pub(crate) fn errors(&self) -> Errors {
+        self.errors
+    }
+
+    pub(crate) fn likelihood(&self) -> &dyn RowLikelihood {
+        &*self.likelihood
+    }
+
+    pub(crate) fn n_bands(&self) -> usize {
+        self.row.bands.len()
+    }
+
+    /// D − L, or 0.
+    pub(crate) fn spare_bands(&self) -> usize {
+        self.n_bands().saturating_sub(self.coordinates().n_free)
+    }
+
+    pub(crate) fn n_evaluations(&self) -> usize {
+        self.evaluations
+    }
+
+    /// Whether the model was finite in all of the observation's bands at any point so far.
+    pub(crate) fn has_values(&self) -> bool {
+        self.has_values
+    }
+
+    pub(crate) fn best(&self) -> Option<&BestPoint> {
+        self.best.as_ref()
+    }
+
+    pub(crate) fn best_cost(&self) -> f64 {
+        self.best().map_or(f64::INFINITY, |best| best.cost)
+    }
+
+    /// Optimisers may spend half of the budget.
+    pub(crate) fn affordable_jacobians(&self) -> usize {
+        let left = (self.problem.max_evaluations / 2).saturating_sub(self.evaluations);
+        left / (self.n_parameters() + 1)
+    }
+
+    /// Costs from before are stale afterwards.
+    pub(crate) fn set_errors(&mut self, errors: Errors) -> Result<(), Error> {
+        if errors.model_error != self.errors.model_error {
+            self.likelihood = (self.problem.likelihood).condition(&self.row, errors.model_error)?;
+        }
+        let bands = self.n_bands() as f64;
+        let scale_integral = |_| ln_gamma(bands / 2.0) - LN_2 - bands / 2.0 * (bands / 2.0).ln();
+        self.log_constant = self.likelihood.saturated().unwrap_or(0.0)
+            + self.coordinates().log_prior_constant()
+            + errors.unknown_scale.map_or(0.0, scale_integral)
+            - self.links.len() as f64 / 2.0 * (-errors.correlation.powi(2)).ln_1p();
+        (self.errors, self.best, self.rounding) = (errors, None, None);
+        Ok(())
+    }
+
+    pub(crate) fn log_density_at_cost(&self, cost: f64) -> f64 {
+        self.log_constant - cost
+    }
+
+    /// The likelihood's cost at this χ², and twice its derivative.
+    pub(crate) fn cost_and_weight(&self, chi2: f64) -> (f64, f64) {
+        let bands = self.n_bands() as f64;
+        match self.errors.unknown_scale {
+            None => (0.5 * chi2, 1.0),
+            Some(floor) => (
+                0.5 * bands * ((chi2 + floor) / bands).ln(),
+                bands / (chi2 + floor),
+            ),
+        }
+    }
+
+    /// How much wider the posterior is than its curvature says. With an unknown scale it is a
+    /// Student law of D − L degrees.
+    pub(crate) fn variance_inflation(&self) -> f64 {
+        let ratio = self.n_bands() as f64 / self.spare_bands().max(1) as f64;
+        self.errors.unknown_scale.map_or(1.0, |_| ratio)
+    }
+
+    /// The log of prior times likelihood, at points inside the cube.
+    pub(crate) async fn log_densities(&mut self, points: &Points) -> Result<Vec<f64>, Error> {
+        let mut values = self.costs(points).await?;
+        (values.iter_mut()).for_each(|value| *value = self.log_constant - *value);
+        Ok(values)
+    }
+
+    /// [`Self::log_densities`] without the prior.
+    pub(crate) async fn log_likelihoods(&mut self, points: &Points) -> Result<Vec<f64>, Error> {
+        let mut values = self.log_densities(points).await?;
+        self.coordinates().add_prior_costs(points, 1.0, &mut values);
+        let constant = self.coordinates().log_prior_constant();
+        values.iter_mut().for_each(|value| *value -= constant);
+        Ok(values)
+    }
+
+    /// The cost at each point, and infinity where the model has no value.
+    pub(crate) async fn costs(&mut self, points: &Points) -> Result<Vec<f64>, Error> {
+        let mut costs = vec![0.0; points.len()];
+        let mut score = |target: &mut Self, first: usize, predicted: MatRef<f64>| {
+            target.likelihood_costs(predicted, &mut costs[first..][..predicted.nrows()])
+        };
+        self.predict(points, &mut score).await?;
+        self.coordinates().add_prior_costs(points, 1.0, &mut costs);
+        let (mut least, mut place) = (self.best_cost(), None);
+        for (index, &cost) in costs.iter().enumerate() {
+            if cost < least {
+                (least, place) = (cost, Some(index));
+            }
+        }
+        if let Some(index) = place {
+            self.note(least, &points.point(index));
+        }
+        Ok(costs)
+    }
+
+    /// Records a point if it is the best so far.
+    pub(crate) fn note(&mut self, cost: f64, x: &[f64]) {
+        if cost < self.best_cost() {
+            self.best = Some(BestPoint {
+                cost,
+                x: x.to_vec(),
+            });
+        }
+    }
+
+    /// The likelihood's cost at each row of `predicted` (n, D).
+    pub(crate) fn likelihood_costs(
+        &mut self,
+        predicted: MatRef<f64>,
+        costs: &mut [f64],
+    ) -> Result<(), Error> {
+        if self.errors.correlation == 0.0 && self.errors.unknown_scale.is_none() {
+            self.likelihood.log_likelihood(predicted, costs)?;
+            let saturated = self.likelihood.saturated().unwrap_or(0.0);
+            costs.iter_mut().for_each(|cost| *cost = saturated - *cost);
+            return Ok(());
+        }
+        let mut residuals = std::mem::take(&mut self.residuals);
+        residuals.reshape(self.n_bands(), costs.len());
+        self.likelihood
+            .residuals(predicted, residuals.columns_mut().transpose_mut());
+        self.whiten(&mut residuals);
+        let (bands, floor) = (self.n_bands() as f64, self.errors.unknown_scale);
+        with_simd!(|simd| costs_of_residuals(simd, &residuals, bands, floor, costs));
+        self.residuals = residuals;
+        Ok(())
+    }
+
+    fn whiten(&self, residuals: &mut Points) {
+        if self.errors.correlation != 0.0 {
+            whiten(residuals, &self.links, self.errors.correlation);
+        }
+    }
+
+    /// The independent residuals at each point, with an axis for each band that is present.
+    pub(crate) async fn residuals(&mut self, points: &Points) -> Result<Points, Error> {
+        let mut residuals = Points::zeros(self.n_bands(), points.len());
+        let mut write = |target: &mut Self, first: usize, predicted: MatRef<f64>| {
+            let out = residuals
+                .columns_mut()
+                .subcols_mut(first, predicted.nrows());
+            target.likelihood.residuals(predicted, out.transpose_mut());
+            Ok(())
+        };
+        self.predict(points, &mut write).await?;
+        self.whiten(&mut residuals);
+        Ok(residuals)
+    }
+
+    /// [`Self::residuals`] from the model's values, which have an axis for each of its bands.
+    pub(crate) fn residuals_of(&self, predictions: &Points) -> Points {
+        let mut residuals = Points::zeros(self.n_bands(), predictions.len());
+        let out = residuals.columns_mut().transpose_mut();
+        self.likelihood
+            .residuals(predictions.columns().transpose(), out);
+        self.whiten(&mut residuals);
+        residuals
+    }
+
+    /// The model's values, with an axis for each of its bands.
+    pub(crate) async fn predictions(&mut self, points: &Points) -> Result<Points, Error> {
+        let mut predictions = Points::zeros(self.row.n_bands, points.len());
+        let mut write = |_: &mut Self, first: usize, predicted: MatRef<f64>| {
+            let mut out = predictions
+                .columns_mut()
+                .subcols_mut(first, predicted.nrows());
+            out.copy_from(predicted.transpose());
+            Ok(())
+        };
+        self.predict(points, &mut write).await?;
+        Ok(predictions)
+    }
+
+    /// The numerical noise of the residuals, measured near the best point, or else near `x`.
+    pub(crate) async fn rounding(&mut self, x: &[f64]) -> Result<Rounding, Error> {
+        if self.rounding.is_none() && self.evaluations_left() > 20 * Rounding::N_PROBES {
+            let probes = Rounding::probes(self.best().map_or(x, |best| &best.x));
+            let values = match self.likelihood.has_residuals() {
+                true => self.residuals(&probes).await?,
+                false => Points::from_packed(1, &self.costs(&probes).await?),
+            };
+            self.rounding = Some(Rounding::measure(&values));
+        }
+        Ok(self.rounding.unwrap_or_default())
+    }
+
+    /// The model's own derivatives (D, L), if it has them.
+    pub(crate) fn jacobian(&mut self, x: &[f64]) -> Result<Option<Mat<f64>>, Error> {
+        if self.has_jacobian == Some(false) {
+            return Ok(None);
+        }
+        let slopes = self.coordinates().jacobian(x, &self.row.given)?;
+        self.has_jacobian = Some(slopes.is_some());
+        Ok(slopes)
+    }
+
+    /// Shows `visit` the model's values (n, D) in batches, each with its first point's position.
+    async fn predict(
+        &mut self,
+        points: &Points,
+        visit: &mut dyn FnMut(&mut Self, usize, MatRef<f64>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let batch = (BATCH_VALUES / self.row.n_bands / LANES).clamp(8, 512) * LANES;
+        for first in (0..points.len()).step_by(batch) {
+            self.problem.observer.check()?;
+            let count = batch.min(points.len() - first);
+            let x = points.columns().subcols(first, count);
+            self.evaluations += count;
+            let (mut own, shared) = (std::mem::take(&mut self.values), self.exchange.clone());
+            let reply;
+            let values = if let Some(exchange) = shared {
+                reply = exchange
+                    .evaluate(Points::from_columns(x), self.row.given.clone())
+                    .await;
+                reply.0.columns().subcols(reply.1, count)
+            } else {
+                own.reshape(self.row.n_bands, count);
+                (self.coordinates()).evaluate(x, self.row.given_for(count), own.columns_mut())?;
+                own.columns()
+            };
+            let finite =
+                |point| (self.row.bands.iter()).all(|band| values[(band.index, point)].is_finite());
+            self.has_values = self.has_values || (0..count).any(finite);
+            visit(self, first, values.transpose())?;
+            self.values = own;
+        }
+        Ok(())
+    }
+}
+
+/// [`Target::cost_and_weight`]'s cost, at many points.
+#[inline(always)]
+fn costs_of_residuals<S: Simd>(
+    simd: S,
+    residuals: &Points,
+    bands: f64,
+    floor: Option<f64>,
+    costs: &mut [f64],
+) {
+    let infinity = simd.splat(f64::INFINITY);
+    for (chunk, costs) in costs.chunks_mut(LANES).enumerate() {
+        let mut chi2 = simd.zero();
+        for band in 0..residuals.dim() {
+            let residual = simd.load_partial(&residuals.axis(band)[chunk * LANES..], 0.0);
+            chi2 = residual.mul_add(residual, chi2);
+        }
+        let cost = match floor {
+            None => chi2 * 0.5,
+            Some(floor) => vecmath::ln(simd, (chi2 + floor) * bands.recip()) * (0.5 * bands),
+        };
+        cost.keep(chi2.lt(infinity), infinity).store_partial(costs);
+    }
+}
