@@ -50,7 +50,8 @@ pub use photometry::{
     Geometry, HFunction, Hapke, HapkeSettings, Shkuratov, ShkuratovExponent, ShkuratovSettings,
 };
 pub use refinement::{
-    Estimate, Proposals, RefineSettings, Refined, Refiner, Solution, Units, relabel_solutions,
+    Estimate, PackedRows, Proposals, RefineSettings, Refined, Refiner, Solution, Units,
+    relabel_solutions,
 };
 pub use sampling::{Adaptive, AnySampler, Effort, Imis, Plain, Sample, Sampler};
 pub use simulation::{Simulation, SimulationNoise, SimulationSettings, simulate, simulate_given};

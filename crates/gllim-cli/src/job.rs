@@ -11,7 +11,7 @@ use gllim::{ColumnKind, Inversion, Overview, Status, Summaries, Trained};
 use gllim_io::{AtomicFile, Field, Rows, TableLayout, TableWriter};
 
 use crate::Outcome;
-use crate::commands::block_rows;
+use crate::block_rows;
 use crate::console::Console;
 use crate::observations::{Block, Observations};
 use crate::options::ChosenModel;
@@ -22,7 +22,8 @@ use crate::text::{count, destination};
 
 /// The rows in the first refined block, and in the largest, for each thread.
 const REFINED_ROWS: [usize; 2] = [64, 4096];
-/// Refined blocks grow until one takes this long. It is the work that a stop loses.
+/// A stop loses a block, so blocks grow beyond this time only while that speeds up their rows, as it
+/// does for a model whose calls are dear.
 const BLOCK_TIME: Duration = Duration::from_secs(1);
 
 /// How the observations are inverted.
@@ -161,7 +162,7 @@ impl Job {
             Some(_) => REFINED_ROWS.map(|rows| largest.min(rows * rayon::current_num_threads())),
             None => [largest; 2],
         };
-        let mut before = Some(0.0);
+        let (mut before, mut last_row_time) = (Some(0.0), Duration::MAX);
         while let Some(block) = self.next_block(most)? {
             let began = Instant::now();
             let span = match method.n_rows {
@@ -180,9 +181,11 @@ impl Job {
                 .table(&observations, &console.part("inverting", span))?;
             unfinished.record(&summaries)?;
             self.write(block, &summaries)?;
-            if began.elapsed() < BLOCK_TIME {
+            let (time, row_time) = (began.elapsed(), began.elapsed() / most as u32);
+            if time < BLOCK_TIME || row_time.mul_f64(1.25) < last_row_time {
                 most = largest.min(2 * most);
             }
+            last_row_time = row_time;
         }
         Ok(())
     }

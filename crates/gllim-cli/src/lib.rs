@@ -17,7 +17,7 @@ use std::io;
 use clap::Parser;
 use gllim::inverse_problem::{ForwardModel, Priors};
 
-use commands::{Command, Context};
+use commands::Command;
 use console::Console;
 
 /// Why a command failed.
@@ -49,6 +49,14 @@ const EXAMPLES: &str = "Examples:
   gllim select points.csv --algorithm kmeans -m 100 -o z.csv
 
 Each command has more: gllim invert --help";
+
+/// What every subcommand is given.
+struct Context<'a> {
+    seed: u64,
+    console: &'a Console,
+    /// What `--model FILE.py:NAME` names, if Python has loaded it.
+    python_model: Option<&'a dyn ForwardModel>,
+}
 
 /// A command line that has been understood.
 pub struct Invocation(Arguments);
@@ -112,6 +120,11 @@ pub fn conclude(outcome: Outcome) -> u8 {
     };
     Console::new(true).warn(format_args!("error: {failure}"));
     1
+}
+
+/// The rows in a block of a streamed table that has `width` values in a row.
+fn block_rows(width: usize) -> usize {
+    ((1 << 19) / width.max(1)).clamp(64, 1 << 14)
 }
 
 /// Once glibc has seen a large buffer freed, it keeps smaller ones for reuse. Otherwise it returns

@@ -10,7 +10,7 @@ use gllim::{Pilot, check_observations};
 use gllim_io::{Angles, Column, ReadOptions, Role, RowReader, Rows, Table};
 
 use crate::Outcome;
-use crate::commands::block_rows;
+use crate::block_rows;
 use crate::console::Console;
 use crate::options::NoiseOption;
 use crate::resuming::hash_values;

@@ -66,29 +66,6 @@ pub fn refine(
         })
         .transpose()?;
     let mixture = |row| Ok(posterior.as_ref().map(|it| it.mixture(row)).transpose()?);
-    sample(forward, observations, settings, &mixture, observer)
-}
-
-pub(crate) fn sample(
-    forward: &dyn ForwardModel,
-    observations: &Observations,
-    settings: RefineSettings,
-    proposals: &forward_models::Proposals,
-    observer: &dyn Observer,
-) -> Result<Vec<Refined>, Error> {
-    let is_plain = observations.likelihood().is_gaussian() && observations.n_given() == 0;
-    inverse_problem::checks::require(
-        is_plain,
-        "the noise",
-        "Gaussian, with no given inputs",
-        observations.likelihood(),
-    )?;
-    let settings = RefineSettings {
-        kept_draws: settings.kept_draws.filter(|&kept| kept > 0),
-        ..settings
-    };
-    let refiner = Refiner::new(forward, settings)?
-        .observer(observer)
-        .first_row(observations.first_row());
-    Ok(refiner.refine(observations.values(), observations.noise(), proposals)?)
+    let refiner = Refiner::new(forward, settings)?.observer(observer);
+    Ok(refiner.refine_observations(observations, &mixture)?)
 }

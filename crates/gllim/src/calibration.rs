@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 use crate::error::expect_len;
 use crate::marginals::PhysicalUnits;
-use crate::training::check_sizes;
+use crate::units::check_sizes;
 
 /// Cross-validation needs a sample for each of its folds.
 const LEAST_SAMPLES: usize = 5;

@@ -1,6 +1,6 @@
 //! GLLiM's own posterior, for observations whose noise it may partly know already.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use faer::{Mat, MatRef};
 use gllim_core::{ConditionalError, Gllim, Inverter, Posterior, RowPosterior};
@@ -14,14 +14,17 @@ use crate::error::expect_len;
 /// A GLLiM prepared for any number of blocks of observations.
 ///
 /// A band is missing if its value or its standard deviation is not finite.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClosedForm {
     model: Gllim,
     assumed_noise: Vec<f64>,
     /// The last shared noise, and its factors: they cost far more than one observation does.
     #[serde(skip)]
-    inverter: Mutex<Option<(Vec<f64>, Inverter)>>,
+    inverter: Arc<Mutex<Option<Factored>>>,
 }
+
+/// Shared standard deviations, and the inverter for them.
+type Factored = (Vec<f64>, Inverter);
 
 impl ClosedForm {
     /// `assumed_noise` is empty, or each band's share of the observations' noise that the model was
@@ -30,7 +33,7 @@ impl ClosedForm {
         Self {
             model,
             assumed_noise,
-            inverter: Mutex::default(),
+            inverter: Arc::default(),
         }
     }
 

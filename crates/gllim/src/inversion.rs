@@ -1,19 +1,20 @@
 //! Observations to posteriors, a block at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use faer::MatRef;
-use forward_models::{ForwardModel, RefineSettings, Refined};
+use forward_models::{ForwardModel, PackedRows, RefineSettings, Refined};
 use gllim_core::Gllim;
 use inverse_problem::likelihoods::Gaussian;
 use inverse_problem::{Likelihood, Noise, Observations, check_given, priors_of};
-use run_control::Observer;
+use run_control::{Cancelled, Observer, Progress};
 
 use crate::amortise::{self, Proposal};
 use crate::error::expect_len;
 use crate::marginals::PhysicalUnits;
 use crate::summaries::row_of_mixture;
-use crate::training::check_sizes;
+use crate::units::check_sizes;
 use crate::{ClosedForm, Error, Pilot, Summaries, Training};
 
 /// A way of inverting any number of blocks of observations: GLLiM alone, or sampling under a
@@ -169,11 +170,40 @@ impl<'a> Inversion<'a> {
             }
             Method::Alone { gllim, forward, .. } => {
                 let forward = forward.ok_or(Error::NoForwardModel)?;
-                let posterior = gllim.approximate_posterior(observations, observer)?;
-                let settings = RefineSettings::default();
-                crate::refine_observations(forward, &posterior, observations, settings, observer)
+                let proposal = Some(Arc::new(Proposal::given(ClosedForm::clone(gllim))));
+                Self::sampling(forward, proposal, RefineSettings::default())?
+                    .posteriors(observations, observer)
             }
         }
+    }
+
+    /// [`posteriors`](Self::posteriors) of any number of observations in little memory. The settings'
+    /// `kept_draws` must be 0.
+    pub fn packed_posteriors(
+        &self,
+        observations: &Observations,
+        observer: &dyn Observer,
+    ) -> Result<PackedRows, Error> {
+        const BLOCK_ROWS: usize = 1 << 14;
+        let Method::Sampling { forward, .. } = &self.method else {
+            return Err(Error::NoForwardModel);
+        };
+        let (mut packed, total) = (PackedRows::new(forward.n_parameters()), observations.len());
+        for first in (0..total).step_by(BLOCK_ROWS) {
+            let rows = first..total.min(first + BLOCK_ROWS);
+            let block = observations.rows(rows.clone());
+            for row in self.posteriors(
+                &block,
+                &Share {
+                    observer,
+                    rows,
+                    total,
+                },
+            )? {
+                packed.push(&row)?;
+            }
+        }
+        Ok(packed)
     }
 
     /// [`table`](Self::table) for `y` (D, n) with Gaussian noise, whose first column is observation
@@ -204,6 +234,27 @@ impl<'a> Inversion<'a> {
     ) -> Result<Vec<Refined>, Error> {
         let noise = sds.map_or(self.noise, Noise::PerObservation);
         self.posteriors(&gaussian(first_row, y, noise)?, observer)
+    }
+}
+
+/// Reports a block's progress as that of the whole.
+struct Share<'a> {
+    observer: &'a dyn Observer,
+    rows: Range<usize>,
+    total: usize,
+}
+
+impl Observer for Share<'_> {
+    fn observe(&self, Progress { stage, done, total }: Progress) -> Result<(), Cancelled> {
+        self.observer.observe(Progress {
+            stage,
+            done: self.rows.start + self.rows.len() * done / total.max(1),
+            total: self.total,
+        })
+    }
+
+    fn check(&self) -> Result<(), Cancelled> {
+        self.observer.check()
     }
 }
 

@@ -117,7 +117,7 @@ impl Pilot {
 
     /// `settings`, but keeping no draws if the rows are many and `kept_draws` is not set.
     pub fn sparing_memory(&self, settings: RefineSettings) -> RefineSettings {
-        let none = (self.n_rows > Self::MOST_ROWS_WITH_DRAWS).then_some(200);
+        let none = (self.n_rows > Self::MOST_ROWS_WITH_DRAWS).then_some(0);
         RefineSettings {
             kept_draws: settings.kept_draws.or(none),
             ..settings

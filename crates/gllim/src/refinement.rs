@@ -1,7 +1,7 @@
 //! The whole job in one call, and the refinement of a posterior that is at hand.
 
 use faer::MatRef;
-use forward_models::{ForwardModel, RefineSettings, Refined};
+use forward_models::{ForwardModel, RefineSettings, Refined, Refiner};
 use gllim_core::Posterior;
 use inverse_problem::{Noise, Observations};
 use run_control::Observer;
@@ -89,16 +89,11 @@ pub fn refine_observations(
         forward.n_parameters(),
         posterior.dim(),
     )?;
-    crate::amortise::sample(
-        forward,
-        observations,
-        settings,
-        &|row| Ok(Some(posterior.mixture(row)?)),
-        observer,
-    )
+    let refiner = Refiner::new(forward, settings)?.observer(observer);
+    Ok(refiner.refine_observations(observations, &|row| Ok(Some(posterior.mixture(row)?)))?)
 }
 
-/// `noise` as a [`Refiner`](forward_models::Refiner) takes it, which is as it is.
+/// `noise` as a [`Refiner`] takes it, which is as it is.
 pub fn whole_error(noise: Noise<'_>) -> Noise<'_> {
     noise
 }

@@ -1,6 +1,8 @@
 //! The result table, which every interface shows.
 
-use forward_models::Refined;
+use std::borrow::Cow;
+
+use forward_models::{PackedRows, Refined};
 use gmm::Components;
 use run_control::map_blocks;
 use serde::{Deserialize, Serialize};
@@ -99,19 +101,33 @@ impl Summaries {
 
     /// The table of sampled posteriors over this many parameters.
     pub fn of_refined(parameters: usize, rows: &[Refined]) -> Result<Self, Error> {
-        let blocks = map_blocks(rows.len(), 16, |block| {
-            let mut values = Vec::new();
-            rows[block]
-                .iter()
-                .try_for_each(|row| push_refined(&mut values, row))?;
-            Ok::<_, Error>(values)
+        Self::of_rows(parameters, rows.len(), &|row| Cow::Borrowed(&rows[row]))
+    }
+
+    /// The table of posteriors that kept no draws.
+    pub fn of_packed(rows: &PackedRows) -> Result<Self, Error> {
+        Self::of_rows(rows.dim(), rows.len(), &|row| Cow::Owned(rows.row(row)))
+    }
+
+    fn of_rows<'a>(
+        parameters: usize,
+        count: usize,
+        row: &(dyn Fn(usize) -> Cow<'a, Refined> + Sync),
+    ) -> Result<Self, Error> {
+        let blocks = map_blocks(count, 16, |block| {
+            let (mut values, mut best_fits) = (Vec::new(), Vec::new());
+            for row in block.map(row) {
+                push_refined(&mut values, &row)?;
+                best_fits.extend_from_slice(row.physical.best_fit());
+            }
+            Ok::<_, Error>((values, best_fits))
         })?;
-        let best_fits = rows.iter().flat_map(|row| row.physical.best_fit());
+        let (values, best_fits): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
         Ok(Self {
             parameters,
             width: Self::columns(&vec![String::new(); parameters], true).len(),
-            values: blocks.concat(),
-            best_fits: Some(best_fits.copied().collect()),
+            values: values.concat(),
+            best_fits: Some(best_fits.concat()),
         })
     }
 
@@ -208,9 +224,15 @@ fn push_refined(values: &mut Vec<f64>, row: &Refined) -> Result<(), Error> {
         row.chi2,
         row.model_error,
         row.log_evidence,
-        f64::NAN,
-        f64::NAN,
+        row.error_correlation,
+        f64::from(row.errors_overstated),
     ]);
-    values.extend(parameters.flat_map(|_| [f64::NAN; 2]));
+    // Results of format version 1 have neither.
+    values.extend(
+        parameters
+            .clone()
+            .map(|i| *row.narrowing.get(i).unwrap_or(&f64::NAN)),
+    );
+    values.extend(parameters.map(|i| f64::from(row.against_bound.get(i) == Some(&true))));
     Ok(())
 }

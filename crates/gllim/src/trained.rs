@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::expect_len;
 use crate::marginals::PhysicalUnits;
-use crate::training::check_sizes;
+use crate::units::check_sizes;
 use crate::units::{to_cube_of, within_support};
 use crate::{Calibration, ClosedForm, Error, Inversion, ParameterCalibration, Training};
 

@@ -6,7 +6,6 @@ use gllim_core::{Fit, FitSettings, Gllim, InMemory, Noise};
 use inverse_problem::Likelihood;
 use run_control::{Observer, Quiet, child_seed};
 
-use crate::error::expect_len;
 use crate::{Calibration, Error, Pilot};
 
 /// With fewer pairs than this, the fit chooses K, and all the pairs are needed to train on.
@@ -220,18 +219,4 @@ impl Pairs {
     fn y(&self) -> MatRef<'_, f64> {
         MatRef::from_column_major_slice(&self.y, self.bands, self.len())
     }
-}
-
-pub(crate) fn check_sizes(model: &Gllim, forward: &dyn ForwardModel) -> Result<(), Error> {
-    let (parameters, bands) = (forward.n_parameters(), forward.n_bands());
-    expect_len(
-        "parameters in the GLLiM, as in the forward model",
-        parameters,
-        model.n_observed(),
-    )?;
-    expect_len(
-        "bands in the GLLiM, as in the forward model",
-        bands,
-        model.n_bands(),
-    )
 }

@@ -2,6 +2,7 @@
 
 use faer::{Mat, MatRef};
 use forward_models::ForwardModel;
+use gllim_core::Gllim;
 use inverse_problem::{Priors, priors_of};
 
 use crate::Error;
@@ -75,4 +76,18 @@ pub(crate) fn within_support(
         }
     }
     Ok(points)
+}
+
+pub(crate) fn check_sizes(model: &Gllim, forward: &dyn ForwardModel) -> Result<(), Error> {
+    let (parameters, bands) = (forward.n_parameters(), forward.n_bands());
+    expect_len(
+        "parameters in the GLLiM, as in the forward model",
+        parameters,
+        model.n_observed(),
+    )?;
+    expect_len(
+        "bands in the GLLiM, as in the forward model",
+        bands,
+        model.n_bands(),
+    )
 }

@@ -26,10 +26,10 @@ pub struct Solution {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self")]
 pub struct Estimate {
-    mean: Vec<f64>,
-    covariance: Vec<f64>,
-    best_fit: Vec<f64>,
-    solutions: Vec<Solution>,
+    pub(super) mean: Vec<f64>,
+    pub(super) covariance: Vec<f64>,
+    pub(super) best_fit: Vec<f64>,
+    pub(super) solutions: Vec<Solution>,
     /// The least and greatest kept value of each parameter.
     ranges: Vec<[f64; 2]>,
     /// Parameter by parameter, where each kept draw lies in that range. Single precision then
@@ -38,7 +38,7 @@ pub struct Estimate {
     weights: Vec<f32>,
     /// Parameter by parameter, the summary quantiles of an estimate that keeps no draws.
     #[serde(default)]
-    summary: Vec<f64>,
+    pub(super) summary: Vec<f64>,
 }
 
 impl Serialize for Estimate {
@@ -96,16 +96,7 @@ impl Estimate {
                 ..solution(&whole)
             });
         }
-        let mut estimate = Self {
-            covariance: whole.covariance,
-            mean: whole.mean,
-            best_fit,
-            solutions,
-            ranges: Vec::new(),
-            places: Vec::new(),
-            weights: Vec::new(),
-            summary: Vec::new(),
-        };
+        let mut estimate = Self::without_draws(whole.mean, whole.covariance, best_fit, solutions);
         if let Some((kept, weights)) = &weighting.kept {
             estimate.keep(&points.select(kept), weights);
         } else if physical {
@@ -122,6 +113,24 @@ impl Estimate {
                 .concat();
         }
         estimate
+    }
+
+    pub(super) fn without_draws(
+        mean: Vec<f64>,
+        covariance: Vec<f64>,
+        best_fit: Vec<f64>,
+        solutions: Vec<Solution>,
+    ) -> Self {
+        Self {
+            mean,
+            covariance,
+            best_fit,
+            solutions,
+            ranges: Vec::new(),
+            places: Vec::new(),
+            weights: Vec::new(),
+            summary: Vec::new(),
+        }
     }
 
     fn keep(&mut self, kept: &Points, weights: &[f64]) {
@@ -259,7 +268,7 @@ impl Estimate {
     }
 }
 
-fn standard_deviations(covariance: &[f64], dim: usize) -> Vec<f64> {
+pub(super) fn standard_deviations(covariance: &[f64], dim: usize) -> Vec<f64> {
     let variances = covariance.iter().step_by(dim + 1);
     variances.map(|variance| variance.sqrt()).collect()
 }

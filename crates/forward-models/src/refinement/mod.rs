@@ -5,6 +5,7 @@ mod estimate;
 mod goodness;
 mod model_error;
 mod one_row;
+mod packed;
 mod refined;
 mod refiner;
 mod settings;
@@ -12,6 +13,7 @@ mod solutions;
 mod summary;
 
 pub use estimate::{Estimate, Solution};
+pub use packed::PackedRows;
 pub use refined::{Refined, Units, relabel_solutions};
 pub use refiner::{Proposals, Refiner};
 pub use settings::RefineSettings;

@@ -42,6 +42,8 @@ impl Sampler for Plain {
     ) -> Result<Sample, Error> {
         let dim = target.n_parameters();
         let source = Source::new(dim, proposal, self.component)?;
+        // The draws are copied on their way, where running out of memory would be no error.
+        drop(allocate(self.draws, 4 * dim + 8)?);
         let values = source.draw(self.draws, rng)?;
         let draws = MatRef::from_column_major_slice(&values, dim, self.draws);
         let mut log_weights = target.log_density(draws)?;

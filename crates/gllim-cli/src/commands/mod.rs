@@ -11,21 +11,12 @@ mod train;
 use std::path::Path;
 
 use clap::Subcommand;
-use gllim::inverse_problem::ForwardModel;
 use gllim_io::{RowReader, Rows, would_overwrite};
 
-use crate::Outcome;
 use crate::console::Console;
 use crate::options::Forward;
 use crate::text::abridged;
-
-/// What every subcommand is given.
-pub struct Context<'a> {
-    pub seed: u64,
-    pub console: &'a Console,
-    /// What `--model FILE.py:NAME` names, if Python has loaded it.
-    pub python_model: Option<&'a dyn ForwardModel>,
-}
+use crate::{Context, Outcome, block_rows};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -78,11 +69,6 @@ fn check_paths(outputs: &[Option<&Path>], inputs: &[Option<&Path>]) -> Outcome {
         }
     }
     Ok(())
-}
-
-/// The rows in a block of a streamed table that has `width` values in a row.
-pub fn block_rows(width: usize) -> usize {
-    ((1 << 19) / width.max(1)).clamp(64, 1 << 14)
 }
 
 /// Every row, with a progress bar and an ear for Ctrl-C.

@@ -11,8 +11,8 @@ use gllim::forward_models::{
 use gllim::inverse_problem::{AnyPrior, Priors};
 use gllim_io::{Angles, read_geometries};
 
+use crate::Context;
 use crate::Outcome;
-use crate::commands::Context;
 use crate::text::short;
 
 #[derive(Clone, PartialEq)]

@@ -74,3 +74,95 @@ fn gllim_alone_is_trained_with_the_noise_that_is_given() {
         assert_eq!(again.0, alone);
     }
 }
+
+#[test]
+fn each_pixel_may_have_its_own_geometries() {
+    let folder = Folder::new();
+    let geometries = [GEOMETRIES.to_owned(), GEOMETRIES.replace("\n60,", "\n45,")];
+    let values = geometries
+        .each_ref()
+        .map(|angles| exact_values(&folder, angles));
+    let angles = geometries.map(|table| table.lines().skip(1).collect::<Vec<_>>().join(",") + "\n");
+    for (name, rows, bands) in [
+        ("cube", values.concat(), 8),
+        ("angles", angles.concat(), 24),
+    ] {
+        let header = format!(
+            "ENVI\nsamples = 2\nlines = 1\nbands = {bands}\ndata type = 5\ninterleave = bip\nbyte order = 0\n"
+        );
+        let cells = rows
+            .trim()
+            .split([',', '\n'])
+            .map(|cell| cell.parse::<f64>().unwrap());
+        folder.write(&format!("{name}.hdr"), header);
+        folder.write(
+            &format!("{name}.img"),
+            Vec::from_iter(cells.flat_map(f64::to_le_bytes)),
+        );
+        folder.write(&format!("{name}.csv"), rows);
+    }
+    let invert = |files: &str| {
+        folder
+            .run(&format!("invert {files} {HAPKE} --noise 0.0001"))
+            .0
+    };
+    let result = invert("cube.hdr --geometries angles.hdr --report page.html");
+    assert_near(&numbers(&result, "theta_mean"), &[20.0; 2], 0.2);
+    assert_eq!(
+        cells(&invert("cube.csv --given angles.csv"), "w_sd"),
+        cells(&result, "w_sd")
+    );
+    folder.write("angles.csv", &angles[0]);
+    folder.assert_fails(
+        &format!("invert cube.csv --given angles.csv {HAPKE}"),
+        "ends after 1 rows",
+    );
+}
+
+#[test]
+fn other_likelihoods_are_checked_and_used() {
+    let folder = Folder::new();
+    folder.write("obs.csv", exact_values(&folder, GEOMETRIES));
+    let invert = format!("invert obs.csv {HAPKE} --geometries g.csv");
+    let sd = |options: &str| numbers(&folder.run(&format!("{invert} {options}")).0, "b_sd")[0];
+    let row = |at: usize| {
+        Vec::from_iter((0..8).map(|band| if band == at { "1e-6" } else { "0" })).join(",")
+    };
+    folder.write("c.csv", Vec::from_iter((0..8).map(row)).join("\n"));
+    assert_near(
+        &[sd("--covariance c.csv") / sd("--noise 0.001")],
+        &[1.0],
+        0.15,
+    );
+    let relative = sd("--likelihood relative:0.005");
+    assert_near(
+        &[sd("--likelihood log-normal --noise 0.005") / relative],
+        &[1.0],
+        0.15,
+    );
+
+    folder.assert_fails(
+        &format!("{invert} --likelihood rician --noise 1 --no-refine"),
+        "only Gaussian",
+    );
+    folder.write("obs.csv", "1,2,3,4,5,6,7,8\n1,2,-3,4,5,6,7,8\n");
+    folder.assert_fails(&format!("{invert} --likelihood poisson"), "negative");
+}
+
+#[test]
+fn the_summary_and_the_report_tell_of_bounds_and_overstated_errors() {
+    let folder = Folder::new();
+    folder.write("obs.csv", exact_values(&folder, GEOMETRIES));
+    let invert = format!("invert obs.csv {HAPKE} --geometries g.csv --report page.html");
+    let (result, summary) = folder.run(&format!("{invert} --noise 0.001 --prior b=0.1:0.25"));
+    assert_eq!(cells(&result, "b_against_bound"), ["1"]);
+    for text in [summary, folder.read("page.html")] {
+        assert!(
+            text.contains("Against a bound: b") && text.contains("sd / prior sd"),
+            "{text}"
+        );
+    }
+    let (result, summary) = folder.run(&format!("{invert} --noise 0.05"));
+    assert!(numbers(&result, "theta_narrowing")[0] > 0.8);
+    assert!(cells(&result, "errors_overstated") == ["1"] && summary.contains("overstated"));
+}

@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::payload::{self, append_payload};
 use super::version_1;
 use crate::limits;
 use tables::{Error, Result, check_limit};
@@ -17,8 +18,6 @@ const MAGIC: [u8; 8] = *b"\x89GLLIM\r\n";
 pub const FORMAT_VERSION: u32 = 2;
 const HEADER_LEN: usize = 24;
 const CHECKSUM_LEN: usize = 4;
-/// No stored type is nested nearly as deeply.
-const DEEPEST: usize = 64;
 const LONGEST_KIND: u64 = 64;
 
 pub fn encode(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
@@ -36,13 +35,6 @@ pub fn encode(kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
     let len = bytes.len() - HEADER_LEN - kind.len();
     bytes[HEADER_LEN - 8..HEADER_LEN].copy_from_slice(&(len as u64).to_le_bytes());
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    Ok(bytes)
-}
-
-/// MessagePack with named fields and variants, so that a new one needs only a default.
-pub fn append_payload(mut bytes: Vec<u8>, value: &impl Serialize) -> Result<Vec<u8>> {
-    rmp_serde::encode::write_named(&mut bytes, value)
-        .map_err(|cause| Error::mismatch(format!("this cannot be saved: {cause}")))?;
     Ok(bytes)
 }
 
@@ -147,10 +139,7 @@ impl<'a> Contents<'a> {
     }
 
     pub fn decode<T: DeserializeOwned>(&self, kind: &str) -> Result<T> {
-        let payload = self.current_payload(kind)?;
-        let mut reader = rmp_serde::Deserializer::from_read_ref(&*payload);
-        reader.set_max_depth(DEEPEST);
-        T::deserialize(&mut reader).map_err(invalid)
+        payload::decode(&self.current_payload(kind)?)
     }
 
     fn current_payload(&self, kind: &str) -> Result<Cow<'a, [u8]>> {
@@ -165,10 +154,6 @@ impl<'a> Contents<'a> {
             _ => self.payload.into(),
         })
     }
-}
-
-pub fn invalid(cause: impl std::fmt::Display) -> Error {
-    Error::malformed(format!("the file's content is not valid: {cause}"))
 }
 
 pub fn has_magic(path: &Path) -> bool {

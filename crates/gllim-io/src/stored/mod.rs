@@ -3,6 +3,7 @@
 mod checkpoint;
 mod container;
 mod journal;
+mod payload;
 mod results;
 mod state;
 mod version_1;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use gllim::forward_models::Refined;
+use gllim::forward_models::{PackedRows, Refined};
 use gllim::gllim_core::Posterior;
 use gllim::inverse_problem::Priors;
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,8 @@ pub struct SavedResults<'a> {
 pub enum Posteriors<'a> {
     /// Sampled ones.
     Refined(Cow<'a, [Refined]>),
+    /// Sampled ones that kept no draws.
+    Packed(Cow<'a, PackedRows>),
     /// GLLiM's own.
     Mixtures {
         /// Over GLLiM's x.
@@ -58,6 +60,7 @@ impl SavedResults<'_> {
     pub fn n_rows(&self) -> usize {
         match &self.posteriors {
             Posteriors::Refined(rows) => rows.len(),
+            Posteriors::Packed(rows) => rows.len(),
             Posteriors::Mixtures { posterior, .. } => posterior.len(),
         }
     }
@@ -69,6 +72,7 @@ impl SavedResults<'_> {
             Posteriors::Refined(rows) => rows
                 .iter()
                 .all(|row| row.cube.mean().len() == dim && row.physical.mean().len() == dim),
+            Posteriors::Packed(rows) => rows.dim() == dim,
             Posteriors::Mixtures { posterior, .. } => posterior.dim() == dim,
         };
         let places = results
@@ -82,7 +86,7 @@ impl SavedResults<'_> {
             None => places,
         };
         if !of_one_size || filled != Some(results.n_rows()) {
-            return Err(container::invalid("its parts differ in size"));
+            return Err(super::payload::invalid("its parts differ in size"));
         }
         Ok(results)
     }

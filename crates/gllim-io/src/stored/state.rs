@@ -36,7 +36,9 @@ impl NamedState {
             .as_ref()
             .is_some_and(|names| names.len() != state.dimension())
         {
-            return Err(container::invalid("it does not name each coordinate once"));
+            return Err(super::payload::invalid(
+                "it does not name each coordinate once",
+            ));
         }
         Ok(Self { state, names })
     }

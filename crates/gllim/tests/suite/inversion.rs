@@ -138,6 +138,31 @@ fn blocks_and_bad_neighbours_change_no_row() {
 }
 
 #[test]
+fn packed_rows_come_back_bit_for_bit() {
+    use gllim::forward_models::TestModel;
+    use gllim::inverse_problem::Observations;
+    let settings = RefineSettings {
+        kept_draws: Some(0),
+        ..RefineSettings::default()
+    };
+    let models: [&dyn ForwardModel; 2] = [&TestModel, TRAINED.forward().unwrap()];
+    for model in models {
+        let mut y = simulate(model, 6, &SimulationSettings::default(), &Silent)
+            .unwrap()
+            .y()
+            .to_owned();
+        y.col_mut(2).fill(f64::NAN);
+        y.col_mut(3).iter_mut().for_each(|value| *value *= 3.0);
+        let observations = Observations::gaussian(y.as_ref(), Noise::Uniform(0.01)).unwrap();
+        let inversion = Inversion::sampling(model, None, settings).unwrap();
+        let packed = inversion.packed_posteriors(&observations, &Silent).unwrap();
+        let whole = inversion.posteriors(&observations, &Silent).unwrap();
+        let unpacked = Vec::from_iter((0..packed.len()).map(|row| packed.row(row)));
+        assert_eq!(format!("{unpacked:#?}"), format!("{whole:#?}"));
+    }
+}
+
+#[test]
 fn errors_name_the_row_of_the_whole_series() {
     let (y, mut sds) = (observations(2), Mat::full(12, 2, 0.01));
     sds[(4, 1)] = -1.0;

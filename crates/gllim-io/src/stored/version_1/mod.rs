@@ -11,7 +11,7 @@ use bincode::serde::decode_from_slice;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::container::{append_payload, invalid};
+use super::payload::{append_payload, invalid};
 use super::{CHECKPOINT, MODEL, STATE};
 use crate::limits;
 use tables::Result;
