@@ -179,11 +179,13 @@ impl Term for RelativeTerm {
     }
 
     fn peak(&self) -> f64 {
-        // A smaller prediction has less noise. This is the peak with no floor, which is the lowest.
-        let lowest = 2.0 * self.value / (1.0 + (1.0 + 4.0 * self.fraction.powi(2)).sqrt());
+        // A smaller prediction has less noise. The peak lies between those with no floor and a
+        // very high one.
+        let square = self.fraction * self.fraction;
+        let no_floor = 2.0 * self.value / (1.0 + (1.0 + 4.0 * square).sqrt());
         match self.floor_variance {
-            0.0 => lowest,
-            _ => least_cost(self, [lowest, self.value]),
+            0.0 => no_floor,
+            _ => least_cost(self, [no_floor, self.value / (1.0 + square)]),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Priors whose quantiles are slow to find, and so are tabulated once.
 
+use std::f64::consts::TAU;
+
 use libm::lgamma;
 use vecmath::{LANES, Simd, Vector, exp, with_simd};
 
@@ -139,13 +141,13 @@ impl TruncatedNormal {
             cdf(b) - cdf(a)
         };
         let quantile = |z: f64| {
-            let score = score_of_tails(cdf(a) + mass * cdf(z), cdf(-b) + mass * cdf(-z));
-            // Nearer to a bound than this, the distance from it is lost in rounding.
-            let resolved = (score - a).min(b - score) > 1e-11;
-            if resolved {
-                mean + sd * score
-            } else {
-                f64::NAN
+            let (below, above) = (mass * cdf(z), mass * cdf(-z));
+            // Beside a bound the density is flat, and a difference of scores would have no digits.
+            let gap = |mass: f64, bound: f64| mass * TAU.sqrt() * (0.5 * bound * bound).exp();
+            match (gap(below, a), gap(above, b)) {
+                (gap @ ..1e-8, _) => low + sd * gap,
+                (_, gap @ ..1e-8) => high - sd * gap,
+                _ => mean + sd * score_of_tails(cdf(a) + below, cdf(-b) + above),
             }
         };
         let quantiles = Tabulated::scores().into_iter().map(quantile).collect();

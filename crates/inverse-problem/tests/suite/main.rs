@@ -1,0 +1,4 @@
+//! Priors and likelihoods against their plain formulas.
+
+mod likelihoods;
+mod priors;
