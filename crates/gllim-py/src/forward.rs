@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use forward_models::inverse_problem::{no_given, priors_of};
 use forward_models::{
-    BuiltIn, ForwardModel, FunctionModel, Geometry, Hapke, HapkeSettings, ModelError, Shkuratov,
-    ShkuratovSettings, SimulationNoise, SimulationSettings, TestModel,
+    AnyLikelihood, BuiltIn, ForwardModel, FunctionModel, Geometry, Hapke, HapkeSettings,
+    ModelError, Shkuratov, ShkuratovSettings, SimulationNoise, SimulationSettings, TestModel,
 };
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Array, Rows, array, columns, zeros};
+use crate::arrays::{Array, Rows, array, columns};
 use crate::failure::{Failure, Outcome};
+use crate::priors::Priors;
+use crate::problem::Law;
 use crate::run::{self, Caller};
 
 /// A built-in model.
@@ -27,7 +30,7 @@ impl BuiltInModel {
 
     #[staticmethod]
     fn hapke(
-        geometries: Vec<[f64; 3]>,
+        geometries: Geometries,
         parameters: usize,
         h_function: &str,
         max_roughness: f64,
@@ -41,12 +44,16 @@ impl BuiltInModel {
             b0,
             h,
         };
-        Ok(Self(Hapke::new(angles(geometries), settings)?.into()))
+        let model = match geometries {
+            Geometries::Shared(rows) => Hapke::new(angles(rows), settings),
+            Geometries::Own(n_bands) => Hapke::per_observation(n_bands, settings),
+        };
+        Ok(Self(model?.into()))
     }
 
     #[staticmethod]
     fn shkuratov(
-        geometries: Vec<[f64; 3]>,
+        geometries: Geometries,
         scale: Option<Vec<f64>>,
         offset: Option<Vec<f64>>,
         exponent: &str,
@@ -61,7 +68,21 @@ impl BuiltInModel {
             offset: offset.unwrap_or(default.offset),
             exponent: exponent.parse()?,
         };
-        Ok(Self(Shkuratov::new(angles(geometries), settings)?.into()))
+        let model = match geometries {
+            Geometries::Shared(rows) => Shkuratov::new(angles(rows), settings),
+            Geometries::Own(n_bands) => Shkuratov::per_observation(n_bands, settings),
+        };
+        Ok(Self(model?.into()))
+    }
+
+    fn with_prior(&self, changes: &Priors) -> Outcome<Self> {
+        Ok(Self(self.0.with_prior(&changes.0)?))
+    }
+
+    /// Whether its prior is not the model's own.
+    #[getter]
+    fn is_changed(&self) -> bool {
+        matches!(self.0, BuiltIn::WithPrior(_))
     }
 
     #[getter]
@@ -76,6 +97,8 @@ impl BuiltInModel {
             let rows = geometries.iter();
             let rows = rows.map(|row| [row.incidence, row.emergence, row.azimuth]);
             dict.set_item("geometries", rows.collect::<Vec<_>>())?;
+        } else if self.0.n_given() > 0 {
+            dict.set_item("geometries", self.0.n_bands())?;
         }
         match self.0.base() {
             BuiltIn::Test(_) | BuiltIn::WithPrior(_) => {}
@@ -98,6 +121,13 @@ impl BuiltInModel {
     }
 }
 
+#[derive(FromPyObject)]
+enum Geometries {
+    Shared(Vec<[f64; 3]>),
+    /// How many each observation brings.
+    Own(usize),
+}
+
 fn angles(geometries: Vec<[f64; 3]>) -> Vec<Geometry> {
     geometries.into_iter().map(Geometry::from).collect()
 }
@@ -108,11 +138,11 @@ pub enum Forward {
     BuiltIn(Py<BuiltInModel>),
     /// A `gllim.FunctionModel`.
     Function {
-        #[pyo3(attribute("_bounds"))]
-        bounds: Vec<[f64; 2]>,
-        #[pyo3(attribute("_names"))]
-        names: Option<Vec<String>>,
-        #[pyo3(attribute("_n_bands"))]
+        #[pyo3(attribute("_first_prior"))]
+        prior: Py<Priors>,
+        #[pyo3(attribute("_changed_prior"))]
+        changes: Option<Py<Priors>>,
+        given: Vec<String>,
         n_bands: usize,
         #[pyo3(attribute("_values"))]
         values: Callback,
@@ -132,27 +162,38 @@ impl Forward {
         run::sized(py, cost, |caller| match self {
             Self::BuiltIn(model) => work(&model.get().0, caller),
             Self::Function {
-                bounds,
-                names,
+                prior,
+                changes,
+                given,
                 n_bands,
                 values,
                 slopes,
             } => {
-                let values = values.bind(caller, bounds.len());
-                let mut model = FunctionModel::batched(bounds.clone(), *n_bands, values)?;
-                if let Some(names) = names {
-                    model = model.with_names(names)?;
+                let prior = prior.get().0.clone();
+                let (width, values, own) = (prior.n_columns(), values.clone(), caller.clone());
+                let function = move |x: Vec<f64>, given| {
+                    let count = x.len() / width;
+                    values.call(&own, (count, x), (count, given))
+                };
+                let mut model =
+                    FunctionModel::from_batches(prior, given.clone(), *n_bands, function)?;
+                if let Some(changes) = changes {
+                    model = model.with_prior(&changes.get().0)?;
                 }
-                if let Some(slopes) = slopes {
-                    model = model.with_jacobian(slopes.bind(caller, bounds.len()));
+                if let Some(slopes) = slopes.clone() {
+                    let own = caller.clone();
+                    model = model.with_given_jacobian(move |x, given, out| {
+                        slopes.call_into(&own, (1, x.to_vec()), given.to_vec(), out)
+                    });
                 }
-                work(&model, caller)
+                work(&model.with_large_batches(), caller)
             }
         })
     }
 }
 
-/// A Python function from an array of points to a C-ordered float64 array.
+/// A Python function from one or two matrices to a C-ordered float64 array.
+#[derive(Clone)]
 pub struct Callback(Arc<Py<PyAny>>);
 
 impl FromPyObject<'_, '_> for Callback {
@@ -164,36 +205,57 @@ impl FromPyObject<'_, '_> for Callback {
 }
 
 impl Callback {
-    fn bind(
+    /// Each matrix is its number of rows and its values, which NumPy takes over without a copy.
+    /// The second is left out if it is empty.
+    fn call(
         &self,
         caller: &Caller,
-        width: usize,
-    ) -> impl Fn(&[f64], &mut [f64]) -> Result<(), ModelError> + Send + Sync + 'static {
-        let (function, caller) = (self.0.clone(), caller.clone());
-        move |points, out| {
-            let (function, points) = (function.clone(), points.to_vec());
-            let values = caller.ask(move |py| {
-                let shape = [points.len() / width, width];
-                let values = function.bind(py).call1((array(py, points, &shape)?,))?;
-                Ok(values
-                    .extract::<PyReadonlyArrayDyn<f64>>()?
-                    .as_slice()?
-                    .to_vec())
-            })?;
-            if values.len() != out.len() {
-                return Err("it returned an array of the wrong size".into());
-            }
-            out.copy_from_slice(&values);
-            Ok(())
+        first: (usize, Vec<f64>),
+        second: (usize, Vec<f64>),
+    ) -> Result<Vec<f64>, ModelError> {
+        let function = self.0.clone();
+        Ok(caller.ask(move |py| {
+            let matrix = |(rows, values): (usize, Vec<f64>)| {
+                let shape = [rows, values.len() / rows.max(1)];
+                array(py, values, &shape)
+            };
+            let values = match second.1.is_empty() {
+                true => function.bind(py).call1((matrix(first)?,))?,
+                false => function.bind(py).call1((matrix(first)?, matrix(second)?))?,
+            };
+            Ok(values
+                .extract::<PyReadonlyArrayDyn<f64>>()?
+                .as_slice()?
+                .to_vec())
+        })?)
+    }
+
+    /// [`call`](Self::call) with one row in the second matrix, and a result of known size.
+    pub fn call_into(
+        &self,
+        caller: &Caller,
+        first: (usize, Vec<f64>),
+        second: Vec<f64>,
+        out: &mut [f64],
+    ) -> Result<(), ModelError> {
+        let values = self.call(caller, first, (1, second))?;
+        if values.len() != out.len() {
+            return Err("it returned an array of the wrong size".into());
         }
+        out.copy_from_slice(&values);
+        Ok(())
     }
 }
 
-/// The parameters' names, and the number of bands.
+/// The prior, the number of bands, and the names of the given inputs.
 #[pyfunction]
-fn describe(py: Python<'_>, model: Forward) -> Outcome<(Vec<String>, usize)> {
+fn describe(py: Python<'_>, model: Forward) -> Outcome<(Priors, usize, Vec<String>)> {
     model.run(py, 0, |model, _| {
-        Ok((model.parameter_names(), model.n_bands()))
+        Ok((
+            Priors(priors_of(model)?),
+            model.n_bands(),
+            model.given_names().to_vec(),
+        ))
     })
 }
 
@@ -201,39 +263,21 @@ fn describe(py: Python<'_>, model: Forward) -> Outcome<(Vec<String>, usize)> {
 const POINT_COST: usize = 500;
 
 #[pyfunction]
-fn evaluate<'py>(py: Python<'py>, model: Forward, x: Rows<'py>) -> Outcome<Array<'py>> {
-    let x = columns(&x)?;
-    let (y, bands) = model.run(py, x.ncols() * POINT_COST, |model, _| {
-        Ok((forward_models::evaluate(model, x)?, model.n_bands()))
-    })?;
-    array(py, y, &[x.ncols(), bands])
-}
-
-/// Cube coordinates to physical units, or back.
-#[pyfunction]
-fn convert<'py>(
+fn evaluate<'py>(
     py: Python<'py>,
     model: Forward,
     x: Rows<'py>,
-    to_physical: bool,
+    given: Option<Rows<'py>>,
 ) -> Outcome<Array<'py>> {
     let x = columns(&x)?;
-    let converted = model.run(py, 0, |model, _| {
-        if x.nrows() != model.n_parameters() {
-            return Err(Failure::value("x needs one column for each parameter"));
-        }
-        let mut values = zeros(&[x.ncols(), x.nrows()])?;
-        for (out, point) in values.chunks_exact_mut(x.nrows()).zip(x.col_iter()) {
-            for (parameter, (out, &value)) in out.iter_mut().zip(point.iter()).enumerate() {
-                *out = match to_physical {
-                    true => model.to_physical(parameter, value),
-                    false => model.to_unit(parameter, value),
-                };
-            }
-        }
-        Ok(values)
+    let given = given.as_ref().map_or(Ok(no_given(x.ncols())), columns)?;
+    let (y, bands) = model.run(py, x.ncols() * POINT_COST, |model, _| {
+        Ok((
+            forward_models::evaluate_given(model, x, given)?,
+            model.n_bands(),
+        ))
     })?;
-    array(py, converted, &[x.ncols(), x.nrows()])
+    array(py, y, &[x.ncols(), bands])
 }
 
 #[derive(FromPyObject)]
@@ -247,6 +291,7 @@ enum Levels {
 #[pyo3(from_item_all)]
 pub struct Simulating {
     noise: Levels,
+    law: Law,
     relative: bool,
     design: String,
     seed: u64,
@@ -254,13 +299,17 @@ pub struct Simulating {
 
 impl Simulating {
     pub fn build(self) -> Outcome<SimulationSettings> {
-        let noise = match (self.noise, self.relative) {
-            (Levels::One(sd), false) => SimulationNoise::Absolute(sd),
-            (Levels::One(fraction), true) => SimulationNoise::Relative(fraction),
-            (Levels::PerBand(sds), false) => SimulationNoise::PerBand(sds),
-            (Levels::PerBand(_), true) => {
-                return Err(Failure::value("relative noise must be one number"));
-            }
+        let Law::BuiltIn(likelihood) = self.law else {
+            return Err(Failure::value("a Custom likelihood cannot simulate noise"));
+        };
+        let gaussian = likelihood == AnyLikelihood::Gaussian;
+        let noise = match (self.noise, gaussian, self.relative) {
+            (Levels::One(sd), true, false) => SimulationNoise::Absolute(sd),
+            (Levels::One(fraction), true, true) => SimulationNoise::Relative(fraction),
+            (Levels::PerBand(sds), true, false) => SimulationNoise::PerBand(sds),
+            (_, _, true) => return Err(Failure::value("relative noise must be one number")),
+            (Levels::One(level), ..) => SimulationNoise::Likelihood(likelihood, vec![level]),
+            (Levels::PerBand(levels), ..) => SimulationNoise::Likelihood(likelihood, levels),
         };
         Ok(SimulationSettings {
             design: self.design.parse()?,
@@ -270,22 +319,29 @@ impl Simulating {
     }
 }
 
+/// The points, their values, and the row of the given inputs that each took.
 #[pyfunction]
 fn simulate<'py>(
     py: Python<'py>,
     model: Forward,
     count: usize,
     settings: Simulating,
-) -> Outcome<(Array<'py>, Array<'py>)> {
+    given: Option<Rows<'py>>,
+) -> Outcome<(Array<'py>, Array<'py>, Vec<usize>)> {
     let settings = settings.build()?;
+    let given = given.as_ref().map_or(Ok(no_given(1)), columns)?;
     let simulation = model.run(py, count.saturating_mul(POINT_COST), |model, caller| {
-        Ok(forward_models::simulate(model, count, &settings, caller)?)
+        Ok(forward_models::simulate_given(
+            model, count, given, &settings, caller,
+        )?)
     })?;
     let ((parameters, kept), bands) = (simulation.x().shape(), simulation.y().nrows());
+    let given_rows = simulation.given_columns().to_vec();
     let (x, y) = simulation.into_parts();
     Ok((
         array(py, x, &[kept, parameters])?,
         array(py, y, &[kept, bands])?,
+        given_rows,
     ))
 }
 
@@ -293,6 +349,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<BuiltInModel>()?;
     module.add_function(wrap_pyfunction!(describe, module)?)?;
     module.add_function(wrap_pyfunction!(evaluate, module)?)?;
-    module.add_function(wrap_pyfunction!(convert, module)?)?;
     module.add_function(wrap_pyfunction!(simulate, module)?)
 }

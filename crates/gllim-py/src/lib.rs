@@ -11,6 +11,8 @@ mod failure;
 mod forward;
 mod kernels;
 mod model;
+mod priors;
+mod problem;
 mod refined;
 mod refinement;
 mod run;
@@ -29,6 +31,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     threads::register(module)?;
     forward::register(module)?;
+    priors::register(module)?;
+    problem::register(module)?;
     model::register(module)?;
     conditional::register(module)?;
     data::register(module)?;

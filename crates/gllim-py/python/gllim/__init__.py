@@ -7,16 +7,19 @@
 (3, 4)
 
 Arrays hold one sample per row, noise is a standard deviation, and NaN in an observation is a
-missing band. The submodules are `kernels`, `inducing`, `xllim`, `sklearn`, `plot` and `dask`.
+missing band. The submodules are `priors`, `noise`, `kernels`, `inducing`, `xllim`, `sklearn`,
+`plot` and `dask`.
 """
 
 from importlib import import_module
 from types import ModuleType
 
+from . import noise, priors
 from ._conditional import Posterior, Prediction
 from ._control import GllimWarning, get_threads, set_progress, set_threads
 from ._forward import ForwardModel, invert
-from ._forward_models import FunctionModel, Hapke, Shkuratov, TestModel
+from ._forward_models import Hapke, Shkuratov, TestModel
+from ._function_model import FunctionModel
 from ._model import GLLiM, load
 from ._native import __version__
 from ._refined import Imis, Plain, Refined, Solutions
@@ -44,6 +47,8 @@ __all__ = [
     "get_threads",
     "invert",
     "load",
+    "noise",
+    "priors",
     "read_geometries",
     "read_observations",
     "set_progress",

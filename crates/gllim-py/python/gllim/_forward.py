@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
@@ -11,11 +13,15 @@ from ._arrays import Floats, as_count, as_floats, as_measured, as_rows
 from ._conditional import Posterior
 from ._control import warn
 from ._frames import in_order
+from ._priors import NamedPriors, as_dictionary, as_priors
+from ._problem import as_given
 from ._refined import Imis, Plain, Refined, refine_settings
 from ._settings import fit_settings, simulated_training, simulation_settings
 
 if TYPE_CHECKING:
     from ._model import GLLiM
+    from .noise import NoiseModel
+    from .priors import Prior
 
 
 class ForwardModel:
@@ -30,19 +36,53 @@ class ForwardModel:
     """L."""
     n_bands: int
     """D."""
+    given: list[str]
+    """The names of the inputs that are known for each observation."""
+    _priors: _native.Priors
+    # The known inputs that the model was made with, and whether they are angles (..., D, 3).
+    _own_given: Floats | None = None
+    _takes_geometries = False
 
     @property
     def _model(self) -> _native.Forward:
         raise TypeError("make a forward model of your own with gllim.FunctionModel")
 
     def _describe(self) -> None:
-        self.names, self.n_bands = _native.describe(self._model)
+        priors, self.n_bands, self.given = _native.describe(self._model)
+        self._set_prior(priors)
+
+    def _set_prior(self, priors: _native.Priors) -> None:
+        self._priors, self.names = priors, priors.names()
         self.n_parameters = len(self.names)
 
-    def __call__(self, x: ArrayLike) -> Floats:
-        """The values (n, D) at points (n, L) of the cube; one point (L,) gives (D,)."""
+    def _assume_bands(self, count: int) -> None:
+        """Take D from observations, if it is not known."""
+
+    @property
+    def prior(self) -> dict[str | tuple[str, ...], Prior | float]:
+        """Each parameter's prior or fixed value, as `with_prior` takes them."""
+        return as_dictionary(self._priors)
+
+    def with_prior(self, prior: NamedPriors | _native.Priors) -> ForwardModel:
+        """A copy with these priors or fixed values. The other parameters keep theirs.
+
+        The copy has its own unit cube, of the parameters that are not fixed. See `gllim.priors`.
+        """
+        if not isinstance(prior, Mapping | _native.Priors):
+            raise TypeError(f"prior must be a dictionary with keys among {self.names}")
+        return self._under(self._priors.replaced(as_priors(prior)))
+
+    def _under(self, priors: _native.Priors) -> ForwardModel:
+        raise NotImplementedError
+
+    def __call__(self, x: ArrayLike, given: Any = None) -> Floats:
+        """The values (n, D) at points (n, L) of the cube; one point (L,) gives (D,).
+
+        `given` holds the known inputs (n, G) of a model that takes them.
+        """
         points = as_floats(in_order(x, self.names, "x"), "x")
-        y = _native.evaluate(self._model, as_rows(points, "x", self.n_parameters))
+        rows = as_rows(points, "x", self.n_parameters)
+        y = _native.evaluate(self._model, rows, as_given(self, given, (len(rows),)))
         # An estimate may lie a little outside.
         if points.size and (points.min() < -0.5 or points.max() > 1.5):
             warn("x is far outside the unit cube: pass physical parameters through to_unit first")
@@ -60,33 +100,49 @@ class ForwardModel:
         points = as_floats(in_order(x, self.names, "x"), "x")
         flat = points.reshape(-1, points.shape[-1]) if points.ndim > 2 else points
         rows = as_rows(flat, "x", self.n_parameters)
-        return _native.convert(self._model, rows, to_physical).reshape(points.shape)
+        return _native.convert(self._priors, rows, to_physical).reshape(points.shape)
 
     def simulate(
         self,
         n: int,
-        noise: ArrayLike | None = 0.0,
+        noise: ArrayLike | NoiseModel | None = 0.0,
         design: str = "sobol",
         seed: int = 0,
         *,
         relative: bool = False,
+        given: Any = None,
     ) -> tuple[Floats, Floats]:
         """Points x (n, L) of the cube and the model's values y (n, D).
 
-        Points where the model is not finite are left out, with a warning.
+        Points where the model is not finite are left out, with a warning. With given inputs they
+        are NaN instead, so that the rows stay beside their inputs.
 
         Args:
             n: The number of points.
-            noise: The standard deviation added to y: a number, or one for each band.
+            noise: The standard deviation added to y: a number, or one for each band. Or a model
+                from `gllim.noise`.
             design: "sobol", "latin_hypercube" or "random".
             seed: Fixes the points and the noise.
             relative: Take `noise` as a fraction of each value.
+            given: The known inputs (n, G), for a model that takes them.
         """
         n = as_count(n, "n")
-        x, y = _native.simulate(self._model, n, simulation_settings(noise, design, seed, relative))
-        if len(x) < n:
-            warn(f"the model is not finite at {n - len(x)} of {n} points, which were left out")
-        return x, y
+        settings = simulation_settings(noise, design, seed, relative)
+        places = np.arange(0)
+        if (inputs := as_given(self, given, (n,))) is not None:
+            places = np.flatnonzero(np.isfinite(inputs).all(axis=1))
+            inputs = inputs[places]
+        count = n if inputs is None else len(inputs)
+        x, y, kept = _native.simulate(self._model, count, settings, inputs)
+        if len(x) == n:
+            return x, y
+        fate = "were left out" if inputs is None else "are NaN"
+        warn(f"the model is not finite at {n - len(x)} of {n} points, which {fate}")
+        if inputs is None:
+            return x, y
+        all_x, all_y = np.full((n, self.n_parameters), np.nan), np.full((n, self.n_bands), np.nan)
+        all_x[places[kept]], all_y[places[kept]] = x, y
+        return all_x, all_y
 
     def train(
         self,

@@ -1,8 +1,9 @@
-"""The built-in forward models, and Python functions as models."""
+"""The built-in forward models."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import Floats, as_count, as_floats, as_number, as_rows
 from ._forward import ForwardModel
+from ._function_model import FunctionModel as FunctionModel  # pickles name it here
 
 
 class _BuiltIn(ForwardModel):
@@ -25,18 +27,31 @@ class _BuiltIn(ForwardModel):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The arguments that make this model."""
-        return self._built_in.settings()
+        """The arguments that make this model, before any `with_prior`."""
+        settings = self._built_in.settings()
+        if self._own_given is not None:
+            settings["geometries"] = self._own_given
+        return settings
+
+    def _under(self, priors: _native.Priors) -> ForwardModel:
+        model = copy.copy(self)
+        model.__setstate__(priors)
+        return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self.settings), ()
+        changed = self._priors if self._built_in.is_changed else None
+        return partial(type(self), **self.settings), (), changed
+
+    def __setstate__(self, priors: _native.Priors) -> None:
+        self._built_in = self._built_in.with_prior(priors)
+        self._describe()
 
     def __repr__(self) -> str:
-        shown = [
-            f"<{len(value)} geometries>" if name == "geometries" else f"{name}={value!r}"
-            for name, value in self.settings.items()
-        ]
-        return f"{type(self).__name__}({', '.join(shown)})"
+        shown = {name: f"{name}={value!r}" for name, value in self._built_in.settings().items()}
+        if "geometries" in shown:
+            shown["geometries"] = f"<{self.n_bands} geometries{' each' if self.given else ''}>"
+        changes = f".with_prior({self.prior})" if self._built_in.is_changed else ""
+        return f"{type(self).__name__}({', '.join(shown.values())}){changes}"
 
 
 class TestModel(_BuiltIn):
@@ -49,17 +64,33 @@ class TestModel(_BuiltIn):
 
 
 class _Photometric(_BuiltIn):
+    _takes_geometries = True
+
+    def _take(self, geometries: ArrayLike) -> list[Any] | int:
+        """The geometries that all observations share, or how many each has."""
+        if isinstance(geometries, int | np.integer):
+            return as_count(geometries, "the number of geometries", 1)
+        angles = as_floats(geometries, "geometries")
+        if angles.ndim <= 2:
+            return as_rows(angles, "geometries", 3).tolist()
+        if angles.shape[-1] != 3:
+            raise ValueError(f"geometries must be (D, 3) or (..., D, 3), but are {angles.shape}")
+        self._own_given = angles
+        return angles.shape[-2]
+
     @property
     def geometries(self) -> Floats:
-        """Incidence, emergence and azimuth (D, 3), in degrees."""
-        return np.array(self.settings["geometries"])
+        """Incidence, emergence and azimuth in degrees: (D, 3), or each observation's (..., D, 3)."""
+        geometries = self.settings["geometries"]
+        return np.empty((0, geometries, 3)) if isinstance(geometries, int) else np.array(geometries)
 
 
 class Hapke(_Photometric):
     """Hapke's reflectance of a rough particulate surface, with one band for each geometry.
 
     Args:
-        geometries: Incidence, emergence and azimuth (D, 3), in degrees.
+        geometries: Incidence, emergence and azimuth (D, 3), in degrees; or (..., D, 3) if each
+            observation has its own; or just D, if they will come as `given=`.
         parameters: 3 (`w`, `theta`, `b`), 4 (and `c`) or 6 (and `b0`, `h`).
         h_function: The year of the H function: "1981", "1993" or "2002".
         max_roughness: The largest `theta`, in degrees.
@@ -77,7 +108,7 @@ class Hapke(_Photometric):
         h: float = 0.1,
     ) -> None:
         model = _native.BuiltInModel.hapke(
-            as_rows(geometries, "geometries", 3).tolist(),
+            self._take(geometries),
             as_count(parameters, "parameters"),
             str(h_function),
             as_number(max_roughness, "max_roughness"),
@@ -91,7 +122,8 @@ class Shkuratov(_Photometric):
     """Shkuratov's photometric model, with one band for each geometry.
 
     Args:
-        geometries: Incidence, emergence and azimuth (D, 3), in degrees.
+        geometries: Incidence, emergence and azimuth (D, 3), in degrees; or (..., D, 3) if each
+            observation has its own; or just D, if they will come as `given=`.
         scale: Three values (`an`, `mu1`, `nu`) or five (and `m`, `mu2`). Each parameter is
             x * scale + offset. The default is (1, 1.5, 0.8, 1.5, 1.5).
         offset: As many values. The default is (0, 0, 0.2, 0, 0).
@@ -106,7 +138,7 @@ class Shkuratov(_Photometric):
         exponent: str = "akimov",
     ) -> None:
         model = _native.BuiltInModel.shkuratov(
-            as_rows(geometries, "geometries", 3).tolist(),
+            self._take(geometries),
             None if scale is None else as_floats(scale, "scale").ravel().tolist(),
             None if offset is None else as_floats(offset, "offset").ravel().tolist(),
             exponent,
@@ -118,78 +150,5 @@ def built_in(model: _native.BuiltInModel) -> ForwardModel:
     """The Python class of a model that was read from a file."""
     classes: dict[str, Callable[..., ForwardModel]]
     classes = {"test": TestModel, "hapke": Hapke, "shkuratov": Shkuratov}
-    return classes[model.name](**model.settings())
-
-
-class FunctionModel(ForwardModel):
-    """A Python function as a forward model, with a uniform prior between bounds.
-
-    The function is called on whole batches, always from the thread that called gllim. It may return
-    NaN at a point, which then has no weight. If it raises, the caller gets that exception.
-
-    Args:
-        f: Maps physical parameters (n, L) to values (n, D).
-        bounds: Each parameter's least and greatest value (L, 2).
-        names: The parameters' names; x1, x2 and so on by default.
-        jacobian: Maps one physical point (L,) to the derivatives (D, L). Without it, finite
-            differences are used.
-        n_bands: D. Without it, `f` is called once to find out.
-    """
-
-    def __init__(
-        self,
-        f: Callable[[Floats], ArrayLike],
-        bounds: ArrayLike,
-        names: Sequence[str] | None = None,
-        *,
-        jacobian: Callable[[Floats], ArrayLike] | None = None,
-        n_bands: int | None = None,
-    ) -> None:
-        if not callable(f) or not (jacobian is None or callable(jacobian)):
-            raise TypeError("f and jacobian must be callable")
-        self.f, self.jacobian = f, jacobian
-        self._bounds = as_rows(bounds, "bounds", 2).tolist()
-        self._names = None if names is None else [str(name) for name in names]
-        self._n_bands = 1 if n_bands is None else as_count(n_bands, "n_bands", 1)
-        self._describe()  # refuses bad bounds before f sees them
-        if n_bands is None:
-            probe = as_floats(f(self.to_physical(np.full((2, self.n_parameters), 0.5))), "f(x)")
-            if probe.shape[:1] != (2,) or probe.ndim > 2:
-                shapes = f"(2, {self.n_parameters}) gave {probe.shape}"
-                raise ValueError(f"f must map (n, L) to (n, D), but {shapes}")
-            self._n_bands = probe.size // 2
-            self._describe()
-
-    @property
-    def bounds(self) -> Floats:
-        """Each parameter's least and greatest value (L, 2)."""
-        return np.array(self._bounds)
-
-    @property
-    def _model(self) -> FunctionModel:
-        return self
-
-    def _values(self, x: Floats) -> Floats:
-        shape = (len(x), self.n_bands)
-        y = as_floats(self.f(x), "f(x)")
-        if y.shape != shape and (*y.shape, 1) != shape:
-            raise ValueError(f"f must return shape {shape}, but returned {y.shape}")
-        return y
-
-    @property
-    def _slopes(self) -> Callable[[Floats], Floats] | None:
-        jacobian, shape = self.jacobian, (self._n_bands, len(self._bounds))
-        if jacobian is None:
-            return None
-
-        def slopes(x: Floats) -> Floats:
-            values = as_floats(jacobian(x[0]), "jacobian(x)")
-            if values.shape != shape:
-                raise ValueError(f"jacobian must return shape {shape}, but returned {values.shape}")
-            return values
-
-        return slopes
-
-    def __repr__(self) -> str:
-        name = getattr(self.f, "__name__", type(self.f).__name__)
-        return f"FunctionModel({name}, names={self.names}, n_bands={self.n_bands})"
+    base = classes[model.name](**model.settings())
+    return base._under(_native.describe(model)[0]) if model.is_changed else base

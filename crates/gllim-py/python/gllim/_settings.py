@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from numpy.typing import ArrayLike
 
 from ._arrays import as_count, as_floats, as_number, as_rows
+from ._problem import split_noise
 
 Path: TypeAlias = str | os.PathLike[str]
 Samples: TypeAlias = ArrayLike | Path
@@ -75,13 +76,15 @@ def training_data(x: Samples, y: Samples) -> tuple[Any, Any]:
 
 
 def simulation_settings(
-    noise: ArrayLike | None, design: str, seed: int, relative: bool = False
+    noise: Any, design: str, seed: int, relative: bool = False
 ) -> dict[str, Any]:
+    law, noise = split_noise(noise)
     levels = as_floats(0.0 if noise is None else noise, "noise")
     if levels.ndim > 1:
         raise ValueError(f"noise must be a number or (D,), but its shape is {levels.shape}")
     return {
         "noise": levels.tolist(),
+        "law": law,
         "relative": bool(relative),
         "design": str(design),
         "seed": as_count(seed, "seed"),
@@ -89,7 +92,7 @@ def simulation_settings(
 
 
 def simulated_training(
-    n_samples: int | None, noise: ArrayLike | None, design: str, fit: dict[str, Any]
+    n_samples: int | None, noise: Any, design: str, fit: dict[str, Any]
 ) -> dict[str, Any]:
     return {
         "n_samples": None if n_samples is None else as_count(n_samples, "n_samples"),

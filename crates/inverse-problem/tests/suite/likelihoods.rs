@@ -58,20 +58,47 @@ fn densities_match_their_formulas() {
     let normal = |mean, sd, y| distribution::Normal::new(mean, sd).unwrap().ln_pdf(y);
     let check = |text: &str, y: f64, errors, f: f64, expected: f64| {
         let found = log_likelihood(&parse(text), &[y, f64::NAN], errors, &[f, f64::NAN]).unwrap();
-        assert!((found - expected).abs() < 1e-9 * (1.0 + expected.abs()), "{text} {y} {f}: {found} {expected}");
+        assert!(
+            (found - expected).abs() < 1e-9 * (1.0 + expected.abs()),
+            "{text} {y} {f}: {found} {expected}"
+        );
     };
     for (y, f) in [(1.0, 0.4), (3.0, 3.5), (40.0, 0.01), (25_000.0, 25_100.0)] {
         check("gaussian", y, (0.3, 0.4), f, normal(f, 0.5, y));
-        check("relative:0.1", y, (0.3, 0.4), f, normal(f, (0.1 * f).hypot(0.5), y));
-        check("log-normal", y, (0.2, 0.0), f, normal(f.ln(), 0.2, y.ln()) - y.ln());
+        check(
+            "relative:0.1",
+            y,
+            (0.3, 0.4),
+            f,
+            normal(f, (0.1 * f).hypot(0.5), y),
+        );
+        check(
+            "log-normal",
+            y,
+            (0.2, 0.0),
+            f,
+            normal(f.ln(), 0.2, y.ln()) - y.ln(),
+        );
         let student = distribution::StudentsT::new(f, 0.5, 3.0).unwrap();
         check("student:3", y, (0.3, 0.4), f, student.ln_pdf(y));
         for count in [0.0, y] {
             let poisson = distribution::Poisson::new(f).unwrap();
-            check("poisson", count, (0.0, 0.0), f, poisson.ln_pmf(count as u64));
+            check(
+                "poisson",
+                count,
+                (0.0, 0.0),
+                f,
+                poisson.ln_pmf(count as u64),
+            );
             for trials in [y, 2.0 * y + 3.0] {
                 let binomial = distribution::Binomial::new(0.45, trials as u64).unwrap();
-                check("binomial", count, (trials, 0.0), 0.45, binomial.ln_pmf(count as u64));
+                check(
+                    "binomial",
+                    count,
+                    (trials, 0.0),
+                    0.45,
+                    binomial.ln_pmf(count as u64),
+                );
             }
         }
     }
@@ -85,10 +112,15 @@ fn the_rician_density_is_that_of_a_complex_gaussian_around_a_circle() {
         for y in [0.5 * f + 0.1, f + 1.0].map(|y| y.max(f - 10.0)) {
             let angle = |i: u32| std::f64::consts::TAU * f64::from(i) / f64::from(ANGLES);
             let squared = |i| (y * angle(i).cos() - f).powi(2) + (y * angle(i).sin()).powi(2);
-            let sum: f64 = (0..ANGLES).map(|i| (-0.5 * squared(i) / (sd * sd)).exp()).sum();
+            let sum: f64 = (0..ANGLES)
+                .map(|i| (-0.5 * squared(i) / (sd * sd)).exp())
+                .sum();
             let expected = (sum / f64::from(ANGLES) * y / (sd * sd)).ln();
             let found = log_likelihood(&parse("rician"), &[y], (sd, 0.0), &[f]).unwrap();
-            assert!((found - expected).abs() < 1e-7, "{f} {y}: {found} {expected}");
+            assert!(
+                (found - expected).abs() < 1e-7,
+                "{f} {y}: {found} {expected}"
+            );
         }
     }
 }
@@ -135,16 +167,26 @@ fn a_closure_sees_missing_bands_and_cannot_hide_a_failed_prediction() {
         Ok(())
     });
     let at = |f: [f64; 2]| log_likelihood(&custom, &[1.0, f64::INFINITY], (0.0, 0.0), &f).unwrap();
-    assert_eq!([at([3.0, f64::NAN]), at([f64::NAN, 0.0])], [-2.0, f64::NEG_INFINITY]);
+    assert_eq!(
+        [at([3.0, f64::NAN]), at([f64::NAN, 0.0])],
+        [-2.0, f64::NEG_INFINITY]
+    );
 }
 
 #[test]
 fn a_band_is_missing_without_a_value_a_level_or_the_given_inputs() {
     let values = mat![[1.0, 1.0], [f64::NAN, 1.0], [3.0, 1.0], [4.0, 1.0]];
-    let (noise, given) = (Noise::PerBand(&[0.1, 0.2, f64::NAN, 0.4]), mat![[5.0, f64::NAN]]);
-    let all = Observations::new(values.as_ref(), noise, &Gaussian, Some(given.as_ref()), 10).unwrap();
+    let (noise, given) = (
+        Noise::PerBand(&[0.1, 0.2, f64::NAN, 0.4]),
+        mat![[5.0, f64::NAN]],
+    );
+    let all =
+        Observations::new(values.as_ref(), noise, &Gaussian, Some(given.as_ref()), 10).unwrap();
     let indices: Vec<usize> = all.bands(0).map(|band| band.index).collect();
-    assert_eq!((indices, all.row(0).given_for(3).to_owned()), (vec![0, 3], Mat::full(1, 3, 5.0)));
+    assert_eq!(
+        (indices, all.row(0).given_for(3).to_owned()),
+        (vec![0, 3], Mat::full(1, 3, 5.0))
+    );
     let last = all.rows(1..2).row(0);
     assert_eq!((last.number, last.bands.len()), (11, 0));
 }
@@ -152,7 +194,12 @@ fn a_band_is_missing_without_a_value_a_level_or_the_given_inputs() {
 #[test]
 fn bad_values_and_settings_are_named() {
     for (text, y, level, expected) in [
-        ("poisson", -1.0, 0.0, "band 1 of observation 7 is -1.0: a count cannot be negative"),
+        (
+            "poisson",
+            -1.0,
+            0.0,
+            "band 1 of observation 7 is -1.0: a count cannot be negative",
+        ),
         ("poisson", 0.5, 0.0, "a count must be a whole number"),
         ("binomial", 4.0, 3.0, "cannot exceed its number of trials"),
         ("log-normal", 0.0, 0.1, "needs values above 0"),
@@ -165,7 +212,11 @@ fn bad_values_and_settings_are_named() {
         assert!(error.to_string().contains(expected), "{error}");
     }
     let error = log_likelihood(&autoregressive(3), &[1.0; 2], (0.0, 0.0), &[1.0; 2]).unwrap_err();
-    assert!(error.to_string().contains("expected 2 rows in the noise covariance"));
+    assert!(
+        error
+            .to_string()
+            .contains("expected 2 rows in the noise covariance")
+    );
     let singular = Correlated::new(vec![0.1, 0.3, 0.3, 0.9]).unwrap_err();
     assert!(singular.to_string().contains("not positive definite"));
     for text in ["student:0", "relative", "relative:-1", "laplace"] {

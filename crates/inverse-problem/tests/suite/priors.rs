@@ -78,7 +78,8 @@ fn check_tails(prior: &dyn Prior, reach: f64, tails: impl Fn(f64) -> [f64; 2]) {
     let [low, high] = prior.support(0);
     for z in scores(reach) {
         let x = at_score(prior, z);
-        let resolved = |bound: f64| bound.is_infinite() || (x - bound).abs() > 1e-9 * bound.abs().max(1e-5);
+        let resolved =
+            |bound: f64| bound.is_infinite() || (x - bound).abs() > 1e-9 * bound.abs().max(1e-5);
         let error = tails(x)[usize::from(z > 0.0)] / cdf(-z.abs()) - 1.0;
         assert!(
             error.abs() < 2e-5 || !resolved(low) || !resolved(high),
@@ -90,22 +91,39 @@ fn check_tails(prior: &dyn Prior, reach: f64, tails: impl Fn(f64) -> [f64; 2]) {
 
 #[test]
 fn quantiles_match_distribution_functions_to_twelve_sds() {
-    for (a, b) in [(1.0, 1.0), (0.3, 0.6), (2.0, 5.0), (400.0, 30.0), (0.05, 10.0)] {
+    for (a, b) in [
+        (1.0, 1.0),
+        (0.3, 0.6),
+        (2.0, 5.0),
+        (400.0, 30.0),
+        (0.05, 10.0),
+    ] {
         let law = distribution::Beta::new(a, b).unwrap();
-        check_tails(&*parse(&format!("beta:{a},{b}")), 12.0, |x| [law.cdf(x), law.sf(x)]);
+        check_tails(&*parse(&format!("beta:{a},{b}")), 12.0, |x| {
+            [law.cdf(x), law.sf(x)]
+        });
     }
     for shape in [0.05, 0.5, 1.0, 7.5, 3000.0] {
         let law = distribution::Gamma::new(shape, 1.0 / 3.0).unwrap();
-        check_tails(&*parse(&format!("gamma:{shape},3")), 12.0, |x| [law.cdf(x), law.sf(x)]);
+        check_tails(&*parse(&format!("gamma:{shape},3")), 12.0, |x| {
+            [law.cdf(x), law.sf(x)]
+        });
     }
-    for (a, b) in [(-1.0, 2.0), (0.0, f64::INFINITY), (-40.0, -6.0), (-9.0, 9.0)] {
+    for (a, b) in [
+        (-1.0, 2.0),
+        (0.0, f64::INFINITY),
+        (-40.0, -6.0),
+        (-9.0, 9.0),
+    ] {
         let prior = parse(&format!("truncated-normal:0,1,{a},{b}"));
         let between = |a: f64, b: f64| match b - a {
             gap @ ..1e-5 => gap * (-(a + b).powi(2) / 8.0).exp() / std::f64::consts::TAU.sqrt(),
             _ if a > 0.0 => cdf(-a) - cdf(-b),
             _ => cdf(b) - cdf(a),
         };
-        check_tails(&*prior, 12.0, |x| [between(a, x), between(x, b)].map(|p| p / between(a, b)));
+        check_tails(&*prior, 12.0, |x| {
+            [between(a, x), between(x, b)].map(|p| p / between(a, b))
+        });
     }
 }
 
@@ -124,7 +142,9 @@ fn extreme_shapes_keep_their_means() {
         let steps = (-8000..=8000).map(|step| f64::from(step) / 1000.0);
         let mut values = Mat::from_fn(1, 16_001, |_, j| j as f64 / 1000.0 - 8.0);
         prior.scores_to_physical(values.as_mut());
-        let weighted = steps.zip(values.row(0).iter()).map(|(z, x)| x * (cdf(z + 5e-4) - cdf(z - 5e-4)));
+        let weighted = steps
+            .zip(values.row(0).iter())
+            .map(|(z, x)| x * (cdf(z + 5e-4) - cdf(z - 5e-4)));
         let found: f64 = weighted.sum();
         assert!((found / mean - 1.0).abs() < 5e-3, "{text}: {found}");
     }
@@ -137,19 +157,29 @@ fn a_table_follows_heavy_tails() {
     let line = [f64::NEG_INFINITY, f64::INFINITY];
     let prior = Tabulated::new(line, Coordinate::Score, quantiles).unwrap();
     check_prior(&prior);
-    check_tails(&prior, 11.9, |x| [(1.0 / x.abs()).atan() / std::f64::consts::PI; 2]);
+    check_tails(&prior, 11.9, |x| {
+        [(1.0 / x.abs()).atan() / std::f64::consts::PI; 2]
+    });
     let steps = Tabulated::scores().into_iter().map(f64::round).collect();
     assert!(Tabulated::new(line, Coordinate::Score, steps).is_err());
 }
 
 #[test]
 fn blocks_have_their_moments() {
-    let prior = priors(&["a,b,c=dirichlet:1,2,5", "k=3", "p,q=multivariate-normal:1,2,4,1,1,2"]).unwrap();
+    let prior = priors(&[
+        "a,b,c=dirichlet:1,2,5",
+        "k=3",
+        "p,q=multivariate-normal:1,2,4,1,1,2",
+    ])
+    .unwrap();
     let count = 1 << 14;
     let unit = Design::Sobol.points(count, 5, 1).unwrap();
     let mut x = Mat::from_fn(5, count, |i, j| unit[5 * j + i]);
     prior.to_physical(x.as_mut());
-    assert!(x.col_iter().all(|x| (x[0] + x[1] + x[2] - 1.0).abs() < 1e-14));
+    assert!(
+        x.col_iter()
+            .all(|x| (x[0] + x[1] + x[2] - 1.0).abs() < 1e-14)
+    );
     let means = [0.125, 0.25, 0.625, 1.0, 2.0];
     let expected = |i: usize, j: usize| match (i, j) {
         (..3, ..3) => means[i] * (f64::from(i == j) - means[j]) / 9.0,
@@ -157,26 +187,42 @@ fn blocks_have_their_moments() {
         _ => 0.0,
     };
     for (i, j) in (0..5).flat_map(|i| (0..5).map(move |j| (i, j))) {
-        let sum: f64 = x.col_iter().map(|x| (x[i] - means[i]) * (x[j] - means[j])).sum();
+        let sum: f64 = x
+            .col_iter()
+            .map(|x| (x[i] - means[i]) * (x[j] - means[j]))
+            .sum();
         let scale = (expected(i, i) * expected(j, j)).sqrt();
         assert!((sum / count as f64 - expected(i, j)).abs() < 3e-3 * scale);
         assert!((prior.means()[i] - means[i]).abs() < 2e-3 * expected(i, i).sqrt());
         assert!((prior.sds()[i].powi(2) / expected(i, i) - 1.0).abs() < 0.01);
     }
-    assert_eq!((prior.n_parameters(), prior.n_free(), prior.n_columns()), (5, 4, 6));
+    assert_eq!(
+        (prior.n_parameters(), prior.n_free(), prior.n_columns()),
+        (5, 4, 6)
+    );
 }
 
 #[test]
 fn priors_are_replaced_by_name_and_survive_serialisation() {
     let own = priors(&["a=0:1", "b=2", "c=truncated-normal:0,1,0,inf", "d=0:1"]).unwrap();
-    let changed = own.replaced(&priors(&["d,a=dirichlet:1,1", "b=1:3", "c=7"]).unwrap()).unwrap();
+    let changed = own
+        .replaced(&priors(&["d,a=dirichlet:1,1", "b=1:3", "c=7"]).unwrap())
+        .unwrap();
     assert_eq!(changed.to_string(), "d,a=dirichlet:1,1 b=1:3 c=7");
-    assert_eq!(changed.complete(mat![[0.25], [0.75], [2.0]].as_ref()), [0.25, 0.75, 2.0, 7.0]);
+    assert_eq!(
+        changed.complete(mat![[0.25], [0.75], [2.0]].as_ref()),
+        [0.25, 0.75, 2.0, 7.0]
+    );
     for prior in [&own, &changed] {
         let copy: Priors = serde_json::from_str(&serde_json::to_string(prior).unwrap()).unwrap();
         assert_eq!(&copy, prior);
     }
-    let refusal = |entry| changed.replaced(&priors(&[entry]).unwrap()).unwrap_err().to_string();
+    let refusal = |entry| {
+        changed
+            .replaced(&priors(&[entry]).unwrap())
+            .unwrap_err()
+            .to_string()
+    };
     assert!(refusal("e=1").contains("no parameter \"e\": the model has d, a, b, c"));
     assert!(refusal("a=0:1").contains("change all of them or none"));
 }
@@ -203,15 +249,33 @@ fn a_prior_of_your_own_is_stored_as_a_table() {
 #[test]
 fn bad_priors_are_named() {
     for (entry, expected) in [
-        ("lai=normal:1,0", "the prior of lai: sd must be finite and above 0"),
-        ("t=3:1", "the prior of t: each pair of bounds must be finite and rising"),
-        ("t=log-uniform:0,1", "lower bound must be finite and above 0"),
+        (
+            "lai=normal:1,0",
+            "the prior of lai: sd must be finite and above 0",
+        ),
+        (
+            "t=3:1",
+            "the prior of t: each pair of bounds must be finite and rising",
+        ),
+        (
+            "t=log-uniform:0,1",
+            "lower bound must be finite and above 0",
+        ),
         ("t=nan", "a fixed value must be finite"),
         ("t=beta:0,1", "a must be from 0.001"),
         ("t=truncated-normal:0,1,50,60", "within 30 sds"),
-        ("a,b=dirichlet:1,1,1", "the prior of a, b: expected 3 names, but found 2"),
-        ("a,b=multivariate-normal:0,0,1,2,2,1", "covariance is not positive definite"),
-        ("a,b=multivariate-normal:0,0,1,0,0.5,1", "not symmetric at (1, 0)"),
+        (
+            "a,b=dirichlet:1,1,1",
+            "the prior of a, b: expected 3 names, but found 2",
+        ),
+        (
+            "a,b=multivariate-normal:0,0,1,2,2,1",
+            "covariance is not positive definite",
+        ),
+        (
+            "a,b=multivariate-normal:0,0,1,0,0.5,1",
+            "not symmetric at (1, 0)",
+        ),
         ("a,a=dirichlet:1,1", "\"a\" is repeated"),
         ("a=cauchy:0,1", "but is cauchy with 2 numbers"),
     ] {
