@@ -126,7 +126,7 @@ impl Selector {
         let (batch, kernel) = batch_and_kernel(&x, kernel)?;
         let cost = update_cost(self.0.algorithm(), batch);
         run::sized(py, cost, |caller| {
-            Ok(State(self.0.start(batch, kernel, seed, caller)?))
+            Ok(State(self.0.start(batch, kernel, seed, caller)?, None))
         })
     }
 
@@ -139,7 +139,7 @@ impl Selector {
     ) -> Outcome<State> {
         let (points, kernel) = batch_and_kernel(&points, kernel)?;
         run::sized(py, 0, |_| {
-            Ok(State(self.0.start_from(points, kernel, seed)?))
+            Ok(State(self.0.start_from(points, kernel, seed)?, None))
         })
     }
 }

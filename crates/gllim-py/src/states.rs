@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use faer::MatRef;
 use gllim::inducing_online::{OnlineState, UniformGrid};
 use gllim::select::{Algorithm, AnyState};
+use gllim_io::{AtomicFile, NamedState};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -13,9 +14,22 @@ use crate::failure::Outcome;
 use crate::kernels::{Kernel, filled_matrix};
 use crate::run;
 
-/// The state of any online algorithm.
+/// The state of any online algorithm, and the names of its coordinates.
 #[pyclass(module = "gllim._native")]
-pub struct State(pub AnyState);
+pub struct State(pub AnyState, pub Option<Vec<String>>);
+
+impl From<NamedState> for State {
+    fn from(NamedState { state, names }: NamedState) -> Self {
+        Self(state, names)
+    }
+}
+
+impl State {
+    fn file_bytes(&self) -> gllim_io::Result<Vec<u8>> {
+        let Self(state, names) = self.copy();
+        NamedState { state, names }.to_bytes()
+    }
+}
 
 /// Roughly the operations of an update that threads could share.
 pub fn update_cost(algorithm: Algorithm, batch: MatRef<'_, f64>) -> usize {
@@ -29,24 +43,34 @@ pub fn update_cost(algorithm: Algorithm, batch: MatRef<'_, f64>) -> usize {
 impl State {
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: &[u8]) -> Outcome<Self> {
-        Ok(Self(py.detach(|| gllim_io::state_from_bytes(bytes))?))
+        Ok(py.detach(|| NamedState::from_bytes(bytes))?.into())
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &gllim_io::state_to_bytes(&self.0)?))
+        Ok(PyBytes::new(py, &self.file_bytes()?))
     }
 
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf) -> Outcome<Self> {
-        Ok(Self(py.detach(|| gllim_io::load_state(&path))?))
+        Ok(py.detach(|| NamedState::load(&path))?.into())
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> Outcome<()> {
-        Ok(py.detach(|| gllim_io::save_state(&path, &self.0))?)
+        Ok(py.detach(|| AtomicFile::create(&path)?.finish(&self.file_bytes()?))?)
     }
 
     fn copy(&self) -> Self {
-        Self(self.0.clone())
+        Self(self.0.clone(), self.1.clone())
+    }
+
+    #[getter]
+    fn names(&self) -> Option<Vec<String>> {
+        self.1.clone()
+    }
+
+    #[setter]
+    fn set_names(&mut self, names: Option<Vec<String>>) {
+        self.1 = names;
     }
 
     fn update(&mut self, py: Python<'_>, x: Rows<'_>) -> Outcome<()> {

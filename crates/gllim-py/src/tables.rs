@@ -81,6 +81,12 @@ fn match_parameters(columns: Vec<String>, names: Vec<String>) -> Outcome<Vec<usi
     Ok(Table::of_names(columns).match_parameters(&names)?)
 }
 
+/// The places of incidence, emergence and azimuth among a frame's `columns`.
+#[pyfunction]
+fn match_angles(columns: Vec<String>) -> Outcome<Vec<usize>> {
+    Ok(Table::of_names(columns).match_angles()?)
+}
+
 /// Each band's place among the `columns` of its noise. See [`Table::match_noise`].
 #[pyfunction]
 fn match_noise(
@@ -95,6 +101,7 @@ fn match_noise(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(match_columns, module)?)?;
     module.add_function(wrap_pyfunction!(match_parameters, module)?)?;
+    module.add_function(wrap_pyfunction!(match_angles, module)?)?;
     module.add_function(wrap_pyfunction!(match_noise, module)?)?;
     module.add_function(wrap_pyfunction!(read_table, module)?)?;
     module.add_function(wrap_pyfunction!(read_geometries, module)?)

@@ -45,3 +45,13 @@ def fitted(pairs):
 def hapke():
     angles = [[i, e, a] for i in (10, 40, 60) for e in (0, 30, 65) for a in (0, 90, 180)]
     return gllim.Hapke(np.array(angles), parameters=4)
+
+
+@pytest.fixture(scope="session")
+def command(repository):
+    """The words that run the `gllim` command."""
+    target = repository / os.environ.get("CARGO_TARGET_DIR", "target")
+    built = [*target.glob("*/gllim"), *target.glob("*/gllim.exe")]
+    if not built:
+        pytest.skip("the command is not built")
+    return [max(built, key=os.path.getmtime)]

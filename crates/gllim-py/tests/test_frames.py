@@ -113,3 +113,17 @@ def test_dask_takes_noise_of_unknown_chunk_sizes(fitted, pairs):
     lazy = [da.from_array(values, (3, 9))[kept] for values in (y, sds)]
     expected = fitted.invert(np.delete(y, 2, 0), np.delete(sds, 2, 0)).mean
     assert_allclose(INVERT["dask"](fitted, *lazy), expected, 1e-12)
+
+
+def test_geometries_are_found_by_name(hapke):
+    frame = pd.DataFrame(hapke.geometries, columns=["Incidence (deg)", "vza", "phi"]).iloc[:, ::-1]
+    for model in (gllim.Hapke, gllim.Shkuratov):
+        assert_array_equal(model(frame).geometries, hapke.geometries)
+
+
+def test_an_online_state_keeps_its_columns(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 2)) * [1, 50], columns=["u", "v"])
+    selector = gllim.inducing.StreamKMeans(3)
+    selector.start(frame[:20]).save(tmp_path / "state")
+    found = gllim.inducing.load(tmp_path / "state").update(frame.iloc[20:, ::-1])
+    assert_array_equal(found.points, selector.start(frame.values[:20]).update(frame.values[20:]))

@@ -314,3 +314,16 @@ def test_hidden_variances_may_carry_xllims_floor(answers, tmp_path):
     found = xllim.load_gllim(tmp_path / "export.npz").inverseDensities(answers["y"][:, :3])
     all_observed = gllim.GLLiM.from_parameters(**exported).invert(answers["y"][:, :3].T)
     assert_allclose(found.fullGMM.mean, all_observed.mean[:, :4].T, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("kind", "identity"), [("full", np.eye(3)), ("diag", np.ones(3)), ("iso", np.ones(1))]
+)
+def test_a_new_model_has_identity_covariances_and_is_still_untrained(kind, identity):
+    model = xllim.GLLiM(2, 3, 3, kind, kind)
+    for found in (model.getParamGamma(), model.getParams().Sigma):
+        assert np.array_equal(found, [identity] * 2)
+    assert np.array_equal(model.getInverse().Sigma, [np.eye(3)] * 2)
+    assert not xllim.GLLiMParameters(2, 3, 3, kind, kind).Sigma.any()
+    with pytest.raises(ValueError, match="not trained"):
+        model.inverseDensities(np.ones(3))

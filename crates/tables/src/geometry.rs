@@ -76,25 +76,7 @@ fn from_table(path: &Path) -> Result<Vec<Angles>> {
         ..Wanted::default()
     };
     let table = Table::open(path, &wanted, &ReadOptions::default())?;
-    let values = if table.named {
-        // A unit may follow the name, as in `incidence (deg)`.
-        let find = |names: &[&str]| {
-            let first_word = |name: &str| {
-                name.split([' ', '_', '(', '['])
-                    .next()
-                    .unwrap_or_default()
-                    .to_lowercase()
-            };
-            let found = table
-                .columns
-                .iter()
-                .position(|column| names.contains(&first_word(&column.name).as_str()));
-            found.ok_or_else(|| missing(names))
-        };
-        NAMES.into_iter().map(find).collect::<Result<_>>()?
-    } else {
-        table.by_position(3)?
-    };
+    let values = table.match_angles()?;
     let selection = Selection {
         values,
         labels: Vec::new(),
@@ -104,4 +86,28 @@ fn from_table(path: &Path) -> Result<Vec<Angles>> {
         .read(selection)?
         .next_block(limits::COLUMNS as usize + 1)?;
     from_triples(&rows.unwrap_or_default().values)
+}
+
+impl Table {
+    /// The columns of incidence, emergence and azimuth: by name, or in that order if they have none.
+    pub fn match_angles(&self) -> Result<Vec<usize>> {
+        if !self.named || self.has_default_names() {
+            return self.by_position(3);
+        }
+        // A unit may follow the name, as in `incidence (deg)`.
+        let find = |names: &[&str]| {
+            let first_word = |name: &str| {
+                name.split([' ', '_', '(', '['])
+                    .next()
+                    .unwrap_or_default()
+                    .to_lowercase()
+            };
+            let found = self
+                .columns
+                .iter()
+                .position(|column| names.contains(&first_word(&column.name).as_str()));
+            found.ok_or_else(|| missing(names))
+        };
+        NAMES.into_iter().map(find).collect()
+    }
 }

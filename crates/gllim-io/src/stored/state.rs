@@ -25,6 +25,11 @@ impl NamedState {
         about(path, || Self::of(&Contents::of(&container::read(path)?)?))
     }
 
+    /// The state and the names in the bytes of a state file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::of(&Contents::of(bytes)?)
+    }
+
     /// The bytes of a state file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         encode(&self.state, self.names.as_deref())
@@ -55,7 +60,7 @@ pub fn state_to_bytes(state: &AnyState) -> Result<Vec<u8>> {
 
 /// The state in the bytes of a state file.
 pub fn state_from_bytes(bytes: &[u8]) -> Result<AnyState> {
-    Ok(NamedState::of(&Contents::of(bytes)?)?.state)
+    Ok(NamedState::from_bytes(bytes)?.state)
 }
 
 /// Writes a state file with no names.

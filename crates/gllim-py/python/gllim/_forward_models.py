@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import Floats, as_count, as_floats, as_number, as_rows
 from ._forward import ForwardModel
+from ._frames import angles_in_order
 from ._function_model import FunctionModel as FunctionModel  # pickles name it here
 
 
@@ -70,7 +71,7 @@ class _Photometric(_BuiltIn):
         """The geometries that all observations share, or how many each has."""
         if isinstance(geometries, int | np.integer):
             return as_count(geometries, "the number of geometries", 1)
-        angles = as_floats(geometries, "geometries")
+        angles = as_floats(angles_in_order(geometries), "geometries")
         if angles.ndim <= 2:
             return as_rows(angles, "geometries", 3).tolist()
         if angles.shape[-1] != 3:

@@ -78,9 +78,20 @@ def column_names(value: Any) -> list[str] | None:
     return None if names == [str(place) for place in range(len(names))] else names
 
 
-def in_order(value: Any, names: list[str], name: str = "the data") -> Any:
+def in_order(value: Any, names: list[str] | None, name: str = "the data") -> Any:
     """The columns for a model's `names`, if `value` has labels; otherwise `value` itself."""
+    if names is None or (type(value) is np.ndarray and not value.dtype.names):
+        return value
     return matched(value, None, name, names, parameters=True)[0]
+
+
+def angles_in_order(geometries: Any) -> Any:
+    """Incidence, emergence and azimuth, by any of the names that a file of geometries may use."""
+    labels = _labels(geometries, ["sza", "vza", "phi"])
+    if labels is None:
+        return geometries
+    with _about("geometries"):
+        return _take(geometries, _native.match_angles(labels), len(labels))
 
 
 def matched(

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import Floats, as_floats, as_number, as_rows, read_only
+from ._frames import column_names, in_order
 
 __all__ = [
     "Kernel",
@@ -46,8 +47,8 @@ class Kernel:
 
         A vector `a` is n points in one dimension.
         """
-        rows = as_rows(a, "a")
-        others = rows if b is None or b is a else as_rows(b, "b", rows.shape[1])
+        rows, b = as_rows(a, "a"), None if b is a else in_order(b, column_names(a), "b")
+        others = rows if b is None else as_rows(b, "b", rows.shape[1])
         return self._kernel.matrix(rows, others)
 
     def diagonal(self, x: ArrayLike) -> Floats:

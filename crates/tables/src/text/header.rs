@@ -222,7 +222,7 @@ impl Search<'_> {
         let has_corner = line.content(0) == Content::Empty
             && !body.is_empty()
             && body.iter().all(|line| line.content(0) != Content::Empty);
-        if names_numbers || is_expected || has_corner && counts_rows(body) {
+        if is_expected || has_corner && counts_rows(body) {
             return Ok(true);
         }
         let top = TopRow::new(line, below, &self.numeric);
@@ -234,6 +234,17 @@ impl Search<'_> {
         };
         let has_row_names =
             has_corner && (!self.numeric.contains(&0) || has_whole_numbers(body, 0));
+        // A word beside numbers is a corner's name, or a stray cell in the first row of data.
+        if names_numbers {
+            let are_names = is_label_name(&line.cells[self.numeric[0]])
+                || top.is_whole()
+                || top.is_far()
+                || top.names.len() >= 4 && is_monotonic(&top.names);
+            return if are_names { Ok(true) } else { doubt() };
+        }
+        if top.names.iter().any(|name| name.is_infinite()) {
+            return Ok(false);
+        }
         if top.counts_columns() {
             return match top.names.len() {
                 _ if has_corner => Ok(true),
@@ -254,7 +265,11 @@ impl Search<'_> {
         }
         let has_label_name = is_text(0) && is_label_name(&line.cells[0]);
         let are_nanometres = top.names.len() >= 3 && top.names.iter().all(|&name| name >= 100.0);
-        if has_corner || has_label_name || are_nanometres && top.is_far() {
+        if has_row_names
+            || has_corner && top.is_whole()
+            || has_label_name
+            || are_nanometres && top.is_far()
+        {
             return Ok(true);
         }
         let only_sorted_row = top.names.len() >= 5
@@ -264,7 +279,13 @@ impl Search<'_> {
         let could_be_wavelengths = top.names.len() >= 3
             && top.names.iter().all(|&name| name > 0.0)
             && (top.is_rounder() || top.stands_apart());
-        match top.is_far() || top.are_round() || only_sorted_row || could_be_wavelengths {
+        let is_unexplained = has_corner && self.wanted_width != Some(self.width);
+        match is_unexplained
+            || top.is_far()
+            || top.are_round()
+            || only_sorted_row
+            || could_be_wavelengths
+        {
             true => doubt(),
             false => Ok(false),
         }

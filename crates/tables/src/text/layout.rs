@@ -62,7 +62,11 @@ pub fn detect(window: &mut Window, options: &ReadOptions, wanted: &Wanted) -> Re
         None => format!("found no column names; {skipped} line(s) above the data were skipped"),
     });
     // Rows of bare separators just below the header may be observations.
-    let last_skipped = first_data.checked_sub(1).map_or(0, |at| lines[at].number);
+    let last_skipped = match (first_data.checked_sub(1), header, body.first()) {
+        (None, ..) => 0,
+        (_, None, Some(first)) => first.number - 1,
+        (Some(at), ..) => lines[at].number,
+    };
     let first_record = records.iter().find(|record| record.line > last_skipped);
     Ok(Layout {
         separator,

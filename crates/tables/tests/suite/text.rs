@@ -390,3 +390,20 @@ proptest! {
         prop_assert_eq!((found.labels, found.values), (labels, values.concat()));
     }
 }
+
+#[test]
+fn the_first_row_of_a_bare_table_is_data_like_the_rest() {
+    let (bands, below) = (["y1", "y2", "y3"], "0.7,0.9,0.3\n0.2,0.1,0.6\n");
+    for above in [",0.5,0.4\n", "inf,0.5,0.4\n", "Survey,,\n,,\n0.1,0.5,0.4\n"] {
+        let rows = observe(&format!("{above}{below}"), &bands).unwrap();
+        assert_eq!(
+            (rows.len, &rows.values[1..3]),
+            (3, &[0.5, 0.4][..]),
+            "{above}"
+        );
+    }
+    assert_refused(
+        observe(&format!("#DIV/0!,0.5,0.4\n{below}"), &bands),
+        &["line 1"],
+    );
+}

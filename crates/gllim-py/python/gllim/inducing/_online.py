@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Floats, as_count, as_rows
 from .._control import warn
+from .._frames import column_names
 from ..kernels import Kernel
 from ._selector import Selector, optional_kernel
 from ._state import State
@@ -21,7 +22,7 @@ class OnlineSelector(Selector):
         `Oips` and `SeqDpp` without a `kernel` use `SqExponential` at this batch's median distance.
         """
         rows, seed = as_rows(x, "x"), as_count(seed, "seed")
-        return _started(self._selector.start(rows, optional_kernel(kernel), seed), rows, kernel)
+        return _started(self._selector.start(rows, optional_kernel(kernel), seed), x, rows, kernel)
 
     def start_from(
         self, points: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0
@@ -29,12 +30,13 @@ class OnlineSelector(Selector):
         """A state whose inducing points are `points` (m, d), such as another selector's."""
         rows, seed = as_rows(points, "points"), as_count(seed, "seed")
         state = self._selector.start_from(rows, optional_kernel(kernel), seed)
-        return _started(state, rows, kernel)
+        return _started(state, points, rows, kernel)
 
 
-def _started(state: _native.State, rows: Floats, kernel: Kernel | None) -> State:
+def _started(state: _native.State, given: ArrayLike, rows: Floats, kernel: Kernel | None) -> State:
     if kernel is None and state.kernel() is not None and (rows == rows[:1]).all():
         warn("the lengthscale is 1, for lack of two different points to guess it: pass a kernel")
+    state.names = column_names(given)
     return State(state)
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
 from .._arrays import Floats, as_count, as_floats, as_number, as_rows
+from .._frames import column_names, in_order
 from ..kernels import Kernel, _compiled
 
 _COUNTS = {"m": 1, "s": 1, "kmin": 1, "kmax": 1, "max_iter": 0}
@@ -132,6 +133,7 @@ def quality(
 ) -> Quality:
     """Measure the points `z` (an array, a `Selection` or a `State`) against the data `x` (n, d)."""
     data = gather(x, kernel, weights, y, noise_variance)
+    z = in_order(z, column_names(x), "z")
     return Quality(*_native.inducing_quality(data, as_rows(z, "z", data[0].shape[1])))
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
 from .._arrays import Floats, as_rows
+from .._frames import in_order
 from ..kernels import Kernel, _from_compiled
 from ._grid import UniformGrid
 
@@ -26,6 +27,8 @@ class State:
     """The selector's class name."""
     dimension: int
     """d."""
+    names: list[str] | None
+    """The columns of the first batch, if it was a data frame. Later frames are matched to them."""
 
     def __init__(self, state: _native.State) -> None:
         if not isinstance(state, _native.State):
@@ -34,13 +37,14 @@ class State:
         # An update releases the GIL, so other threads must wait for it here.
         self._lock = threading.RLock()
         self.algorithm, self.dimension = state.describe()
+        self.names = state.names
 
     def update(self, x: ArrayLike) -> State:
         """Learn from a batch (n, d) or one point (d,), and return this state.
 
         An error leaves the state as it was, and Ctrl-C never leaves it half updated.
         """
-        rows = as_rows(x, "x", self.dimension)
+        rows = as_rows(in_order(x, self.names, "x"), "x", self.dimension)
         with self._lock:
             self._state.update(rows)
         return self

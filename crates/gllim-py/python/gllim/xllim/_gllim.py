@@ -118,7 +118,7 @@ def _setter(name: str) -> Callable[[GLLiM, ArrayLike], None]:
 class GLLiM:
     """K components from L values to D. L counts the hidden variables.
 
-    `model` is the `gllim.GLLiM` that it wraps.
+    Its covariances start as identities. `model` is the `gllim.GLLiM` that it wraps.
     """
 
     def __init__(
@@ -131,6 +131,9 @@ class GLLiM:
         n_hidden_variables: int = 0,
     ) -> None:
         self._parameters = GLLiMParameters(K, D, L, gamma_type, sigma_type)
+        for covariances in (self._parameters.Gamma, self._parameters.Sigma):
+            covariances += np.eye(covariances.shape[1]) if covariances.ndim == 3 else 1
+        self._is_set = False
         self._hidden = as_count(n_hidden_variables, "n_hidden_variables")
         if self._hidden >= L:
             raise ValueError(f"n_hidden_variables must be under L = {L}, but is {self._hidden}")
@@ -157,25 +160,25 @@ class GLLiM:
         vars(self).update(state)
         if self._wrapped:
             self._hold(self._wrapped)
+        # In release 0.1.0, a Sigma of zeros marked a new model.
+        vars(self).setdefault("_is_set", bool(self._parameters.Sigma.any()))
 
     @property
     def model(self) -> _model.GLLiM:
         if self._wrapped is None:
-            if not self._is_started():
+            if not self._is_set:
                 raise ValueError("the model is not trained: call initialize or setParams first")
             self._wrapped = model_of(vars(self._parameters), self._hidden)
         return self._wrapped
 
-    def _is_started(self) -> bool:
-        return self._wrapped is not None or bool(self._parameters.Sigma.any())
-
     def _hold(self, model: _model.GLLiM) -> None:
-        self._wrapped, self._K = model, model.n_components
+        self._wrapped, self._K, self._is_set = model, model.n_components, True
         blank = GLLiMParameters(self._K, self._D, self._L, *self._types)
         self._parameters = blank._replaced(model.parameters)
 
     def _set(self, arrays: dict[str, Any]) -> None:
         self._parameters, self._wrapped = self._parameters._replaced(arrays), None
+        self._is_set = self._is_set or arrays.keys() != {"Pi"}
 
     def _pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         return rows_of(x, "x", self._L - self._hidden), rows_of(y, "y", self._D)
@@ -240,7 +243,7 @@ class GLLiM:
         """
         x, y = self._pairs(x, y)
         tol = math.log1p(max(as_number(ratio_ll, "ratio_ll"), 0.0) / 100)
-        if not self._is_started():
+        if not self._is_set:
             self.initialize(x.T, y.T, gllim_em_floor=floor)
         record = TrainingInsights(
             len(x), max_iteration=max_iteration, ratio_ll=ratio_ll, floor=floor
@@ -270,7 +273,7 @@ class GLLiM:
         """
         if self._types != ("full", "full"):
             raise ValueError("trainJGMM needs gamma_type and sigma_type to be 'full'")
-        if not self._is_started():
+        if not self._is_set:
             self.initialize(x, y, 0, floor, kmeans_iteration, 0, floor, nb_experiences=1)
         self.train(x, y, em_iteration, 1e-10, floor)
 
@@ -319,7 +322,8 @@ class GLLiM:
     def getInverse(self) -> GLLiMParameters:
         """The parameters from y to x, with full covariances."""
         blank = GLLiMParameters(self._K, self._L, self._D, "full", "full")
-        return blank._replaced(self.model.inverse_parameters)
+        model = self.model if self._is_set else model_of(vars(self._parameters), self._hidden)
+        return blank._replaced(model.inverse_parameters)
 
     def getParams(self) -> GLLiMParameters:
         """A copy of the parameters."""
