@@ -10,6 +10,7 @@ mod gllim_io;
 mod gmm;
 mod inducing_offline;
 mod inducing_online;
+mod inverse_problem;
 mod kernels;
 mod kmeans;
 mod run_control;
@@ -23,6 +24,7 @@ fn main() {
     fitting::benches(timer.group("fitting"));
     gllim_io::benches(timer.group("gllim-io"));
     forward_models::benches(timer.group("forward-models"));
+    inverse_problem::benches(timer.group("inverse-problem"));
     gmm::benches(timer.group("gmm"));
     dpp::benches(timer.group("dpp"));
     inducing_offline::benches(timer.group("inducing-offline"));

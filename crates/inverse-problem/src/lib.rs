@@ -30,14 +30,13 @@ pub mod conformance;
 mod design;
 mod error;
 pub mod lanes;
-mod likelihood;
 pub mod likelihoods;
 mod model;
 mod named_priors;
 pub mod normal;
 mod observations;
-mod prior;
 pub mod priors;
+mod row;
 mod series;
 mod sobol;
 mod status;
@@ -45,16 +44,15 @@ mod with_prior;
 
 pub use design::Design;
 pub use error::{Error, ModelError};
-pub use likelihood::{Likelihood, RowLikelihood};
-pub use likelihoods::{AnyLikelihood, CustomLikelihood};
+pub use likelihoods::{AnyLikelihood, CustomLikelihood, Likelihood, RowLikelihood};
 pub use model::{
     BLOCK_POINTS, ForwardModel, Simulator, check_call, check_given, dimensions, evaluate,
     evaluate_given, evaluate_physical, no_given, numbered_names, priors_of,
 };
 pub use named_priors::Priors;
-pub use observations::{Band, Noise, Observations, Row, repeated_column};
-pub use prior::{Coordinate, Prior};
-pub use priors::AnyPrior;
+pub use observations::{Noise, Observations};
+pub use priors::{AnyPrior, Coordinate, Prior};
+pub use row::{Band, Row, repeated_column};
 pub use sobol::Sobol;
 pub use status::Status;
 pub use with_prior::WithPrior;

@@ -10,7 +10,7 @@ use inverse_problem::lanes::{LaneKernel, MAX_PARAMETERS};
 use vecmath::{Simd, Vector, exp, ln, tangent_fraction};
 
 use crate::geometry::Geometry;
-use crate::hapke::{HFunction, HapkeSettings};
+use crate::hapke_settings::{HFunction, HapkeSettings};
 
 /// E₁, t E₂ and η.
 const TERMS_PER_ZENITH: usize = 3;

@@ -20,10 +20,12 @@
 mod geometry;
 mod hapke;
 mod hapke_kernel;
+mod hapke_settings;
 mod shkuratov;
 mod views;
 
 pub use geometry::Geometry;
-pub use hapke::{HFunction, Hapke, HapkeSettings};
+pub use hapke::Hapke;
+pub use hapke_settings::{HFunction, HapkeSettings};
 pub use inverse_problem;
 pub use shkuratov::{Shkuratov, ShkuratovExponent, ShkuratovSettings};

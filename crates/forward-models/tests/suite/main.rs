@@ -1,6 +1,7 @@
 //! The crate's public behaviour.
 
 mod models;
+mod problems;
 mod quadrature;
 mod refinement;
 mod samplers;

@@ -4,30 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use run_control::Stream;
-use serde::{Deserialize, Serialize};
 
-use super::{Binomial, Correlated, Gaussian, LogNormal, Poisson, Relative, Rician, Student};
+use super::{
+    AnyLikelihood, Binomial, Correlated, Gaussian, LogNormal, Poisson, Relative, Rician, Student,
+};
 use crate::{Band, Error, Likelihood, Row, RowLikelihood};
-
-/// Any of the likelihoods that can be saved and loaded.
-///
-/// As text it is `gaussian`, `relative:FRACTION`, `log-normal`, `student:DF`, `rician`, `poisson`
-/// or `binomial`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum AnyLikelihood {
-    #[default]
-    Gaussian,
-    Relative(Relative),
-    Correlated(Correlated),
-    LogNormal,
-    Student(Student),
-    Rician,
-    Poisson,
-    Binomial,
-}
 
 impl AnyLikelihood {
     /// From a kind, such as `student`, and its own numbers.

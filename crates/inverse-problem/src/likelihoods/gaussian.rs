@@ -6,8 +6,8 @@ use run_control::Stream;
 use serde::{Deserialize, Serialize};
 use vecmath::{Simd, Vector, ln};
 
+use super::AnyLikelihood;
 use super::independent::{Independent, Term, least_cost};
-use super::{AnyLikelihood, with_normals};
 use crate::checks::require_positive;
 use crate::{Band, Error, Likelihood, Row, RowLikelihood};
 
@@ -253,5 +253,26 @@ impl TryFrom<f64> for Relative {
 
     fn try_from(fraction: f64) -> Result<Self, Error> {
         Self::new(fraction)
+    }
+}
+
+/// Calls `change(value, level, z)` on points that lie end to end, with a standard normal z.
+pub(super) fn with_normals(
+    values: &mut [f64],
+    levels: &[f64],
+    rng: &mut Stream,
+    change: impl Fn(&mut f64, f64, f64),
+) {
+    let mut normals = vec![0.0; values.len().min(32 * levels.len())];
+    for values in values.chunks_mut(32 * levels.len()) {
+        vecmath::variates::fill_normal(rng, &mut normals[..values.len()]);
+        for (point, normals) in values
+            .chunks_mut(levels.len())
+            .zip(normals.chunks(levels.len()))
+        {
+            for ((value, &level), &z) in point.iter_mut().zip(levels).zip(normals) {
+                change(value, level, z);
+            }
+        }
     }
 }

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use run_control::Stream;
 use vecmath::{Simd, Vector};
 
+use super::AnyLikelihood;
+use super::gaussian::with_normals;
 use super::independent::{Independent, Term, least_cost};
-use super::{AnyLikelihood, with_normals};
 use crate::series::Series;
 use crate::{Band, Error, Likelihood, Row, RowLikelihood};
 

@@ -4,11 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    Albedo, Beta, Dirichlet, Gamma, LogNormal, LogUniform, MultivariateNormal, Normal, Periodic,
-    QuantileTable, Tabulated, TruncatedNormal, Uniform,
+    Albedo, AnyPrior, Beta, Dirichlet, Gamma, LogNormal, LogUniform, MultivariateNormal, Normal,
+    Periodic, Tabulated, TruncatedNormal, Uniform,
 };
 use crate::{Error, Prior};
 
@@ -16,71 +14,6 @@ const FORMS: &str = "a number, LOW:HIGH, uniform:LOW,HIGH, log-uniform:LOW,HIGH,
     periodic:LOW,HIGH, normal:MEAN,SD, truncated-normal:MEAN,SD,LOW,HIGH, log-normal:MU,SIGMA, \
     beta:A,B[,LOW,HIGH], gamma:SHAPE,SCALE, dirichlet:ALPHA,… or \
     multivariate-normal:MEAN,…,COVARIANCE,…";
-
-/// A prior as plain numbers, which [`build`](Self::build) checks. Each variant has the arguments of
-/// the type of its name.
-///
-/// As text it is a number for a fixed value, `0.2:0.6` for a uniform prior, or a name and its
-/// arguments, such as `log-normal:0,0.5`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum AnyPrior {
-    /// Not a distribution: the parameter has this value.
-    Fixed(f64),
-    Uniform {
-        low: f64,
-        high: f64,
-    },
-    /// [`Uniform::linear`].
-    Linear {
-        start: f64,
-        end: f64,
-    },
-    LogUniform {
-        low: f64,
-        high: f64,
-    },
-    Periodic {
-        low: f64,
-        high: f64,
-    },
-    Albedo,
-    Normal {
-        mean: f64,
-        sd: f64,
-    },
-    /// An absent bound is infinite.
-    TruncatedNormal {
-        mean: f64,
-        sd: f64,
-        low: Option<f64>,
-        high: Option<f64>,
-    },
-    LogNormal {
-        mu: f64,
-        sigma: f64,
-    },
-    Beta {
-        a: f64,
-        b: f64,
-        low: f64,
-        high: f64,
-    },
-    Gamma {
-        shape: f64,
-        scale: f64,
-    },
-    MultivariateNormal {
-        mean: Vec<f64>,
-        covariance: Vec<f64>,
-    },
-    Dirichlet {
-        alpha: Vec<f64>,
-    },
-    Tabulated(QuantileTable),
-}
 
 impl AnyPrior {
     /// From a kind, such as `log-normal`, and its arguments end to end.
