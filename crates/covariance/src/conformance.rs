@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 use vecmath::dense::{self, product};
 
-use crate::{Covariance, CovarianceKind, Floor, Form, Scatter};
+use crate::{Covariance, CovarianceKind, Floor, Form, Pattern, Scatter, ScatterSum};
 
 const TOLERANCE: f64 = 1e-9;
 
@@ -27,6 +27,7 @@ fn check_form<C: Covariance>(fitted: &C) {
     let kind = match fitted.form() {
         Form::Isotropic(_) => CovarianceKind::Iso,
         Form::Diagonal(_) => CovarianceKind::Diag,
+        Form::Blocks(_) => CovarianceKind::Blocks,
         Form::Dense { matrix, factor } => {
             let above = (0..factor.ncols()).all(|j| (0..j).all(|i| factor[(i, j)] == 0.0));
             assert!(above, "the factor is lower triangular");
@@ -103,6 +104,17 @@ fn check_estimation<C: Covariance>(fitted: &C, scatter: &Mat<f64>) {
     if fitted.is_diagonal() {
         assert_same("the diagonal is enough", from_diagonal);
     }
+
+    let mut root = scatter.clone();
+    dense::cholesky_in_place(root.as_mut()).expect("the scatter is positive definite");
+    let root = Mat::from_fn(dim, dim, |i, j| if i < j { 0.0 } else { root[(i, j)] });
+    let mut own_entries = ScatterSum::zeros(Pattern::of(fitted));
+    own_entries.add_outer(1.0, root.as_ref());
+    let from_own = C::estimate(&structure, own_entries.scatter(), Floor::None);
+    assert_same(
+        "the form's own entries are enough",
+        from_own.expect("they are accepted"),
+    );
 
     for (seed, step) in [(3, 1.0), (4, 0.1), (5, 0.01), (6, 0.001)] {
         let push = gram(dim, dim, seed);

@@ -55,7 +55,7 @@ pub enum CovarianceError {
         index: usize,
     },
     /// The name is not that of a kind.
-    #[error("unknown covariance type {0:?}: use \"full\", \"diag\" or \"iso\"")]
+    #[error("unknown covariance type {0:?}: use \"full\", \"diag\", \"iso\" or \"blocks\"")]
     UnknownKind(String),
 }
 

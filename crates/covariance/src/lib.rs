@@ -1,5 +1,5 @@
-//! Positive definite covariances behind one trait: [`Full`], [`Diag`], [`Iso`], and
-//! [`AnyCovariance`] when the kind is chosen at run time.
+//! Positive definite covariances behind one trait: [`Full`], [`Diag`], [`Iso`],
+//! [`BlockDiagonal`], and [`AnyCovariance`] when the kind is chosen at run time.
 //!
 //! ```
 //! use covariance::faer::mat;
@@ -21,19 +21,17 @@
 //! A type of your own implements [`Covariance`], and is checked by `conformance::check` (feature
 //! `conformance`).
 
-mod any;
 #[cfg(feature = "conformance")]
 pub mod conformance;
-mod diagonal;
 mod error;
-mod estimate;
-mod full;
-mod interface;
+mod families;
+mod kind;
+mod partition;
+mod scatter;
 
-pub use any::{AnyCovariance, CovarianceKind};
-pub use diagonal::{Diag, Iso};
 pub use error::CovarianceError;
-pub use estimate::{Floor, Scatter};
 pub use faer;
-pub use full::Full;
-pub use interface::{Covariance, Form};
+pub use families::{AnyCovariance, BlockDiagonal, Covariance, Diag, Form, Full, Iso};
+pub use kind::CovarianceKind;
+pub use partition::Partition;
+pub use scatter::{Floor, Pattern, Scatter, ScatterSum};

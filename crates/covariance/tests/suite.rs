@@ -2,8 +2,8 @@
 
 use covariance::faer::{Mat, mat};
 use covariance::{
-    AnyCovariance, Covariance, CovarianceError, CovarianceKind, Diag, Floor, Full, Iso, Scatter,
-    conformance,
+    AnyCovariance, BlockDiagonal, Covariance, CovarianceError, CovarianceKind, Diag, Floor, Full,
+    Iso, Partition, Scatter, conformance,
 };
 
 #[test]
@@ -12,6 +12,8 @@ fn every_storage_conforms() {
         conformance::check::<Full>(&(), dim);
         conformance::check::<Diag>(&(), dim);
         conformance::check::<Iso>(&(), dim);
+        let interleaved = Partition::from_labels((0..dim).map(|i| i * i % 7));
+        conformance::check::<BlockDiagonal>(&interleaved, dim);
         for kind in CovarianceKind::ALL {
             conformance::check::<AnyCovariance>(&kind, dim);
         }
@@ -78,4 +80,19 @@ fn serialised_values_return_and_are_validated() {
         );
         assert!(serde_json::from_str::<AnyCovariance>(&text.replace("2.0", "-2.0")).is_err());
     }
+}
+
+#[test]
+fn blocks_are_found_in_a_matrix_and_stored_alone() {
+    let matrix = [2.0, 0.0, 0.5, 0.0, 3.0, 0.0, 0.5, 0.0, 4.0];
+    let found = AnyCovariance::from_values(CovarianceKind::Blocks, 3, &matrix).unwrap();
+    assert_eq!((found.values(), found.n_parameters()), (matrix.to_vec(), 4));
+    let text = serde_json::to_string(&found).unwrap();
+    let stored = r#"{"blocks":{"partition":[0,1,0],"blocks":[[2.0,0.5,0.5,4.0],[3.0]]}}"#;
+    assert_eq!(text, stored);
+    assert_eq!(
+        serde_json::from_str::<AnyCovariance>(stored).unwrap(),
+        found
+    );
+    assert!(serde_json::from_str::<AnyCovariance>(&stored.replace("0,1,0", "0,1,2")).is_err());
 }

@@ -10,8 +10,20 @@ use crate::model::map_components;
 use crate::{Component, Error, Gllim};
 
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
-    /// The same density as a mixture in L_t + D dimensions, x first.
+    /// The same density as a mixture in L_t + D dimensions, x first. Student components
+    /// have no such form.
     pub fn to_joint(&self) -> Result<Mixture, Error> {
+        self.erased().joint_mixture()
+    }
+}
+
+impl Gllim {
+    fn joint_mixture(&self) -> Result<Mixture, Error> {
+        if self.degrees_of_freedom().is_some() {
+            return Err(Error::Mismatch(
+                "a model with Student tails is not a Gaussian mixture",
+            ));
+        }
         let (observed, bands) = (self.n_observed(), self.n_bands());
         let covariances = map_components(self, |k, component| {
             // (x, y) is this matrix times the standardised (x, w), plus the noise.
@@ -46,9 +58,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
             covariances,
         )?)
     }
-}
 
-impl Gllim {
     /// The model, with full Γ and Σ, of a joint mixture whose first `n_observed` coordinates are x.
     pub fn from_joint<C: Covariance>(joint: &Mixture<C>, n_observed: usize) -> Result<Self, Error> {
         let rule = "at least 1 and less than the mixture's dimension";

@@ -22,37 +22,57 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod calibration;
 mod choice;
+mod conditional_error;
 mod conditioning;
 mod data;
+mod em;
+mod ensemble;
 mod error;
 mod expectation;
 mod fit;
 mod forward;
 mod inverse;
 mod joint;
+mod local_fit;
+mod maximisation;
 mod model;
+mod online;
+mod order;
+mod outliers;
 mod parameters;
 mod principal;
+mod recipe;
+mod report;
+mod samples;
+mod search;
+mod settings;
 mod start;
+mod student;
+mod variants;
 
 pub use covariance::{self, AnyCovariance, Covariance, CovarianceKind, Diag, Full, Iso};
 pub use {faer, gmm, run_control};
 
-pub use choice::{Candidate, Criterion, Search};
-pub use conditioning::{error::ConditionalError, noise::Noise};
-pub use data::{BlockSource, Fold, InMemory, Rows, Streamed, Summary, TrainingData, VisitBlock};
+pub use conditional_error::ConditionalError;
+pub use conditioning::noise::Noise;
+pub use data::{BlockSource, InMemory, Streamed, TrainingData, VisitBlock};
+pub use em::Checkpoint;
 pub use error::{Error, SourceError};
 pub use expectation::{Expectation, Sums};
-pub use fit::{
-    Checkpoint, EmSettings, Fit, FitReport, FitSettings, OnlineFit, Repair, RepairKind, Stop,
-};
 pub use forward::{Prediction, Predictor};
 pub use gmm::VarianceFloor;
-pub use inverse::{InverseComponent, Inverter, Posterior, RowPosterior, Status};
+pub use inverse::{InUnitCube, InverseComponent, Inverter, Posterior, RowPosterior, Status};
 pub use model::{Component, Dimensions, Gllim};
+pub use online::OnlineFit;
+pub use outliers::OutlierTest;
 pub use parameters::Parameters;
-pub use start::Start;
+pub use report::{Fit, FitReport, Repair, RepairKind, Stop};
+pub use samples::{Fold, Rows, Summary};
+pub use search::{Candidate, Criterion, Search};
+pub use settings::{EmSettings, FitSettings, Start};
+pub use variants::{Tails, Tied};
 
 /// The conditional densities of Deleforge, Forbes and Horaud (2015), as the paper writes them.
 ///

@@ -11,7 +11,7 @@ const HIDDEN_TOLERANCE: f64 = 1e-9;
 
 /// A model as row-major arrays, as NumPy holds them. L counts the hidden factors.
 ///
-/// A covariance array is (K, n, n) when full, (K, n) when diagonal and (K) when isotropic. The
+/// A covariance array is (K, n, n) when full or in blocks, (K, n) when diagonal and (K) when isotropic. The
 /// hidden part of `c` is 0 and that of `gamma` is I; an isotropic `gamma` is the variance of x.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parameters {
@@ -109,7 +109,7 @@ impl Parameters {
 /// Where in the matrix each stored value of a covariance lies.
 fn positions(kind: CovarianceKind, dim: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..kind.n_values(dim)).map(move |at| match kind {
-        CovarianceKind::Full => (at / dim, at % dim),
+        CovarianceKind::Full | CovarianceKind::Blocks => (at / dim, at % dim),
         _ => (at, at),
     })
 }

@@ -21,7 +21,7 @@ pub enum Data<'py> {
     Arrays(Rows<'py>, Rows<'py>),
     /// NPY files of x and y.
     Files(PathBuf, PathBuf),
-    /// An object with the methods `summary`, `rows` and `sums`.
+    /// An object with the methods `summary`, `rows`, `sums` and `outliers`.
     Remote(Py<PyAny>),
 }
 
@@ -64,9 +64,19 @@ impl Remote<'_> {
 }
 
 impl TrainingData for Remote<'_> {
-    fn summary(&mut self, _: &dyn Observer) -> Result<core::Summary, Error> {
+    fn summary(&mut self, observer: &dyn Observer) -> Result<core::Summary, Error> {
+        self.summary_without(0, &[], observer)
+    }
+
+    fn summary_without(
+        &mut self,
+        _: usize,
+        left_out: &[usize],
+        _: &dyn Observer,
+    ) -> Result<core::Summary, Error> {
+        let left_out = left_out.to_vec();
         self.ask(|data| {
-            let summary = data.call_method0("summary")?;
+            let summary = data.call_method1("summary", (left_out,))?;
             Ok(summary
                 .cast::<Summary>()
                 .map_err(PyErr::from)?
@@ -74,6 +84,16 @@ impl TrainingData for Remote<'_> {
                 .0
                 .clone())
         })
+    }
+
+    fn outliers(
+        &mut self,
+        _: usize,
+        test: &core::OutlierTest,
+        _: &dyn Observer,
+    ) -> Result<Vec<usize>, Error> {
+        let test = OutlierTest(test.clone());
+        self.ask(|data| Ok(data.call_method1("outliers", (test,))?.extract()?))
     }
 
     fn rows(&mut self, numbers: &[usize], _: &dyn Observer) -> Result<core::Rows, Error> {
@@ -84,10 +104,20 @@ impl TrainingData for Remote<'_> {
         })
     }
 
-    fn sums(&mut self, model: &Gllim, _: &dyn Observer) -> Result<core::Sums, Error> {
-        let model = Model::from(Trained::new(model.clone()));
+    fn sums(&mut self, model: &Gllim, observer: &dyn Observer) -> Result<core::Sums, Error> {
+        self.sums_without(0, &[], model, observer)
+    }
+
+    fn sums_without(
+        &mut self,
+        _: usize,
+        left_out: &[usize],
+        model: &Gllim,
+        _: &dyn Observer,
+    ) -> Result<core::Sums, Error> {
+        let (model, left_out) = (Model::from(Trained::new(model.clone())), left_out.to_vec());
         self.ask(|data| {
-            let sums = data.call_method1("sums", (model,))?;
+            let sums = data.call_method1("sums", (model, left_out))?;
             Ok(sums.cast::<Sums>().map_err(PyErr::from)?.get().0.clone())
         })
     }
@@ -151,7 +181,29 @@ impl Sums {
     }
 }
 
+/// What tells a chunk's gross errors and fill values.
+#[pyclass(frozen, module = "gllim._native")]
+struct OutlierTest(core::OutlierTest);
+
+#[pymethods]
+impl OutlierTest {
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
+        stored::parse("outlier test", bytes).map(Self)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
+        stored::reduce(this, "outlier test", &this.get().0)
+    }
+
+    fn failures(&self, py: Python<'_>, x: Rows<'_>, y: Rows<'_>) -> Outcome<Vec<usize>> {
+        let (x, y) = (columns(&x)?, columns(&y)?);
+        run::long(py, |caller| Ok(self.0.failures(x, y, caller)?))
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<OutlierTest>()?;
     module.add_class::<Summary>()?;
     module.add_class::<Sums>()
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use gllim::gllim_core::{Dimensions, Expectation, Parameters, Predictor};
+use gllim::gllim_core::{AnyCovariance, Component, Dimensions, Expectation, Parameters, Predictor};
 use gllim::{ClosedForm, Gllim, Trained};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
@@ -171,6 +171,49 @@ impl Model {
         )
     }
 
+    /// The tails, what is tied, and the number of models.
+    #[getter]
+    fn family(&self) -> (String, String, usize) {
+        let model = self.gllim();
+        (
+            model.tails().to_string(),
+            model.tied().to_string(),
+            model.n_models(),
+        )
+    }
+
+    #[getter]
+    fn degrees_of_freedom(&self) -> Option<&[f64]> {
+        self.gllim().degrees_of_freedom()
+    }
+
+    fn with_degrees_of_freedom(&self, degrees: Vec<f64>) -> Outcome<Self> {
+        Ok(Trained::new(self.gllim().clone().with_degrees_of_freedom(degrees)?).into())
+    }
+
+    /// For each component, each band's block.
+    #[getter]
+    fn blocks(&self) -> Option<Vec<Vec<usize>>> {
+        let labels = |component: &Component| match &component.sigma {
+            AnyCovariance::Blocks(blocks) => Some(blocks.partition().labels()),
+            _ => None,
+        };
+        self.gllim().components().iter().map(labels).collect()
+    }
+
+    fn members(&self) -> Outcome<Vec<Self>> {
+        let described = |member| Ok(Trained::new(member).described_as(&self.trained)?.into());
+        self.gllim().members().into_iter().map(described).collect()
+    }
+
+    /// It takes the first one's names and prior.
+    #[staticmethod]
+    fn ensemble(models: Vec<PyRef<'_, Self>>) -> Outcome<Self> {
+        let members = Vec::from_iter(models.iter().map(|model| model.gllim().clone()));
+        let ensemble = Trained::new(Gllim::ensemble(&members)?);
+        Ok(ensemble.described_as(&models[0].trained)?.into())
+    }
+
     /// The names of the columns of x, and of y.
     #[getter]
     fn names(&self) -> (&[String], &[String]) {
@@ -216,6 +259,7 @@ impl Model {
         let converged = report.stop == gllim::gllim_core::Stop::Converged;
         fields.set_item("converged", converged)?;
         fields.set_item("repairs", repairs.collect::<Vec<_>>())?;
+        fields.set_item("outliers", &report.outliers)?;
         fields.set_item("starts", &report.starts)?;
         Ok(Some(fields))
     }

@@ -25,6 +25,10 @@ pub struct Settings<'py> {
     n_init: usize,
     floor: Option<Floor>,
     start: Starting<'py>,
+    tails: String,
+    tied: String,
+    n_models: usize,
+    keep_outliers: bool,
 }
 
 /// The type of a floor, and its value.
@@ -67,6 +71,7 @@ impl Starting<'_> {
     fn build(self) -> Outcome<Start> {
         Ok(match self {
             Self::Named(name) if name == "kmeans" => Start::default(),
+            Self::Named(name) if name == "joint" => Start::joint(),
             Self::Named(name) if name == "gmm" => Start::Gmm {
                 kmeans_iterations: GMM_ITERATIONS,
                 em_iterations: GMM_ITERATIONS,
@@ -83,7 +88,7 @@ impl Starting<'_> {
             },
             Self::Named(name) => {
                 return Err(Failure::value(format!(
-                    "start must be kmeans or gmm, but is {name:?}"
+                    "start must be kmeans, joint or gmm, but is {name:?}"
                 )));
             }
             Self::Centres { centres } => Start::Centres(columns(&centres)?.to_owned()),
@@ -105,7 +110,16 @@ impl Settings<'_> {
             n_components: self.n_components.or(default.n_components),
             n_hidden: self.n_hidden.or(default.n_hidden),
             gamma: self.gamma.parse()?,
-            sigma: self.sigma.parse()?,
+            sigma: if self.sigma == "auto" {
+                default.sigma
+            } else {
+                self.sigma.parse()?
+            },
+            choose_sigma: self.sigma == "auto",
+            tails: self.tails.parse()?,
+            tied: self.tied.parse()?,
+            n_models: self.n_models,
+            keep_outliers: self.keep_outliers,
             start: self.start.build()?,
             n_init: self.n_init,
             seed: self.seed,

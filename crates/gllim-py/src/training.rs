@@ -44,12 +44,20 @@ fn fit(
 
 #[pyfunction]
 fn resume(py: Python<'_>, model: &Model, data: Data<'_>, settings: Settings<'_>) -> Outcome<Model> {
-    let em = settings.build()?.em;
+    let settings = settings.build()?;
+    // Rows that an earlier fit left out must not come back with plain EM.
+    let had_outliers = model
+        .trained
+        .report()
+        .is_some_and(|it| !it.outliers.is_empty());
+    let keeps = settings.keep_outliers || settings.em.is_plain() && !had_outliers;
     let Fit {
         model: resumed,
         mut report,
     } = data.run(py, |data, caller| {
-        Ok(model.gllim().resume_data(data, &em, caller)?)
+        Ok(model
+            .gllim()
+            .resume_keeping(data, &settings.em, keeps, caller)?)
     })?;
     if let Some(mut earlier) = model.trained.report().cloned() {
         earlier.extend(report);
@@ -122,10 +130,16 @@ impl OnlineFit {
 
     #[staticmethod]
     fn from_model(model: &Model, n_samples: usize, settings: Settings<'_>) -> Outcome<Self> {
-        let (model, floor) = (model.gllim().clone(), settings.build()?.em.floor);
-        Ok(Self(gllim_core::OnlineFit::from_model(
-            model, n_samples, floor,
-        )?))
+        let (model, settings) = (model.gllim().clone(), settings.build()?);
+        let online = gllim_core::OnlineFit::from_model(model, n_samples, settings.em.floor)?;
+        Ok(Self(online.keep_outliers(
+            settings.keep_outliers || settings.em.is_plain(),
+        )))
+    }
+
+    /// The rows of the last batch that were left out.
+    fn outliers(&self) -> &[usize] {
+        self.0.outliers()
     }
 
     /// The state after one more batch, and its model, under the names of `earlier`.

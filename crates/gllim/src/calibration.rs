@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 use forward_models::ForwardModel;
-use gllim_core::{Fit, FitSettings, Fold, Gllim, Noise, Repair, RepairKind, Start, TrainingData};
+use gllim_core::{Fit, FitSettings, Fold, Gllim, Noise, TrainingData};
 use inverse_problem::priors_of;
 use rand::seq::index;
 use run_control::{Observer, Quiet, Stage, child_seed, stream};
@@ -92,8 +92,8 @@ impl Calibration {
         Self::of(&trials(model, units, x, y, noise, observer)?)
     }
 
-    /// Cross-validates the `fit` that `settings` gave on `data`, with its K and hidden factors
-    /// unless it was calibrated, when each fold chooses and calibrates for itself.
+    /// Cross-validates the `fit` that `settings` gave on `data`, with the choices that it made and
+    /// without its outliers.
     ///
     /// Large data are subsampled. Each fold trains on fewer samples than `fit` did, so the figures
     /// err on the poor side. `None` if there are too few samples to hold any out.
@@ -126,27 +126,27 @@ impl Calibration {
         let mut numbers =
             index::sample(&mut stream(seed, 0), fit.report.n_samples, count).into_vec();
         numbers.sort_unstable();
+        let (outliers, mut passed) = (&fit.report.outliers, 0);
+        for number in &mut numbers {
+            while outliers
+                .get(passed)
+                .is_some_and(|row| *row <= *number + passed)
+            {
+                passed += 1;
+            }
+            *number += passed;
+        }
         let folds = data.rows(&numbers, &quiet)?.folds(seed)?;
         if folds
             .iter()
-            .any(|fold| fold.training.len() < size.components)
+            .any(|fold| fold.training.len() < size.components / fit.model.n_models())
         {
             return Ok(None);
-        }
-        let mut refit = FitSettings {
-            start: Start::default(),
-            n_init: 1,
-            ..settings.clone()
-        };
-        // Given sizes would leave out the calibrating step.
-        let calibrated = |repair: &Repair| repair.kind == RepairKind::Calibrated;
-        if !fit.report.repairs.iter().any(calibrated) {
-            (refit.n_components, refit.n_hidden) = (Some(size.components), Some(size.hidden));
         }
         let stage = Stage::begin(observer, "checking calibration", folds.len())?;
         let mut all = Vec::new();
         for Fold { training, held_out } in &folds {
-            let model = refit.fit(training.x(), training.y(), &quiet)?.model;
+            let model = fit.refit(settings, training, &quiet)?;
             let (x, y) = (held_out.x(), held_out.y());
             all.extend(trials(&model, units, x, y, Noise::None, &quiet)?);
             stage.advance(1)?;

@@ -1,6 +1,7 @@
 //! One parameter's posterior from GLLiM alone, in the units that users see.
 
 use faer::{Mat, MatRef};
+use gllim_core::InUnitCube;
 use gmm::{Components, Marginal};
 use inverse_problem::Priors;
 use inverse_problem::normal::scores_to_unit;
@@ -51,19 +52,12 @@ impl PhysicalUnits {
 
     /// Physical draws (L, m), if some parameters share a prior and so have no map of their own.
     pub fn joint_draws(&self, components: &Components) -> Option<Mat<f64>> {
-        const MOST_ROUNDS: usize = 16;
         let (priors, dim) = (self.priors.as_ref()?, components.dim());
         (0..dim).find(|&axis| priors.is_joint(axis))?;
-        let (mut rng, mut round) = (stream(0, 0), vec![f64::NAN; JOINT_DRAWS * dim]);
-        let mut kept = Vec::new();
-        for _ in 0..MOST_ROUNDS {
-            if kept.len() >= round.len() || components.sample_into(&mut round, &mut rng).is_err() {
-                break;
-            }
-            let inside = |point: &&[f64]| point.iter().all(|x| (0.0..=1.0).contains(x));
-            kept.extend(round.chunks(dim).filter(inside).flatten());
+        let mut draws = vec![0.0; JOINT_DRAWS * dim];
+        if (InUnitCube::new(components).sample_into(&mut draws, &mut stream(0, 0))).is_err() {
+            draws.fill(f64::NAN);
         }
-        let draws = if kept.len() < 64 * dim { round } else { kept };
         Some(self.points(MatRef::from_column_major_slice(
             &draws,
             dim,
@@ -77,14 +71,15 @@ impl PhysicalUnits {
         components: &'a Components,
     ) -> impl Iterator<Item = ParameterPosterior<'a>> {
         let draws = self.joint_draws(components);
-        (0..components.dim()).map(move |axis| match (&self.priors, &draws) {
-            (Some(priors), Some(draws)) if priors.is_joint(axis) => {
+        let cut = (self.priors.as_ref()).map(|priors| (priors, InUnitCube::new(components)));
+        (0..components.dim()).map(move |axis| match (&cut, &draws) {
+            (Some((priors, _)), Some(draws)) if priors.is_joint(axis) => {
                 let mut values: Vec<f64> = draws.row(axis).iter().copied().collect();
                 values.sort_unstable_by(f64::total_cmp);
                 ParameterPosterior::Drawn(values)
             }
-            (Some(priors), _) => ParameterPosterior::Mapped {
-                marginal: components.truncated_marginal(axis, 0.0, 1.0),
+            (Some((priors, cut)), _) => ParameterPosterior::Mapped {
+                marginal: cut.marginal(axis),
                 priors,
                 axis,
                 is_quadratic: self.is_quadratic[axis],

@@ -6,7 +6,7 @@ use std::fmt;
 use faer::{Mat, MatRef};
 use forward_models::{BuiltIn, ForwardModel, RefineSettings};
 use gllim_core::{
-    Component, ConditionalError, Covariance, Fit, FitReport, FitSettings, Gllim, TrainingData,
+    Component, ConditionalError, Covariance, Fit, FitReport, FitSettings, Gllim, Tied, TrainingData,
 };
 use inverse_problem::{Noise, Priors, evaluate_physical, no_given, priors_of};
 use run_control::Observer;
@@ -149,12 +149,22 @@ impl Trained {
     /// forward model is forgotten.
     pub fn with_priors(self, priors: Priors) -> Result<Self, Error> {
         Self {
+            model: self.model.in_unit_cube(true),
             parameter_names: priors.names(),
             priors: Some(priors),
             forward: None,
             ..self
         }
         .checked()
+    }
+
+    /// Leaves the GLLiM's own posteriors as Gaussian mixtures, although it has a prior. Tables in
+    /// physical units are still cut to the prior.
+    pub fn with_uncut_posteriors(self) -> Self {
+        Self {
+            model: self.model.in_unit_cube(false),
+            ..self
+        }
     }
 
     /// Records what [`Training::assume_noise`] returned, so that it is not counted twice.
@@ -376,13 +386,30 @@ impl fmt::Display for Trained {
         write!(
             out,
             "GLLiM: {} components, {} parameters, {} hidden factors, {} bands; {} Gamma, {} Sigma",
-            size.components,
+            size.components.div_ceil(self.model.n_models()),
             size.observed,
             size.hidden,
             size.bands,
             self.model.gamma_structure(),
             self.model.sigma_structure(),
         )?;
+        if let Some(degrees) = self.model.degrees_of_freedom() {
+            let least = degrees.iter().copied().fold(f64::INFINITY, f64::min);
+            let most = degrees.iter().copied().fold(0.0, f64::max);
+            write!(out, "; Student tails of {least:.1} to {most:.1} degrees")?;
+        }
+        match self.model.tied() {
+            Tied::None => {}
+            Tied::Both => write!(out, "; both tied")?,
+            one => write!(
+                out,
+                "; tied {}",
+                if one.gamma() { "Gamma" } else { "Sigma" }
+            )?,
+        }
+        if self.model.n_models() > 1 {
+            write!(out, "; an ensemble of {}", self.model.n_models())?;
+        }
         if let Some(report) = &self.report {
             write!(out, "\n{}", report.to_string().trim_end())?;
         }

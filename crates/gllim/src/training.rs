@@ -82,7 +82,11 @@ impl Training {
     pub fn fit(&self, forward: &dyn ForwardModel, observer: &dyn Observer) -> Result<Fit, Error> {
         let pairs = self.simulate(forward, observer)?;
         let settings = self.settings_for(pairs.len());
-        Ok(settings.fit(pairs.x(), pairs.y(), observer)?)
+        Ok(in_unit_cube(settings.fit(
+            pairs.x(),
+            pairs.y(),
+            observer,
+        )?))
     }
 
     /// Fits and checks the calibration with `n_samples` evaluations in all: on some that are held
@@ -96,14 +100,14 @@ impl Training {
         let (settings, x, y) = (self.settings_for(pairs.len()), pairs.x(), pairs.y());
         if pairs.len() < MANY_PAIRS {
             let mut data = InMemory::new(x, y)?;
-            let fit = settings.fit_data(&mut data, observer)?;
+            let fit = in_unit_cube(settings.fit_data(&mut data, observer)?);
             let calibration =
                 Calibration::cross_validate(&fit, &settings, Some(forward), &mut data, observer)?;
             return Ok((fit, calibration));
         }
         let kept = pairs.len() - Calibration::MOST_PAIRS.min(pairs.len() / 16);
         let [(x, held_x), (y, held_y)] = [x, y].map(|values| values.split_at_col(kept));
-        let fit = settings.fit(x, y, observer)?;
+        let fit = in_unit_cube(settings.fit(x, y, observer)?);
         let calibration = Calibration::measure(
             &fit.model,
             Some(forward),
@@ -127,6 +131,8 @@ impl Training {
     /// Where most points had no value, there may be too few left for the components asked for.
     fn settings_for(&self, pairs: usize) -> FitSettings {
         let mut settings = self.fit.clone();
+        // A simulation that is unlike the rest is still the model's value.
+        settings.keep_outliers = true;
         let too_many = |components: &mut usize| pairs < self.n_samples && pairs / 20 < *components;
         settings.n_components.take_if(too_many);
         settings
@@ -153,6 +159,13 @@ impl Training {
             Noise::None,
             observer,
         )
+    }
+}
+
+fn in_unit_cube(fit: Fit) -> Fit {
+    Fit {
+        model: fit.model.in_unit_cube(true),
+        ..fit
     }
 }
 

@@ -99,12 +99,21 @@ pub(crate) struct Normal {
 impl Normal {
     pub fn new(mean: &[f64], covariance: &impl Covariance) -> Self {
         let (dim, form) = (mean.len(), covariance.form());
-        let diagonal = !matches!(form, Form::Dense { .. });
+        let diagonal = covariance.is_diagonal();
+        let mut of_blocks = faer::Mat::new();
+        if let Form::Blocks(_) = form {
+            of_blocks = faer::Mat::identity(dim, dim);
+            covariance.colour(of_blocks.as_mut());
+        }
+        let factor = match form {
+            Form::Dense { factor, .. } => factor,
+            _ => of_blocks.as_ref(),
+        };
         let mut vectors = Vec::with_capacity(dim + 2);
         for first in (0..dim).step_by(LANES) {
             let rows: [usize; LANES] = std::array::from_fn(|lane| (dim - 1).min(first + lane));
             vectors.push(rows.map(|i| mean[i]));
-            if let Form::Dense { factor, .. } = form {
+            if !diagonal {
                 vectors.extend((0..dim.min(first + LANES)).map(|j| rows.map(|i| factor[(i, j)])));
             } else {
                 vectors.push(rows.map(|i| covariance.entry(i, i).sqrt()));

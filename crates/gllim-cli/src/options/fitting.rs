@@ -2,7 +2,7 @@
 
 use clap::Args;
 use gllim::FitSettings;
-use gllim::gllim_core::{CovarianceKind, EmSettings, VarianceFloor};
+use gllim::gllim_core::{CovarianceKind, EmSettings, Tails, Tied, VarianceFloor};
 
 use super::OrAuto;
 
@@ -18,13 +18,25 @@ pub struct Fitting {
     /// The covariance of the parameters: full, diag or iso
     #[arg(long, value_name = "TYPE", default_value_t = FitSettings::default().gamma)]
     gamma: CovarianceKind,
-    /// The covariance of the measurements: full, diag or iso
-    #[arg(long, value_name = "TYPE", default_value_t = FitSettings::default().sigma)]
-    sigma: CovarianceKind,
+    /// The covariance of the measurements: full, diag, iso, blocks, or auto (diag, or iso if K is chosen and it predicts better)
+    #[arg(long, value_name = "TYPE", default_value = "auto")]
+    sigma: OrAuto<CovarianceKind>,
+    /// The law of each component: gaussian or student
+    #[arg(long, value_name = "LAW", default_value_t = Tails::default())]
+    tails: Tails,
+    /// The covariances that all components share: none, gamma, sigma or both
+    #[arg(long, value_name = "WHICH", default_value_t = Tied::default())]
+    tied: Tied,
+    /// The number of models whose posteriors are averaged
+    #[arg(long, alias = "models", value_name = "N", default_value_t = FitSettings::default().n_models)]
+    n_models: usize,
+    /// Fit gross errors and rows with fill values too, which are otherwise left out and named
+    #[arg(long)]
+    keep_outliers: bool,
     /// The most iterations of EM
     #[arg(long, value_name = "N", default_value_t = EmSettings::default().max_iter)]
     max_iter: usize,
-    /// Stop when the mean log-likelihood gains no more than this (a multiple of it for a large model without --hidden); 0 runs every iteration
+    /// Stop when the mean log-likelihood gains no more than this (a multiple of it for a large model or many rows); 0 runs every iteration, on every row
     #[arg(long, default_value_t = EmSettings::default().tol)]
     tol: f64,
     /// The number of starts, of which the best is kept
@@ -46,7 +58,12 @@ impl Fitting {
             n_components: self.components.map_or(base.n_components, |given| given.0),
             n_hidden: self.hidden.0,
             gamma: self.gamma,
-            sigma: self.sigma,
+            sigma: self.sigma.0.unwrap_or(base.sigma),
+            choose_sigma: self.sigma.0.is_none(),
+            tails: self.tails,
+            tied: self.tied,
+            n_models: self.n_models,
+            keep_outliers: self.keep_outliers,
             n_init: self.n_init,
             seed,
             em: EmSettings {

@@ -3,7 +3,7 @@
 use faer::MatRef;
 pub use inverse_problem::Noise;
 
-use super::error::{ConditionalError, Result, expect_len};
+use crate::conditional_error::{ConditionalError, Result, expect_len};
 
 /// The variances that all samples share: zeros if each has its own.
 pub(crate) fn shared_variances(noise: Noise<'_>, columns: usize) -> Result<Vec<f64>> {

@@ -1,24 +1,30 @@
 //! What a fit asks of its data, wherever they are.
 
-mod rows;
+mod source;
 mod streamed;
-mod summary;
 
 use covariance::{AnyCovariance, Covariance};
 use faer::MatRef;
-use rand::RngExt;
 use run_control::Observer;
 
-pub use rows::{Fold, Rows};
-pub use streamed::{BlockSource, Streamed, VisitBlock};
-pub use summary::Summary;
+pub(crate) use source::{Erased, Source};
+pub use streamed::{BlockSource, Streamed};
 
-use crate::error::expect_len;
-use crate::{Error, Expectation, Gllim, Sums};
+use crate::samples::check_paired;
+use crate::{Error, Expectation, Gllim, OutlierTest, Rows, Summary, Sums};
 
-/// The three questions that a fit asks. Each can be answered chunk by chunk, on any machine, and
-/// the answers added up.
-pub trait TrainingData<G = AnyCovariance, S = AnyCovariance> {
+/// Samples are copied this many at a time, at most.
+const COPIED_SAMPLES: usize = 1 << 14;
+
+/// Takes one block: x (L, n) and y (D, n).
+pub type VisitBlock<'a> = dyn FnMut(MatRef<'_, f64>, MatRef<'_, f64>) -> Result<(), Error> + 'a;
+
+/// The questions that a fit asks. Each can be answered chunk by chunk, on any machine, and the
+/// answers added up.
+///
+/// Three are required. The others, about outliers, are answered through [`rows`](Self::rows) unless
+/// a source knows better. Each of those is told the number of samples, `n_samples`.
+pub trait TrainingData<G: Covariance = AnyCovariance, S: Covariance = AnyCovariance> {
     /// The sum of [`Summary::of`] over the chunks. Asked first, and once.
     fn summary(&mut self, observer: &dyn Observer) -> Result<Summary, Error>;
 
@@ -27,6 +33,82 @@ pub trait TrainingData<G = AnyCovariance, S = AnyCovariance> {
 
     /// The sum of [`Gllim::sums`] over the chunks. Asked once for each iteration.
     fn sums(&mut self, model: &Gllim<G, S>, observer: &dyn Observer) -> Result<Sums, Error>;
+
+    /// Hands every sample to `visit`, in order.
+    fn visit_blocks(
+        &mut self,
+        n_samples: usize,
+        visit: &mut VisitBlock<'_>,
+        observer: &dyn Observer,
+    ) -> Result<(), Error> {
+        for first in (0..n_samples).step_by(COPIED_SAMPLES) {
+            let numbers = Vec::from_iter(first..n_samples.min(first + COPIED_SAMPLES));
+            let rows = self.rows(&numbers, observer)?;
+            visit(rows.x(), rows.y())?;
+        }
+        Ok(())
+    }
+
+    /// The rising numbers of the samples that [`OutlierTest::failures`] names.
+    fn outliers(
+        &mut self,
+        n_samples: usize,
+        test: &OutlierTest,
+        observer: &dyn Observer,
+    ) -> Result<Vec<usize>, Error> {
+        let (mut found, mut seen) = (Vec::new(), 0);
+        let visit: &mut VisitBlock<'_> = &mut |x, y| {
+            found.extend(test.failures(x, y, observer)?.iter().map(|n| seen + n));
+            seen += x.ncols();
+            Ok(())
+        };
+        self.visit_blocks(n_samples, visit, observer)?;
+        Ok(found)
+    }
+
+    /// [`summary`](Self::summary), without the samples whose rising numbers are `left_out`.
+    fn summary_without(
+        &mut self,
+        n_samples: usize,
+        left_out: &[usize],
+        observer: &dyn Observer,
+    ) -> Result<Summary, Error> {
+        let mut total = None;
+        let add: &mut VisitBlock<'_> = &mut |x, y| Summary::extend(&mut total, x, y);
+        self.visit_blocks(n_samples, &mut without(left_out, add), observer)?;
+        total.ok_or(Error::Empty("samples"))
+    }
+
+    /// [`sums`](Self::sums), without the samples whose rising numbers are `left_out`.
+    fn sums_without(
+        &mut self,
+        n_samples: usize,
+        left_out: &[usize],
+        model: &Gllim<G, S>,
+        observer: &dyn Observer,
+    ) -> Result<Sums, Error> {
+        let expectation = Expectation::new(model)?;
+        let mut total = expectation.no_sums();
+        let add: &mut VisitBlock<'_> = &mut |x, y| total.add(&expectation.sums(x, y, observer)?);
+        self.visit_blocks(n_samples, &mut without(left_out, add), observer)?;
+        Ok(total)
+    }
+}
+
+/// Takes every block in turn, and passes on the samples that are not `left_out`.
+fn without<'a>(left_out: &'a [usize], visit: &'a mut VisitBlock<'_>) -> Box<VisitBlock<'a>> {
+    let mut seen = 0;
+    Box::new(move |x, y| {
+        for first in (0..x.ncols()).step_by(COPIED_SAMPLES) {
+            let numbers = seen + first..seen + x.ncols().min(first + COPIED_SAMPLES);
+            let kept = Vec::from_iter(numbers.filter(|n| left_out.binary_search(n).is_err()));
+            let mut rows = Rows::new(x.nrows(), y.nrows());
+            rows.pick(x, y, seen, &kept)?;
+            visit(rows.x(), rows.y())?;
+        }
+        seen += x.ncols();
+        Ok(())
+    })
 }
 
 /// Training data in memory: x (L, N) and y (D, N).
@@ -58,79 +140,13 @@ impl<G: Covariance, S: Covariance> TrainingData<G, S> for InMemory<'_> {
     fn sums(&mut self, model: &Gllim<G, S>, observer: &dyn Observer) -> Result<Sums, Error> {
         Expectation::new(model)?.sums(self.x, self.y, observer)
     }
-}
 
-/// Enough samples to start `components` components: one at random from each of many equal runs,
-/// so that sorted data are fairly covered.
-pub(crate) fn subsample<G, S>(
-    data: &mut dyn TrainingData<G, S>,
-    summary: &Summary,
-    components: usize,
-    seed: u64,
-    observer: &dyn Observer,
-) -> Result<Rows, Error> {
-    const MOST_VALUES: usize = 1 << 22;
-    let (samples, observed) = (summary.n_samples(), summary.n_observed());
-    let ample = components.saturating_mul(200).max(4096);
-    let least = components.saturating_mul(32 + 4 * observed);
-    let size = ample
-        .min(MOST_VALUES / (observed + summary.n_bands()))
-        .max(least)
-        .min(samples);
-    let mut rng = run_control::stream(seed, 0);
-    let edge = |run: usize| (run as u128 * samples as u128 / size as u128) as usize;
-    let pick = |run| rng.random_range(edge(run)..edge(run + 1));
-    fetch(
-        data,
-        summary,
-        &(0..size).map(pick).collect::<Vec<_>>(),
-        observer,
-    )
-}
-
-/// The numbered samples, checked, for they may come from anywhere.
-pub(crate) fn fetch<G, S>(
-    data: &mut dyn TrainingData<G, S>,
-    summary: &Summary,
-    numbers: &[usize],
-    observer: &dyn Observer,
-) -> Result<Rows, Error> {
-    let rows = data.rows(numbers, observer)?;
-    expect_len("rows in the subsample", numbers.len(), rows.len())?;
-    summary.check_widths(rows.x().nrows(), rows.y().nrows())?;
-    Ok(rows)
-}
-
-pub(crate) fn check_paired(x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(), Error> {
-    expect_len("samples in y, as in x", x.ncols(), y.ncols())
-}
-
-/// Checks that the samples pair up, and have these numbers of values.
-pub(crate) fn check_shapes(
-    x: MatRef<'_, f64>,
-    y: MatRef<'_, f64>,
-    observed: usize,
-    bands: usize,
-) -> Result<(), Error> {
-    check_paired(x, y)?;
-    expect_len("values in each sample of x", observed, x.nrows())?;
-    expect_len("values in each sample of y", bands, y.nrows())
-}
-
-/// Names the first NaN or infinity, for samples numbered from `first_sample`.
-pub(crate) fn check_finite(
-    x: MatRef<'_, f64>,
-    y: MatRef<'_, f64>,
-    first_sample: usize,
-) -> Result<(), Error> {
-    for (array, values) in [("x", x), ("y", y)] {
-        if let Some((column, sample)) = vecmath::first_non_finite_entry(values) {
-            return Err(Error::NotFinite {
-                array,
-                sample: first_sample + sample,
-                column,
-            });
-        }
+    fn visit_blocks(
+        &mut self,
+        _: usize,
+        visit: &mut VisitBlock<'_>,
+        _: &dyn Observer,
+    ) -> Result<(), Error> {
+        visit(self.x, self.y)
     }
-    Ok(())
 }

@@ -1,13 +1,10 @@
 //! Training data that arrive in blocks.
 
 use covariance::Covariance;
-use faer::MatRef;
 use run_control::Observer;
 
-use crate::{Error, Expectation, Gllim, Rows, Summary, Sums, TrainingData};
-
-/// Takes one block: x (L, n) and y (D, n).
-pub type VisitBlock<'a> = dyn FnMut(MatRef<'_, f64>, MatRef<'_, f64>) -> Result<(), Error> + 'a;
+use super::{TrainingData, VisitBlock};
+use crate::{Error, Expectation, Gllim, Rows, Summary, Sums};
 
 /// Samples that can be read again and again, in the same order.
 ///
@@ -33,11 +30,7 @@ impl<G: Covariance, S: Covariance, B: BlockSource> TrainingData<G, S> for Stream
         let mut total: Option<Summary> = None;
         self.0.for_each_block(&mut |x, y| {
             observer.check()?;
-            match &mut total {
-                Some(total) => total.add(&Summary::of(x, y, total.n_samples())?)?,
-                None => total = Some(Summary::of(x, y, 0)?),
-            }
-            Ok(())
+            Summary::extend(&mut total, x, y)
         })?;
         total.ok_or(Error::Empty("samples"))
     }
@@ -60,5 +53,14 @@ impl<G: Covariance, S: Covariance, B: BlockSource> TrainingData<G, S> for Stream
         self.0
             .for_each_block(&mut |x, y| total.add(&expectation.sums(x, y, observer)?))?;
         Ok(total)
+    }
+
+    fn visit_blocks(
+        &mut self,
+        _: usize,
+        visit: &mut VisitBlock<'_>,
+        _: &dyn Observer,
+    ) -> Result<(), Error> {
+        self.0.for_each_block(visit)
     }
 }

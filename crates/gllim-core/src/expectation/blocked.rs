@@ -12,6 +12,7 @@ use super::kernels;
 use super::pruned::room;
 use super::tables::{Tables, set_products};
 use crate::model::map_in_tasks;
+use crate::student::Student;
 
 /// The expansion's terms may be this large: its error is then near 1e-10 in a log density.
 const LARGEST_TERM: f64 = 1e6;
@@ -78,7 +79,8 @@ pub(super) struct Blocked {
     across: Aligned,
     /// For each component and feature, a value for each sample.
     terms: Aligned,
-    weights: Aligned,
+    /// For each component, each sample's squared distance δ.
+    distances: Aligned,
     scores: Scores,
 }
 
@@ -99,7 +101,7 @@ impl Blocked {
         MatMut::from_column_major_slice_mut(across, len, used).copy_from(stacked.transpose());
         square(across, squares);
         let terms = room(&mut self.terms, len * size.components * features);
-        let norms = room(&mut self.weights, len * size.components);
+        let norms = room(&mut self.distances, len * size.components);
         for (out, values, table) in [
             (&mut *terms, &*across, &expanded.linear),
             (&mut *norms, &*squares, &expanded.quadratic),
@@ -122,12 +124,40 @@ impl Blocked {
                     add_products(simd, norms, -1.0, v, v);
                 }
                 let peak = tables.components[k].log_peak;
-                for (log, norm) in self.scores.component_mut(k).iter_mut().zip(norms) {
-                    *log = (simd.vector(*norm) * -0.5 + peak).to_array();
+                let pairs = self.scores.component_mut(k).iter_mut().zip(norms);
+                if let Some(student) = tables.tails.get(k) {
+                    for (log, norm) in pairs {
+                        let spread = spread(simd, student, norm);
+                        *log = (vecmath::ln(simd, spread) * -student.power() + peak).to_array();
+                    }
+                } else {
+                    for (log, norm) in pairs {
+                        *log = (simd.vector(*norm) * -0.5 + peak).to_array();
+                    }
                 }
             }
         );
         self.scores.normalise(NEGLIGIBLE_NATS)
+    }
+
+    /// Adds each Student component's Σ r and Σ r ln(1 + δ/ν) to `sums`, and turns r into r u.
+    pub fn weigh_tails(&mut self, tables: &Tables, count: usize, sums: &mut [f64]) {
+        let each = tables.tails.iter().zip(sums.as_chunks_mut::<2>().0);
+        with_simd!(|simd| for (k, (student, sums)) in each.enumerate() {
+            let weights = self.scores.component_mut(k);
+            weights.as_flattened_mut()[count..].fill(0.0);
+            let distances = self.distances[k * self.len..].as_chunks().0;
+            let (mut total, mut logs) = (simd.zero(), simd.zero());
+            let at_centre = simd.splat(student.mean_weight(0.0));
+            for (weight, distance) in weights.iter_mut().zip(distances) {
+                let (share, spread) = (simd.vector(*weight), spread(simd, student, distance));
+                total += share;
+                logs = share.mul_add(vecmath::ln(simd, spread), logs);
+                *weight = (share * at_centre / spread).to_array();
+            }
+            sums[0] += total.sum();
+            sums[1] += logs.sum();
+        });
     }
 
     /// Adds the weighed block to each component's sums, laid out as by [`Pruned`](super::pruned::Pruned)
@@ -176,6 +206,12 @@ impl Blocked {
             dense::multiply(out.subrows_mut(0, height), Accum::Add, values, weights, 1.0);
         }
     }
+}
+
+/// 1 + δ/ν.
+#[inline(always)]
+fn spread<S: Simd>(simd: S, student: &Student, distance: &[f64; LANES]) -> S::F64 {
+    simd.vector(*distance) * student.degrees.recip() + 1.0
 }
 
 /// Squares as many values as `out` has room for, a whole number of vectors.

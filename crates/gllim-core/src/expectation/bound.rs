@@ -3,7 +3,7 @@
 //! With z = Uᵀ y for a few directions U, a residual r of covariance S has
 //! rᵀ S⁻¹ r ≥ (Uᵀ r)ᵀ (Uᵀ S U)⁻¹ (Uᵀ r). With the exact term for x, that is the squared length
 //! of a small triangular map of (x, z, 1), whatever D is. It is computed in single precision,
-//! less an allowance for that. The maps are nested: any number of leading directions can be used.
+//! less an allowance for that.
 
 use faer::{Accum, Mat, MatMut};
 use vecmath::{Aligned, LANES_F32, Simd, Vector, dense, with_simd};
@@ -57,9 +57,10 @@ pub(super) struct Shape {
 }
 
 impl Bound {
-    /// With at most `rank` directions.
-    pub fn new(tables: &Tables, shapes: &[Shape], rank: usize) -> Self {
+    pub fn new(tables: &Tables, shapes: &[Shape]) -> Self {
         let (bands, width) = (tables.size.bands, tables.width);
+        // The hidden factors take up some directions before any can tell components apart.
+        let rank = (8 + tables.size.hidden / 2).next_multiple_of(4).min(bands);
         let found = directions(tables, shapes, rank);
         let mut directions = Aligned::zeros(width * found.ncols());
         for (i, direction) in directions.chunks_exact_mut(width).enumerate() {

@@ -1,4 +1,4 @@
-//! The pass for noise that is not diagonal: that of the joint Gaussian mixture of (x, y).
+//! The pass for a full Σ: that of the joint Gaussian mixture of (x, y).
 
 use covariance::Covariance;
 use faer::{Accum, Mat};
@@ -20,7 +20,7 @@ pub(super) struct Correlated {
 }
 
 impl Correlated {
-    pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
+    pub fn new(model: &Gllim) -> Result<Self, Error> {
         Ok(Self {
             density: model.to_joint()?.density(),
             gains: map_components(model, |_, component| gain(component))?,
@@ -94,7 +94,7 @@ impl Correlated {
 }
 
 /// R⁻¹ A_wᵀ Σ⁻¹ (−A_t, I).
-fn gain<G: Covariance, S: Covariance>(component: &Component<G, S>) -> Result<Mat<f64>, Error> {
+fn gain(component: &Component) -> Result<Mat<f64>, Error> {
     let (observed, (bands, hidden)) = (component.c.len(), component.loadings().shape());
     let mut gain = Mat::zeros(hidden, observed + bands);
     if hidden > 0 {

@@ -10,27 +10,24 @@ use vecmath::{Aligned, dense, packed_columns};
 
 use super::blocked::{Blocked, Expanded, recentre};
 use super::bound::{Bound, STRIP, Shape};
-use super::monomials::{Monomials, Polynomials};
 use super::pruned::Pruned;
 use super::tables::Tables;
 use super::{Samples, Sums};
 use crate::model::{map_components, map_in_tasks};
 use crate::{Error, Gllim, Rows};
 
-/// Kernels are compared on this many samples.
+/// The bound is tried on this many samples.
 const PROBED_SAMPLES: usize = STRIP;
 /// Setting up the bound costs about as much as weighing this many samples in full.
 const LEAST_PRUNED_SAMPLES: usize = 200;
-/// The bound is tried with multiples of this many directions.
-const RANK_STEP: usize = 4;
-/// With more products of a row's values, moving them through the cache costs more than they save.
-const MOST_TERMS: f64 = 150.0;
+/// Matrix products over all pairs cost as much as evaluating this share of them one by one.
+const LISTED_SHARE: f64 = 0.3;
 /// What a block may keep in the second-level cache.
 const CACHED_VALUES: usize = 1 << 16;
 
 thread_local! {
     /// Kept between passes, because fresh memory would cost a large part of a short one.
-    static WORKSPACE: RefCell<(Pruned, Blocked, Monomials)> = RefCell::default();
+    static WORKSPACE: RefCell<(Pruned, Blocked)> = RefCell::default();
     /// The sums of finished tasks, kept for the same reason.
     static SPARE_SUMS: RefCell<Vec<Aligned>> = RefCell::default();
 }
@@ -61,19 +58,18 @@ pub(super) struct Diagonal {
     shapes: Vec<Shape>,
     bound: OnceLock<Bound>,
     expanded: OnceLock<Expanded>,
-    polynomials: OnceLock<Polynomials>,
 }
 
 #[derive(Clone, Copy)]
 enum Kernel<'a> {
-    /// With a bound and the number of its directions to use, or on every pair.
-    Pruned(Option<(&'a Bound, usize)>),
+    /// With a bound, or on every pair.
+    Pruned(Option<&'a Bound>),
     Blocked(&'a Expanded),
-    Monomials(&'a Polynomials),
 }
 
 impl Diagonal {
-    pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
+    /// `None` for Student components that [`Blocked`], their only kernel here, would not serve.
+    pub fn new(model: &Gllim) -> Result<Option<Self>, Error> {
         let shapes = map_components(model, |_, component| {
             Ok(Shape {
                 weight: component.weight,
@@ -82,20 +78,23 @@ impl Diagonal {
                 noise: component.sigma.variances(),
             })
         })?;
-        Ok(Self {
-            tables: Tables::new(model)?,
+        let tables = Tables::new(model)?;
+        let serves = tables.tails.is_empty() || Expanded::is_accurate(&tables, &shapes);
+        Ok(serves.then_some(Self {
+            tables,
             shapes,
             bound: OnceLock::new(),
             expanded: OnceLock::new(),
-            polynomials: OnceLock::new(),
-        })
+        }))
     }
 
     pub fn gather(&self, samples: Samples<'_>, sums: &mut Sums) -> Result<(), Error> {
         let (tables, kernel) = (&self.tables, self.choose(samples)?);
         let (size, width, features) = (tables.size, tables.width, tables.features());
+        // Every component's cross sums, then every one's squares, then those of Student tails.
+        let moments_len = size.components * width * (features + 1);
         let task = |range| {
-            let (mut raw, mut total) = (zeros(size.components * width * (features + 1)), 0.0);
+            let (mut raw, mut total) = (zeros(moments_len + 2 * tables.tails.len()), 0.0);
             let mut add = |each: &[f64]| total += each.iter().sum::<f64>();
             self.run(kernel, samples, range, &mut add, Some(&mut raw))?;
             Ok::<_, Error>((raw, total))
@@ -108,8 +107,9 @@ impl Diagonal {
         let (mut raw, total) =
             run_control::reduce_blocks(samples.len(), self.task_len(kernel, samples), task, merge)?;
         sums.log_likelihood = total;
+        sums.tails.copy_from_slice(&raw[moments_len..]);
 
-        let (cross, squares) = raw.split_at_mut(size.components * width * features);
+        let (cross, squares) = raw[..moments_len].split_at_mut(size.components * width * features);
         let each = cross
             .chunks_exact_mut(width * features)
             .zip(squares.chunks_exact_mut(width));
@@ -117,7 +117,7 @@ impl Diagonal {
         map_in_tasks(size.components, width * features, |k| {
             let ((cross, squares), (out, out_squares)) =
                 &mut *parts[k].lock().expect("locked once");
-            if let Kernel::Blocked(_) | Kernel::Monomials(_) = kernel {
+            if let Kernel::Blocked(_) = kernel {
                 recentre(
                     &tables.components[k].centre,
                     size.bands,
@@ -201,18 +201,18 @@ impl Diagonal {
             let [x, y] = samples
                 .part(first..range.end.min(first + step))?
                 .map(packed_columns);
-            WORKSPACE.with_borrow_mut(|(pruned, blocked, monomials)| {
+            WORKSPACE.with_borrow_mut(|(pruned, blocked)| {
                 take(match kernel {
-                    Kernel::Pruned(screen) => pruned.weigh(tables, screen, &x, &y),
+                    Kernel::Pruned(bound) => pruned.weigh(tables, bound, &x, &y),
                     Kernel::Blocked(expanded) => blocked.weigh(tables, expanded, &x, &y),
-                    Kernel::Monomials(polynomials) => monomials.weigh(tables, polynomials, &x, &y),
                 });
                 match (kernel, &mut raw) {
                     (_, None) => {}
                     (Kernel::Pruned(_), Some(raw)) => pruned.accumulate(tables, raw),
-                    (Kernel::Blocked(_), Some(raw)) => blocked.accumulate(tables, raw),
-                    (Kernel::Monomials(polynomials), Some(raw)) => {
-                        monomials.accumulate(tables, polynomials, raw)
+                    (Kernel::Blocked(_), Some(raw)) => {
+                        let (moments, tails) = raw.split_at_mut(raw.len() - 2 * tables.tails.len());
+                        blocked.weigh_tails(tables, x.len() / tables.size.observed, tails);
+                        blocked.accumulate(tables, moments);
                     }
                 }
             });
@@ -233,9 +233,6 @@ impl Diagonal {
             Kernel::Blocked(_) => (CACHED_VALUES
                 / (4 * width + components * (self.tables.features() + 2)))
                 .clamp(128, 512),
-            Kernel::Monomials(_) => (CACHED_VALUES
-                / (Polynomials::n_terms(self.tables.size) + components))
-                .clamp(128, 512),
         };
         len.max(1).next_multiple_of(STRIP)
     }
@@ -248,72 +245,36 @@ impl Diagonal {
         samples.task_len(blocks * self.block_len(kernel))
     }
 
-    /// The cheapest kernel, by a count of vector operations on a few samples from all over. The
-    /// choice depends on nothing but the model and the data.
+    /// The pruned kernel, unless its bound leaves too many pairs of a few samples from all over.
+    /// The choice depends on nothing but the model and the data.
     fn choose(&self, samples: Samples<'_>) -> Result<Kernel<'_>, Error> {
         let (tables, size) = (&self.tables, self.tables.size);
-        let (vectors, features) = (tables.width as f64 / 8.0, tables.features() as f64);
-        let evaluation = vectors * (features + 2.0) + 30.0 + 6.0 * size.hidden as f64;
-        let summation = vectors * (features + 2.0) + 20.0;
-        let accurate = Expanded::is_accurate(tables, &self.shapes);
-        let blocked = 2.0 * (tables.origin.len() as f64 / 8.0 + 0.5) * (features + 1.0) + 6.0;
-        let terms = Polynomials::n_terms(size) as f64;
-        let expanded = terms / 8.0 * (2.0 + 8.0 / size.components as f64) + 4.0;
-        let by_monomials = size.hidden == 0 && terms <= MOST_TERMS;
-        let per_pair = match accurate {
-            true if by_monomials => expanded,
-            true => blocked,
-            false => evaluation + summation,
-        };
-        let (mut least, mut chosen) = (size.components as f64 * per_pair, None);
-
+        let blocked = || Kernel::Blocked(get_or_make(&self.expanded, || Expanded::new(tables)));
+        if !tables.tails.is_empty() {
+            return Ok(blocked());
+        }
+        let mut pruned = None;
         if size.components > 2 && samples.len() >= LEAST_PRUNED_SAMPLES {
-            let most = size
-                .bands
-                .min((2 * RANK_STEP + size.hidden * 2 / 3).next_multiple_of(RANK_STEP));
-            let bound = get_or_make(&self.bound, || Bound::new(tables, &self.shapes, most));
-            let most = bound.directions.len() / tables.width;
-            let numbers: Vec<usize> = (0..PROBED_SAMPLES)
-                .map(|i| i * samples.len() / PROBED_SAMPLES)
-                .collect();
+            let bound = get_or_make(&self.bound, || Bound::new(tables, &self.shapes));
+            let spaced = (0..PROBED_SAMPLES).map(|i| i * samples.len() / PROBED_SAMPLES);
             let mut probe = Rows::new(size.observed, size.bands);
-            probe.pick(samples.x, samples.y, 0, &numbers)?;
+            probe.pick(samples.x, samples.y, 0, &Vec::from_iter(spaced))?;
             let [x, y] = [probe.x(), probe.y()].map(packed_columns);
-            // The hidden factors take up some directions before any can tell components apart.
-            let steps = most.div_ceil(RANK_STEP).max(1);
-            for step in (1 + size.hidden / 6).min(steps)..=steps {
-                let rank = most.min(step * RANK_STEP);
-                let inputs = (size.observed + rank) as f64;
-                let screening = size.components as f64 * (inputs * (inputs + 5.0) / 32.0 + 1.0)
-                    + rank as f64 * (vectors + 6.0);
-                if screening + evaluation + summation >= least {
-                    break;
-                }
-                let [evaluated, summed] = WORKSPACE.with_borrow_mut(|(pruned, ..)| {
-                    pruned.weigh(tables, Some((bound, rank)), &x, &y);
-                    pruned
-                        .n_pairs()
-                        .map(|pairs| pairs as f64 / PROBED_SAMPLES as f64)
-                });
-                let cost = screening + evaluated * evaluation + summed * summation;
-                if cost < least {
-                    (least, chosen) = (cost, Some((bound, rank)));
-                }
-                // More directions cannot skip the pairs that carry weight.
-                if screening + summed * (evaluation + summation) >= 0.9 * least {
-                    break;
-                }
+            let evaluated = WORKSPACE.with_borrow_mut(|(pruned, _)| {
+                pruned.weigh(tables, Some(bound), &x, &y);
+                pruned.n_pairs() as f64 / (PROBED_SAMPLES * size.components) as f64
+            });
+            pruned = Some(bound);
+            if evaluated <= LISTED_SHARE {
+                return Ok(Kernel::Pruned(pruned));
             }
         }
-        Ok(match chosen {
-            None if accurate && size.components > 2 && by_monomials => {
-                Kernel::Monomials(get_or_make(&self.polynomials, || Polynomials::new(tables)))
-            }
-            None if accurate && size.components > 2 => {
-                Kernel::Blocked(get_or_make(&self.expanded, || Expanded::new(tables)))
-            }
-            screen => Kernel::Pruned(screen),
-        })
+        Ok(
+            match size.components > 2 && Expanded::is_accurate(tables, &self.shapes) {
+                true => blocked(),
+                false => Kernel::Pruned(pruned),
+            },
+        )
     }
 }
 

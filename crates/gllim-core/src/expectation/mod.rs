@@ -5,24 +5,24 @@ mod bound;
 mod correlated;
 mod diagonal;
 mod kernels;
-mod monomials;
+mod plain;
 mod pruned;
 mod sums;
 mod tables;
 
 use std::ops::Range;
 
-use covariance::Covariance;
+use covariance::{Covariance, CovarianceKind};
 use faer::MatRef;
 use run_control::{Observer, Silent};
 
 use correlated::Correlated;
 use diagonal::Diagonal;
-pub(crate) use sums::Layout;
+pub(crate) use plain::{Plain, PlainComponent, factor_precision_root};
 pub use sums::Sums;
-pub(crate) use tables::factor_precision_root;
+pub(crate) use sums::{ComponentSums, Layout};
 
-use crate::data::{check_finite, check_shapes};
+use crate::samples::{check_finite, check_shapes};
 use crate::{Error, Gllim};
 
 /// A model made ready for passes over data.
@@ -34,6 +34,7 @@ pub struct Expectation {
 enum Pass {
     Diagonal(Box<Diagonal>),
     Correlated(Correlated),
+    Plain(Plain),
 }
 
 /// The samples of one pass.
@@ -66,17 +67,34 @@ impl<'a> Samples<'a> {
 impl Expectation {
     /// Factors the model once, for any number of chunks.
     pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
-        let layout = Layout::of(model);
-        let pass = match layout.dense_noise {
-            true => Pass::Correlated(Correlated::new(model)?),
-            false => Pass::Diagonal(Box::new(Diagonal::new(model)?)),
+        Self::fastest(&model.erased())
+    }
+
+    /// The same by the papers' formulas as they stand, with nothing skipped or rearranged. It is
+    /// several times slower, and is there to check the other against.
+    pub fn plain<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
+        Ok(Self {
+            layout: Layout::of(model),
+            pass: Pass::Plain(Plain::new(&model.erased())?),
+        })
+    }
+
+    fn fastest(model: &Gllim) -> Result<Self, Error> {
+        let gaussian = model.degrees_of_freedom().is_none();
+        let pass = match model.sigma_structure() {
+            CovarianceKind::Diag | CovarianceKind::Iso => {
+                Diagonal::new(model)?.map(|pass| Pass::Diagonal(Box::new(pass)))
+            }
+            CovarianceKind::Full if gaussian => Some(Pass::Correlated(Correlated::new(model)?)),
+            _ => None,
         };
-        Ok(Self { layout, pass })
+        let layout = Layout::of(model);
+        pass.map_or_else(|| Self::plain(model), |pass| Ok(Self { layout, pass }))
     }
 
     /// The sums of no samples.
     pub fn no_sums(&self) -> Sums {
-        Sums::zeros(self.layout)
+        Sums::zeros(self.layout.clone())
     }
 
     /// The sums of these samples.
@@ -88,12 +106,13 @@ impl Expectation {
     ) -> Result<Sums, Error> {
         let samples = self.samples(x, y, observer)?;
         let mut sums = self.no_sums();
-        sums.samples = samples.len();
         match &self.pass {
-            _ if sums.samples == 0 => {}
+            _ if samples.len() == 0 => {}
             Pass::Diagonal(pass) => pass.gather(samples, &mut sums)?,
             Pass::Correlated(pass) => pass.gather(samples, &mut sums)?,
+            Pass::Plain(pass) => pass.gather(samples, &mut sums)?,
         }
+        sums.samples = samples.len();
         if !sums.log_likelihood.is_finite() {
             check_finite(x, y, 0)?;
             return Err(Error::Likelihood);
@@ -113,6 +132,7 @@ impl Expectation {
             _ if samples.len() == 0 => Vec::new(),
             Pass::Diagonal(pass) => pass.log_likelihood(samples)?,
             Pass::Correlated(pass) => pass.log_likelihood(samples)?,
+            Pass::Plain(pass) => pass.log_likelihood(samples)?,
         };
         if vecmath::first_non_finite(&each).is_some() {
             check_finite(x, y, 0)?;

@@ -95,12 +95,12 @@ impl Pairs {
 }
 
 impl Pruned {
-    /// Weighs packed samples, and returns their log-likelihoods. `screen` is a bound and how many
-    /// of its directions to use; without one, every pair is evaluated.
+    /// Weighs packed samples, and returns their log-likelihoods. Without a `bound`, every pair is
+    /// evaluated.
     pub fn weigh(
         &mut self,
         tables: &Tables,
-        screen: Option<(&Bound, usize)>,
+        bound: Option<&Bound>,
         x: &[f64],
         y: &[f64],
     ) -> &[f64] {
@@ -112,9 +112,9 @@ impl Pruned {
         self.pairs.samples.clear();
         self.pairs.edges.clear();
         self.pairs.edges.push(0);
-        match screen {
-            Some((bound, rank)) => {
-                self.load_and_bound(tables, bound, rank, x, y);
+        match bound {
+            Some(bound) => {
+                self.load_and_bound(tables, bound, x, y);
                 self.evaluate_favourites(tables);
                 self.evaluate_rivals(tables, bound);
             }
@@ -130,24 +130,14 @@ impl Pruned {
         &self.best
     }
 
-    /// How many pairs the last block evaluated, and how many of them carry weight.
-    pub fn n_pairs(&self) -> [usize; 2] {
-        let values = &self.pairs.values[..self.pairs.samples.len()];
-        [
-            values.len(),
-            values.iter().filter(|value| **value > 0.0).count(),
-        ]
+    /// How many pairs the last block evaluated.
+    pub fn n_pairs(&self) -> usize {
+        self.pairs.samples.len()
     }
 
-    fn load_and_bound(
-        &mut self,
-        tables: &Tables,
-        bound: &Bound,
-        rank: usize,
-        x: &[f64],
-        y: &[f64],
-    ) {
+    fn load_and_bound(&mut self, tables: &Tables, bound: &Bound, x: &[f64], y: &[f64]) {
         let (size, width, count) = (tables.size, tables.width, self.best.len());
+        let rank = bound.directions.len() / width;
         let (strips, n_inputs) = (count.div_ceil(STRIP), size.observed + rank);
         let inputs = room(&mut self.inputs, strips * n_inputs * STRIP);
         let step = (LOADED_VALUES / width).next_power_of_two().clamp(4, STRIP);
@@ -163,13 +153,7 @@ impl Pruned {
                 rows,
             );
             let projections = &mut self.projections[..len * rank];
-            kernels::products(
-                &bound.directions[..rank * width],
-                rows,
-                width,
-                &list[..len],
-                projections,
-            );
+            kernels::products(&bound.directions, rows, width, &list[..len], projections);
             let strip = &mut inputs[first / STRIP * n_inputs * STRIP..][..n_inputs * STRIP];
             let (of_x, of_z) = strip.as_chunks_mut::<STRIP>().0.split_at_mut(size.observed);
             for (i, row) in rows.chunks_exact(width).enumerate() {

@@ -1,7 +1,7 @@
 //! What one pass over the data gathers for the M step.
 
-use covariance::Covariance;
-use faer::{MatMut, MatRef};
+use covariance::{Covariance, Pattern, ScatterSum};
+use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::error::expect_len;
@@ -10,7 +10,7 @@ use crate::{Dimensions, Error, Gllim};
 /// The likelihood of some samples under a model, and their weighted moments in each component.
 ///
 /// Sums from the same model can be added, whichever thread or machine gathered them. They hold
-/// K ((P + D) P + D) numbers for P = 1 + L, with D² in place of the last D when Σ is not diagonal.
+/// K ((P + D) P + S) numbers for P = 1 + L, where S is D, D², or the sum of the blocks' squares.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
 pub struct Sums {
@@ -18,6 +18,8 @@ pub struct Sums {
     pub(super) samples: usize,
     pub(super) log_likelihood: f64,
     values: Vec<f64>,
+    /// [`ComponentSums::tails`], end to end.
+    pub(super) tails: Vec<f64>,
 }
 
 #[derive(Deserialize)]
@@ -26,52 +28,83 @@ struct Unchecked {
     samples: usize,
     log_likelihood: f64,
     values: Vec<f64>,
+    #[serde(default)]
+    tails: Vec<f64>,
+}
+
+/// One component's sums.
+///
+/// A sample has responsibility r, Student weight u (or 1), d = y − A c − b, and the features
+/// f = (1, x − c, v), where v is the posterior mean of the hidden factors in the coordinates that
+/// make their posterior covariance I.
+pub(crate) struct ComponentSums {
+    /// Σ r u (f, d) fᵀ.
+    pub cross: Mat<f64>,
+    /// Σ r u d dᵀ.
+    pub squares: ScatterSum,
+    /// For a Student component, Σ r and Σ r ln(1 + δ/ν).
+    pub tails: Option<[f64; 2]>,
 }
 
 /// The model that sums belong to.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub size: Dimensions,
-    pub dense_noise: bool,
-    pub fingerprint: u32,
+    /// Whether the squares are D × D.
+    dense_noise: bool,
+    /// With blocks, where each component's squares end if they are laid end to end.
+    #[serde(default)]
+    block_ends: Vec<usize>,
+    #[serde(default)]
+    student: bool,
+    fingerprint: u32,
 }
 
 impl Layout {
     pub(crate) fn of<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Self {
-        let mut fingerprint = 0u64;
+        let (mut fingerprint, mut block_ends) = (0u64, Vec::new());
         for component in model.components() {
             let noise = component.sigma.entry(0, 0);
-            for value in component
-                .c
-                .iter()
-                .chain([&component.weight, &component.b[0], &noise])
-            {
+            let others = [&component.weight, &component.b[0], &noise];
+            for value in component.c.iter().chain(others) {
                 fingerprint = (fingerprint ^ value.to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            }
+            if let blocks @ Pattern::Blocks(_) = Pattern::of(&component.sigma) {
+                block_ends.push(block_ends.last().unwrap_or(&0) + blocks.n_values());
             }
         }
         Self {
             size: model.dimensions(),
-            dense_noise: !S::kind(&model.sigma_structure()).is_diagonal(),
+            dense_noise: matches!(Pattern::of(&model.components()[0].sigma), Pattern::Dense(_)),
+            block_ends,
+            student: model.degrees_of_freedom().is_some(),
             fingerprint: (fingerprint >> 32) as u32,
         }
     }
 
-    /// The number of features f = (1, x − c, v), where v is the posterior mean of the hidden
-    /// factors in the coordinates that make their posterior covariance I.
-    fn features(self) -> usize {
+    fn features(&self) -> usize {
         1 + self.size.latent()
     }
 
-    fn square_columns(self) -> usize {
-        if self.dense_noise { self.size.bands } else { 1 }
-    }
-
-    fn cross_len(self) -> usize {
+    fn cross_len(&self) -> usize {
         (self.features() + self.size.bands) * self.features()
     }
 
-    fn component_len(self) -> usize {
-        self.cross_len() + self.size.bands * self.square_columns()
+    fn square_columns(&self) -> usize {
+        if self.dense_noise { self.size.bands } else { 1 }
+    }
+
+    /// Where component k's values start.
+    fn start(&self, k: usize) -> usize {
+        let squares = match k.checked_sub(1).and_then(|last| self.block_ends.get(last)) {
+            Some(end) => *end,
+            None => k.saturating_mul(self.size.bands * self.square_columns()),
+        };
+        k.saturating_mul(self.cross_len()).saturating_add(squares)
+    }
+
+    fn tails_len(&self) -> usize {
+        usize::from(self.student) * self.size.components.saturating_mul(2)
     }
 }
 
@@ -79,16 +112,18 @@ impl TryFrom<Unchecked> for Sums {
     type Error = Error;
 
     fn try_from(sums: Unchecked) -> Result<Self, Error> {
-        let size = sums.layout.size;
+        let (layout, size) = (&sums.layout, sums.layout.size);
         let counts = [size.observed, size.hidden, size.bands];
         let plausible = counts.iter().all(|count| *count < 1 << 30);
-        let len = plausible.then(|| sums.layout.component_len().saturating_mul(size.components));
+        let len = plausible.then(|| layout.start(size.components));
         expect_len("sums", len.unwrap_or(usize::MAX), sums.values.len())?;
+        expect_len("Student sums", layout.tails_len(), sums.tails.len())?;
         Ok(Self {
             layout: sums.layout,
             samples: sums.samples,
             log_likelihood: sums.log_likelihood,
             values: sums.values,
+            tails: sums.tails,
         })
     }
 }
@@ -96,19 +131,21 @@ impl TryFrom<Unchecked> for Sums {
 impl Sums {
     pub(super) fn zeros(layout: Layout) -> Self {
         Self {
-            layout,
             samples: 0,
             log_likelihood: 0.0,
-            values: vec![0.0; layout.size.components * layout.component_len()],
+            values: vec![0.0; layout.start(layout.size.components)],
+            tails: vec![0.0; layout.tails_len()],
+            layout,
         }
     }
 
     /// Adds the sums of other samples under the same model.
     pub fn add(&mut self, other: &Self) -> Result<(), Error> {
-        other.check_layout(self.layout)?;
+        other.check_layout(&self.layout)?;
         self.samples = self.samples.saturating_add(other.samples);
         self.log_likelihood += other.log_likelihood;
         vecmath::add_scaled(&mut self.values, 1.0, &other.values);
+        vecmath::add_scaled(&mut self.tails, 1.0, &other.tails);
         Ok(())
     }
 
@@ -122,33 +159,61 @@ impl Sums {
         self.log_likelihood
     }
 
-    pub(crate) fn check_layout(&self, layout: Layout) -> Result<(), Error> {
-        if self.layout == layout {
+    pub(crate) fn mean_log_likelihood(&self) -> Result<f64, Error> {
+        let mean = self.log_likelihood / self.samples as f64;
+        mean.is_finite().then_some(mean).ok_or(Error::Likelihood)
+    }
+
+    pub(crate) fn check_layout(&self, layout: &Layout) -> Result<(), Error> {
+        if self.layout == *layout {
             return Ok(());
         }
         Err(Error::Mismatch("these sums come from another model"))
     }
 
-    /// With r the responsibility and d = y − A c − b: Σ r (f, d) fᵀ, then the lower triangle of
-    /// Σ r d dᵀ, or its diagonal as a column.
-    pub(crate) fn component(&self, k: usize) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
-        let (layout, bands) = (self.layout, self.layout.size.bands);
-        let values = &self.values[k * layout.component_len()..][..layout.component_len()];
-        let (cross, squares) = values.split_at(layout.cross_len());
-        (
-            MatRef::from_column_major_slice(cross, layout.features() + bands, layout.features()),
-            MatRef::from_column_major_slice(squares, bands, layout.square_columns()),
-        )
+    /// If these are the sums of `typed`, they become those of `model`, its copy up to rounding.
+    pub(crate) fn credited_to<G: Covariance, S: Covariance>(
+        mut self,
+        typed: &Gllim<G, S>,
+        model: &Gllim,
+    ) -> Self {
+        if self.layout.fingerprint == Layout::of(typed).fingerprint {
+            self.layout.fingerprint = Layout::of(model).fingerprint;
+        }
+        self
     }
 
-    /// Each [`component`](Self::component), to be filled.
+    /// Those of component k, whose Σ has this pattern.
+    pub(crate) fn component(&self, k: usize, pattern: Pattern) -> ComponentSums {
+        let (layout, features) = (&self.layout, self.layout.features());
+        let values = &self.values[layout.start(k)..layout.start(k + 1)];
+        let (cross, squares) = values.split_at(layout.cross_len());
+        let cross = MatRef::from_column_major_slice(cross, features + layout.size.bands, features);
+        ComponentSums {
+            cross: cross.to_owned(),
+            squares: ScatterSum::from_values(squares.to_vec(), pattern),
+            tails: self.tails.as_chunks().0.get(k).copied(),
+        }
+    }
+
+    pub(super) fn add_component(&mut self, k: usize, sums: &ComponentSums) {
+        let values = &mut self.values[self.layout.start(k)..self.layout.start(k + 1)];
+        let (cross, squares) = values.split_at_mut(self.layout.cross_len());
+        vecmath::add_scaled(cross, 1.0, &vecmath::packed_columns(sums.cross.as_ref()));
+        vecmath::add_scaled(squares, 1.0, sums.squares.values());
+        if let Some(tails) = &sums.tails {
+            vecmath::add_scaled(&mut self.tails[2 * k..][..2], 1.0, tails);
+        }
+    }
+
+    /// Each component's cross sums and squares, to be filled. Not for blocks.
     pub(super) fn components_mut(
         &mut self,
     ) -> impl Iterator<Item = (MatMut<'_, f64>, MatMut<'_, f64>)> {
         let (layout, bands, features) =
-            (self.layout, self.layout.size.bands, self.layout.features());
+            (&self.layout, self.layout.size.bands, self.layout.features());
         self.values
-            .chunks_exact_mut(layout.component_len())
+            .chunks_exact_mut(layout.start(1))
             .map(move |values| {
                 let (cross, squares) = values.split_at_mut(layout.cross_len());
                 (

@@ -9,7 +9,9 @@ use covariance::Covariance;
 use faer::{Accum, Mat, MatMut, MatRef};
 use vecmath::{Aligned, LANES, dense};
 
+use super::factor_precision_root;
 use crate::model::map_components;
+use crate::student::Student;
 use crate::{Component, Dimensions, Error, Gllim};
 
 /// The two vectors that a kernel takes from a row at a time.
@@ -27,6 +29,8 @@ pub(super) struct Tables {
     /// What is taken from (y, 1, x) to make a row.
     pub origin: Vec<f64>,
     pub components: Vec<Whitened>,
+    /// Empty for Gaussian components. Otherwise each `log_peak` is the Student's.
+    pub tails: Vec<Student>,
 }
 
 /// One component, whose log joint density is `log_peak` − ½ (‖e‖² − ‖v‖²).
@@ -44,7 +48,7 @@ pub(super) struct Whitened {
 }
 
 impl Tables {
-    pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
+    pub fn new(model: &Gllim) -> Result<Self, Error> {
         let size = model.dimensions();
         let means: Vec<Vec<f64>> = (model.components().iter())
             .map(|component| [&component.mean_y()[..], &[0.0], &component.c].concat())
@@ -57,14 +61,19 @@ impl Tables {
             }
         }
         let width = origin.len().next_multiple_of(WIDE);
-        let components = map_components(model, |k, component| {
+        let mut components = map_components(model, |k, component| {
             let mut centre = Aligned::zeros(width);
             for ((centre, mean), origin) in centre.iter_mut().zip(&means[k]).zip(&origin) {
                 *centre = mean - origin;
             }
             Whitened::new(component, centre)
         })?;
+        let tails = model.students(size.observed + size.bands);
+        for (component, student) in components.iter_mut().zip(&tails) {
+            component.log_peak += student.log_peak_ratio();
+        }
         Ok(Self {
+            tails,
             size,
             width,
             origin,
@@ -79,10 +88,7 @@ impl Tables {
 }
 
 impl Whitened {
-    fn new<G: Covariance, S: Covariance>(
-        component: &Component<G, S>,
-        centre: Aligned,
-    ) -> Result<Self, Error> {
+    fn new(component: &Component, centre: Aligned) -> Result<Self, Error> {
         let (width, bands, observed) = (centre.len(), component.b.len(), component.c.len());
         let mut columns = vec![0.0; width * (2 + observed)];
         let (scale, slopes) = columns.split_at_mut(width);
@@ -155,15 +161,6 @@ impl Whitened {
         let width = self.centre.len();
         MatRef::from_column_major_slice(&self.factors, width, self.factors.len() / width)
     }
-}
-
-/// The Cholesky factor R of I + GᵀG, the posterior precision of the hidden factors, given the
-/// whitened loadings G.
-pub(crate) fn factor_precision_root(white: MatRef<'_, f64>) -> Result<Mat<f64>, Error> {
-    let mut root = Mat::identity(white.ncols(), white.ncols());
-    dense::multiply(root.as_mut(), Accum::Add, white.transpose(), white, 1.0);
-    dense::cholesky_in_place(root.as_mut()).map_err(|_| Error::Likelihood)?;
-    Ok(root)
 }
 
 /// `out = factor · a ∘ b`, as far as the shortest goes.

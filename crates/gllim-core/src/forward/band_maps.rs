@@ -30,6 +30,15 @@ pub(super) struct Routed<'a> {
     pub inputs: &'a [Lanes],
     /// For each component, the lower triangle of V, if x has noise.
     pub remaining: &'a [Lanes],
+    /// For each Student component, what its covariance is multiplied by.
+    pub ratios: &'a [Lanes],
+}
+
+impl Routed<'_> {
+    #[inline(always)]
+    pub fn ratio(&self, k: usize) -> &Lanes {
+        self.ratios.get(k).unwrap_or(&[1.0; LANES])
+    }
 }
 
 /// Where a vector of bands starts. The last overlaps the one before it, if there is one.
@@ -252,7 +261,7 @@ impl Tiled for (&Spreads<'_>, &Routed<'_>, &Means<'_>) {
         let (means, width) = (means.tile::<S, T, V>(simd, place), spreads.maps.width);
         let mut totals = [[simd.zero(); V]; T];
         for &(k, weights) in panel.active {
-            let weights = &weights[lane..][..T];
+            let (weights, ratios) = (&weights[lane..][..T], &panel.ratio(k)[lane..][..T]);
             let mut own = [[simd.zero(); V]; T];
             spreads.maps.add_product(
                 simd,
@@ -267,7 +276,7 @@ impl Tiled for (&Spreads<'_>, &Routed<'_>, &Means<'_>) {
                     simd.vector(variances.values.rows()[(vector + v) * variances.columns + k]);
                 for t in 0..T {
                     let gap = own[t][v] - means[t][v];
-                    let spread = gap.mul_add(gap, variance);
+                    let spread = gap.mul_add(gap, variance * ratios[t]);
                     totals[t][v] = spread.mul_add(simd.splat(weights[t]), totals[t][v]);
                 }
             }
@@ -284,7 +293,7 @@ impl Tiled for (&Spreads<'_>, &Routed<'_>, &Means<'_>) {
                 for v in 0..V {
                     totals[t][v] = blurs[t][v]
                         .max(simd.zero())
-                        .mul_add(simd.splat(weights[t]), totals[t][v]);
+                        .mul_add(simd.splat(weights[t] * ratios[t]), totals[t][v]);
                 }
             }
         }

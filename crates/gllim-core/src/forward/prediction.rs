@@ -13,7 +13,7 @@ use vecmath::panels::Buffer;
 use super::band_maps::{Routed, Spreads};
 use super::predictor::{Predictor, Routes};
 use super::spread::{Covariances, blur, own_variances, write_covariance};
-use crate::conditioning::error::{
+use crate::conditional_error::{
     ConditionalError, Result, expect_finite, expect_len, expect_row, zeros,
 };
 use crate::conditioning::noise::{expect_same_shape, shared_variances, variance};
@@ -211,6 +211,9 @@ impl Prediction {
                 vecmath::add_scaled(mean, shift[0], slope);
             }
             write_covariance(model, k, panel.remaining, matrix);
+            matrix
+                .iter_mut()
+                .for_each(|entry| *entry *= panel.ratio(k)[0]);
         }
         Ok(components)
     }

@@ -2,7 +2,8 @@
 //!
 //! With noise S on x, component k has weight ∝ π N(x; c, Γ + S), and the true x has mean c + δ and
 //! covariance V, where δ = Γ (Γ + S)⁻¹ (x − c) and V = Γ − Γ (Γ + S)⁻¹ Γ. So y has mean μ + A δ and
-//! covariance Σ + A V Aᵀ + A_w A_wᵀ.
+//! covariance Σ + A V Aᵀ + A_w A_wᵀ. A Student component has a Student's weight, and that covariance
+//! times E[1/u | x].
 
 use std::sync::Arc;
 
@@ -14,8 +15,8 @@ use vecmath::{LANES, Simd, Vector, with_simd};
 
 use super::band_maps::{BandMaps, Routed};
 use crate::Gllim;
-use crate::conditioning::erase;
 use crate::conditioning::lanewise_cholesky::{LanewiseCholesky, Source};
+use crate::conditioning::weights::{normalise_members, student_log_density};
 use vecmath::panels::triangle;
 
 /// A model prepared for any number of forward predictions. Clones share that work.
@@ -50,8 +51,11 @@ pub(super) struct Routes {
     inputs: Buffer,
     /// For each panel and component, the lower triangle of V, if it was asked for.
     remaining: Buffer,
-    /// The rows that a panel has in each of those two.
-    panel_rows: [usize; 2],
+    /// For each panel and Student component, x's squared distance, and in the end E[1/u | x].
+    ratios: Buffer,
+    /// The rows that a panel has in each of those three.
+    panel_rows: [usize; 3],
+    log_densities: Vec<f64>,
     components: usize,
     active: Vec<(usize, Lanes)>,
     panels: [Buffer; 2],
@@ -65,11 +69,12 @@ impl Routes {
         let weights = (0..self.components).map(|k| (k, self.weights.component(k)[panel]));
         self.active
             .extend(weights.filter(|(_, weights)| *weights != [0.0; LANES]));
-        let [inputs, remaining] = self.panel_rows;
+        let [inputs, remaining, ratios] = self.panel_rows;
         Routed {
             active: &self.active,
             inputs: &self.inputs.rows()[panel * inputs..][..inputs],
             remaining: &self.remaining.rows()[panel * remaining..][..remaining],
+            ratios: &self.ratios.rows()[panel * ratios..][..ratios],
         }
     }
 }
@@ -77,7 +82,7 @@ impl Routes {
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// Prepares for repeated forward predictions.
     pub fn predictor(&self) -> Predictor {
-        erase(self).into()
+        self.erased().into_owned().into()
     }
 }
 
@@ -146,7 +151,9 @@ impl Predictor {
         routes.weights.reshape(parts.len(), count);
         let (width, kept) = (1 + observed, usize::from(with_remaining) * lower);
         routes.components = parts.len();
-        routes.panel_rows = [width, kept].map(|rows| rows * parts.len());
+        let students = self.model().students(observed);
+        routes.panel_rows = [width * parts.len(), kept * parts.len(), students.len()];
+        let ratios = routes.ratios.take(n_panels * students.len());
         let inputs = routes.inputs.take(n_panels * routes.panel_rows[0]);
         let remaining = routes.remaining.take(n_panels * routes.panel_rows[1]);
         for (k, (part, gate)) in parts.iter().zip(&self.0.gates).enumerate() {
@@ -170,6 +177,10 @@ impl Predictor {
                         }
                     }
                 );
+                for (distances, logs) in ratios.iter_mut().skip(k).step_by(parts.len()).zip(&*logs)
+                {
+                    *distances = logs.map(|log| (2.0 * (gate.log_peak - log)).max(0.0));
+                }
                 continue;
             }
             let (cholesky, gamma, log_weight) =
@@ -187,6 +198,9 @@ impl Predictor {
                 .enumerate()
             {
                 cholesky.whiten(source, [point, noise]);
+                if let Some(distances) = ratios.get_mut(panel * parts.len() + k) {
+                    *distances = cholesky.products().2;
+                }
                 with_simd!(|simd| {
                     let (explained, shift, distance) = cholesky.products();
                     let deviance = simd.vector(distance) + simd.vector(cholesky.log_volume());
@@ -204,11 +218,22 @@ impl Predictor {
                 });
             }
         }
-        routes.lost = routes
-            .weights
-            .normalise(NEGLIGIBLE_NATS)
-            .iter()
-            .position(|log| !log.is_finite());
+        for (k, student) in students.iter().enumerate() {
+            let (logs, peak_ratio) = (routes.weights.component_mut(k), student.log_peak_ratio());
+            let distances = ratios[k..].iter_mut().step_by(parts.len()).flatten();
+            for (log, distance) in logs.as_flattened_mut().iter_mut().zip(distances) {
+                *log = student_log_density(*log, *distance, *student, peak_ratio);
+                *distance = student.variance_ratio(*distance);
+            }
+        }
+        let (members, logs) = (self.model().member_ranges(), &mut routes.log_densities);
+        normalise_members(
+            &mut routes.weights,
+            &members,
+            (count, NEGLIGIBLE_NATS),
+            logs,
+        );
+        routes.lost = vecmath::first_non_finite(logs);
     }
 }
 

@@ -7,7 +7,7 @@ use vecmath::{LANES, dense};
 
 use super::band_maps::{BandMaps, Routed};
 use crate::Gllim;
-use crate::conditioning::error::{Result, zeros};
+use crate::conditional_error::{Result, zeros};
 use vecmath::panels::triangle;
 
 /// The diagonal of each Σ + A_w A_wᵀ.
@@ -123,7 +123,10 @@ impl<'a> Covariances<'a> {
             (0..LANES).for_each(|lane| weights[(*k, lane)] = lanes[lane]);
         }
         let shared = MatRef::from_column_major_slice(&self.shared, len, components);
-        let weights_of_points = weights.subcols(0, count);
+        let scaled = Mat::from_fn(components, count, |k, lane| {
+            weights[(k, lane)] * panel.ratio(k)[lane]
+        });
+        let weights_of_points = scaled.as_ref();
         if self.diagonal {
             let variances = dense::product(shared, weights_of_points);
             for (lane, matrix) in zeros.chunks_exact_mut(bands * bands).enumerate() {
@@ -174,7 +177,7 @@ impl<'a> Covariances<'a> {
                     self.model,
                     [k, lane],
                     panel.remaining,
-                    *weight,
+                    scaled[(k, lane)],
                     out.as_mut(),
                 );
                 depth += 1;

@@ -9,14 +9,17 @@ use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 use super::panel::Panel;
 use super::prepared::Prepared;
 use super::records::{DISTANCE, MEAN, Records};
-use super::row::{RowPosterior, Visitor, status_at};
+use super::row::{RowPosterior, Visitor, relative_distance, status_at};
 use super::shared_noise::SharedNoise;
 use super::summaries::Summaries;
-use crate::conditioning::error::Result;
+use crate::conditional_error::Result;
+use crate::student::Student;
 use vecmath::panels::triangle;
 
 /// The components whose shares of a covariance are added in one sweep over it.
 const GROUP: usize = 4;
+/// A lighter Student component is listed as one Gaussian.
+const LEAST_SPLIT_WEIGHT: f64 = 1e-6;
 
 /// Which components a row lists.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,7 +85,7 @@ impl PosteriorAssembler<'_> {
                 Output::Mixtures(listing, visit) => {
                     self.find_active(panel, *listing, &mut scratch.active);
                     for point in points {
-                        visit(self.mixture(point, &scratch.active, &mut components))?;
+                        visit(self.mixture(point, *listing, &scratch.active, &mut components))?;
                     }
                 }
                 Output::Moments(summaries) => {
@@ -90,7 +93,7 @@ impl PosteriorAssembler<'_> {
                     self.moments(panel, scratch);
                     self.summarise(points, scratch, summaries);
                     for point in overflowed {
-                        summaries.record(self.mixture(point, &[], &mut components));
+                        summaries.record(self.mixture(point, Listing::All, &[], &mut components));
                     }
                 }
                 Output::Panels(take, visit) => {
@@ -102,7 +105,7 @@ impl PosteriorAssembler<'_> {
                         rows: &self.rows[points],
                     });
                     for point in overflowed {
-                        visit(self.mixture(point, &[], &mut components))?;
+                        visit(self.mixture(point, Listing::All, &[], &mut components))?;
                     }
                 }
             }
@@ -136,12 +139,13 @@ impl PosteriorAssembler<'_> {
     fn mixture<'c>(
         &self,
         point: usize,
+        listing: Listing,
         active: &[Active],
         components: &'c mut Components,
     ) -> RowPosterior<'c> {
         let (observed, mut least_distance) = (components.dim(), f64::INFINITY);
         components.clear();
-        let own_lane = point % LANES;
+        let (model, bands, own_lane) = (&self.prepared.model, (self.present)(point), point % LANES);
         for member in active
             .iter()
             .filter(|member| member.lanes >> own_lane & 1 == 1)
@@ -151,30 +155,45 @@ impl PosteriorAssembler<'_> {
             let record = &self.records.rows()[first..];
             least_distance = least_distance.min(record[DISTANCE][lane]);
             let mean = record[MEAN..][..observed].iter().map(|field| field[lane]);
+            let fill = |own_mean: &mut [f64], matrix: &mut [f64]| {
+                (own_mean.iter_mut().zip(mean.clone())).for_each(|(out, value)| *out = value);
+                match self.shared {
+                    Some(shared) => matrix.copy_from_slice(&shared[k].covariance),
+                    None => mirror(&record[MEAN + observed..], observed, matrix, |entry| {
+                        entry[lane]
+                    }),
+                }
+            };
+            if let Some(degrees) = model.degrees_of_freedom() {
+                let (student, distance) = (Student::new(degrees[k], bands), record[DISTANCE][lane]);
+                let splits = listing == Listing::Weighty && weight > LEAST_SPLIT_WEIGHT;
+                for (share, ratio) in student.gaussians(distance, splits) {
+                    let (own_mean, matrix) = components.push(weight * share);
+                    fill(own_mean, matrix);
+                    matrix.iter_mut().for_each(|entry| *entry *= ratio);
+                }
+                continue;
+            }
             if let Some(shared) = self.shared {
                 components.push_from(weight, mean, &shared[k].covariance);
                 continue;
             }
             let (own_mean, matrix) = components.push(weight);
-            own_mean
-                .iter_mut()
-                .zip(mean)
-                .for_each(|(out, value)| *out = value);
-            mirror(&record[MEAN + observed..], observed, matrix, |entry| {
-                entry[lane]
-            });
+            fill(own_mean, matrix);
         }
         let log_evidence = self.log_evidence[point];
         if !log_evidence.is_finite() {
             // So far out that the distances overflow: all that is left is the prior.
             (*components, least_distance) = (self.prepared.prior(), f64::INFINITY);
         }
-        let status = status_at(least_distance, (self.present)(point));
+        let status = status_at(least_distance, bands, model.attributes().distance_allowance);
         RowPosterior {
             index: self.rows[point],
             components,
             log_evidence,
             status,
+            in_unit_cube: model.is_in_unit_cube(),
+            relative_distance: relative_distance(least_distance, bands),
         }
     }
 
@@ -284,7 +303,11 @@ impl PosteriorAssembler<'_> {
             let place = self.rows[point] - summaries.first;
             places[lane] = place as u32;
             summaries.log_evidence[place] = self.log_evidence[point];
-            summaries.status[place] = status_at(totals[DISTANCE][lane], (self.present)(point));
+            summaries.status[place] = status_at(
+                totals[DISTANCE][lane],
+                (self.present)(point),
+                self.prepared.model.attributes().distance_allowance,
+            );
         }
         let (mean, lower) = totals[MEAN..].split_at(dim);
         let square = scratch.square.take(dim * dim);

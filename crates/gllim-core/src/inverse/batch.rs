@@ -15,10 +15,12 @@ use super::lower_bound::{self, Backoff};
 use super::noise_ceiling::NoiseCeilingBound;
 use super::own_noise_rows::OwnNoiseRows;
 use super::prepared::Prepared;
-use super::records::{MEAN, Records};
+use super::records::{DISTANCE, MEAN, Records};
 use super::shared_noise::{self, SharedNoise};
 use super::{dense_noise, diagonal_noise};
-use crate::conditioning::error::Result;
+use crate::conditional_error::Result;
+use crate::conditioning::weights::{normalise_members, student_log_density};
+use crate::student::Student;
 use vecmath::panels::triangle;
 
 /// A weight this far below the best is too small for a double to hold.
@@ -121,7 +123,9 @@ impl Batch<'_, '_> {
         let (bands, fields) = (prepared.noise.len(), MEAN + prepared.model.n_observed());
         self.begin(rows.len(), fields);
         let work = &mut *self.work;
-        let may_skip = self.output.listing() == Listing::Weighty && work.backoffs[0].is_due();
+        let may_skip = prepared.is_bounded()
+            && self.output.listing() == Listing::Weighty
+            && work.backoffs[0].is_due();
         if let Some(lower_bound) = may_skip.then(|| prepared.lower_bound(rows.len())).flatten() {
             lower_bound.bound(
                 &|k| factored[k].log_peak,
@@ -162,7 +166,10 @@ impl Batch<'_, '_> {
     /// Whether the workspace has, or now makes, a ceiling that serves these observations.
     fn find_ceiling_bound(&mut self, points: &OwnNoiseRows) -> bool {
         let work = &mut *self.work;
-        if self.output.listing() == Listing::All || !work.backoffs[1].is_due() {
+        if !self.prepared.is_bounded()
+            || self.output.listing() == Listing::All
+            || !work.backoffs[1].is_due()
+        {
             return false;
         }
         if work
@@ -268,12 +275,39 @@ impl Batch<'_, '_> {
         present: &dyn Fn(usize) -> usize,
     ) -> Result<()> {
         let work = &mut *self.work;
-        work.evidence.clear();
         let cut = match self.output.listing() {
             Listing::Weighty => NEGLIGIBLE_NATS,
             Listing::All => UNDERFLOW_NATS,
         };
-        work.evidence.extend(work.scores.normalise(cut));
+        for (k, &degrees) in self
+            .prepared
+            .model
+            .attributes()
+            .degrees_of_freedom
+            .iter()
+            .enumerate()
+        {
+            let (logs, mut last) = (
+                work.scores.component_mut(k).as_flattened_mut(),
+                (usize::MAX, 0.0),
+            );
+            for (point, log) in logs[..rows.len()].iter_mut().enumerate() {
+                let (bands, (first, lane)) = (present(point), work.records.find(k, point));
+                let student = Student::new(degrees, bands);
+                if last.0 != bands {
+                    last = (bands, student.log_peak_ratio());
+                }
+                let distance = work.records.rows()[first + DISTANCE][lane];
+                *log = student_log_density(*log, distance, student, last.1);
+            }
+        }
+        let members = &self.prepared.members;
+        normalise_members(
+            &mut work.scores,
+            members,
+            (rows.len(), cut),
+            &mut work.evidence,
+        );
         let assembler = PosteriorAssembler {
             prepared: self.prepared,
             rows,

@@ -11,8 +11,7 @@ use super::assembler::{Listing, Output};
 use super::batch::{Batch, Workspace};
 use super::prepared::Prepared;
 use super::row::RowPosterior;
-use crate::conditioning::erase;
-use crate::conditioning::error::{ConditionalError, Result, expect_len};
+use crate::conditional_error::{ConditionalError, Result, expect_len};
 use crate::conditioning::noise::{band_variances, expect_same_shape, shared_variances};
 use crate::{Gllim, Noise};
 
@@ -35,7 +34,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// [`Noise::PerObservation`] shares nothing: its matrix goes to [`Inverter::invert`].
     pub fn inverter(&self, noise: Noise<'_>) -> Result<Inverter> {
         Ok(Inverter::new(
-            erase(self),
+            self.erased().into_owned(),
             band_variances(noise, self.n_bands())?,
         ))
     }
@@ -84,7 +83,8 @@ impl Inverter {
     }
 
     /// The K posterior covariances (K, L_t, L_t) of an observation with no missing band and no
-    /// noise of its own.
+    /// noise of its own. For Student components they are the scale matrices, which each
+    /// observation multiplies by its own factor.
     pub fn shared_covariances(&self) -> Vec<f64> {
         self.0
             .prepared
@@ -139,6 +139,25 @@ impl Inverter {
         output: Output<'_, '_>,
         observer: &dyn Observer,
     ) -> Result<()> {
+        // The paths that work on whole panels are for Gaussians, and know no faces.
+        let (model, is_student) = (self.model(), self.model().degrees_of_freedom().is_some());
+        let output = match output {
+            Output::Moments(summaries) if is_student || model.is_in_unit_cube() => {
+                let record = &mut |row: RowPosterior<'_>| {
+                    summaries.record(row);
+                    Ok(())
+                };
+                return self.run(
+                    y,
+                    sds,
+                    first,
+                    Output::Mixtures(Listing::Weighty, record),
+                    observer,
+                );
+            }
+            Output::Panels(_, visit) if is_student => Output::Mixtures(Listing::All, visit),
+            other => other,
+        };
         let idle = || self.0.idle.lock().expect("nothing panics under this lock");
         let mut work = idle().pop().unwrap_or_default();
         let mut batch = Batch {

@@ -26,11 +26,13 @@ mod row;
 mod shared_noise;
 mod standardised;
 mod summaries;
+mod unit_cube;
 
 pub use inverter::Inverter;
 pub use parameters::InverseComponent;
 pub use posterior::Posterior;
 pub use row::{RowPosterior, Status};
+pub use unit_cube::InUnitCube;
 
 /// Runs the manual's examples.
 #[cfg(doctest)]

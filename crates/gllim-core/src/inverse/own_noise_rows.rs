@@ -2,7 +2,7 @@
 
 use vecmath::with_simd;
 
-use crate::conditioning::error::{ConditionalError, Result};
+use crate::conditional_error::{ConditionalError, Result};
 
 /// Observations end to end, with an infinite noise variance and a finite value at each missing band.
 #[derive(Debug, Default)]

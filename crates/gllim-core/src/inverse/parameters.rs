@@ -67,6 +67,9 @@ fn invert_component<G: Covariance, S: Covariance>(component: &Component<G, S>) -
         covariance::Form::Dense { factor, .. } => {
             dense::solve_lower_transposed(factor, gain.as_mut())
         }
+        covariance::Form::Blocks(_) => {
+            gain = dense::product(component.sigma.whitener().transpose(), gain.as_ref());
+        }
         _ => component.sigma.whiten(gain.as_mut()),
     }
     let intercept =

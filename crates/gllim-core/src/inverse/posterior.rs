@@ -12,7 +12,8 @@ use super::assembler::{Listing, Output};
 use super::inverter::Inverter;
 use super::row::{RowPosterior, Status, Visitor};
 use super::summaries::Blank;
-use crate::conditioning::error::{ConditionalError, Result, expect_len, expect_row, zeros};
+use super::unit_cube::InUnitCube;
+use crate::conditional_error::{ConditionalError, Result, expect_len, expect_row, zeros};
 use crate::{Gllim, Noise};
 
 /// p(x | y) for each of N observations, over the L_t observed values of x.
@@ -38,7 +39,12 @@ enum Source {
         sds: Option<Vec<f64>>,
     },
     /// For each row, `count` times a weight, a mean and a covariance. Spare ones have no weight.
-    Merged { count: usize, values: Vec<f64> },
+    Merged {
+        count: usize,
+        values: Vec<f64>,
+        #[serde(default)]
+        in_unit_cube: bool,
+    },
 }
 
 #[derive(Deserialize)]
@@ -86,7 +92,7 @@ impl TryFrom<Unchecked> for Posterior {
                     sds.as_ref().map_or(y.len(), Vec::len),
                 )?;
             }
-            Source::Merged { count, values } => {
+            Source::Merged { count, values, .. } => {
                 expect_len(
                     "merged components",
                     (*count).clamp(1, u32::MAX as usize),
@@ -199,7 +205,8 @@ impl Posterior {
 
     /// Each mixture reduced to at most `max_components`, heaviest first, as [`gmm::Merger`] does.
     ///
-    /// [`gmm::DEFAULT_MERGE_THRESHOLD`] is the usual `threshold`.
+    /// [`gmm::DEFAULT_MERGE_THRESHOLD`] is the usual `threshold`. Within the unit cube, the
+    /// components first take the weights and moments that they have there.
     pub fn merge(
         &self,
         max_components: usize,
@@ -223,9 +230,15 @@ impl Posterior {
                     (summaries.rows(), merger.clone(), Components::new(self.dim));
                 self.visit(rows.clone(), Listing::Weighty, observer, &mut |row| {
                     observer.check()?;
-                    merger.merge(row.components, &mut components)?;
+                    let cut = row.cut();
+                    merger.merge(
+                        cut.as_ref()
+                            .map_or(row.components, InUnitCube::moment_matched),
+                        &mut components,
+                    )?;
                     summaries.record(RowPosterior {
                         components: &components,
+                        in_unit_cube: false,
                         ..row
                     });
                     let spare = components
@@ -247,7 +260,15 @@ impl Posterior {
                 stage.advance(rows.len()).map_err(ConditionalError::from)
             },
         )?;
-        Ok(Self::assemble(merged, Source::Merged { count, values }))
+        let in_unit_cube = self.is_in_unit_cube();
+        Ok(Self::assemble(
+            merged,
+            Source::Merged {
+                count,
+                values,
+                in_unit_cube,
+            },
+        ))
     }
 
     /// The posteriors of these observations, in this order.
@@ -265,7 +286,12 @@ impl Posterior {
                 y: pick(y),
                 sds: sds.as_deref().map(pick),
             },
-            Source::Merged { count, values } => Source::Merged {
+            Source::Merged {
+                count,
+                values,
+                in_unit_cube,
+            } => Source::Merged {
+                in_unit_cube: *in_unit_cube,
                 count: *count,
                 values: pick(values),
             },
@@ -343,11 +369,26 @@ impl Posterior {
                 inverter,
                 y,
                 sds: None,
-            } if vecmath::first_non_finite(y).is_none() && !inverter.drops_bands() => {
+            } if vecmath::first_non_finite(y).is_none()
+                && !inverter.drops_bands()
+                && !self.is_student() =>
+            {
                 Some(inverter.shared_covariances())
             }
             _ => None,
         }
+    }
+
+    /// Whether its moments, quantiles, densities and draws are cut to the unit cube.
+    pub fn is_in_unit_cube(&self) -> bool {
+        match &self.source {
+            Source::Observations { inverter, .. } => inverter.model().is_in_unit_cube(),
+            Source::Merged { in_unit_cube, .. } => *in_unit_cube,
+        }
+    }
+
+    pub(super) fn is_student(&self) -> bool {
+        matches!(&self.source, Source::Observations { inverter, .. } if inverter.model().degrees_of_freedom().is_some())
     }
 
     pub(super) fn block_len(&self) -> usize {
@@ -389,7 +430,11 @@ impl Posterior {
                     observer,
                 )
             }
-            Source::Merged { count, values } => {
+            Source::Merged {
+                count,
+                values,
+                in_unit_cube,
+            } => {
                 let listing = output.listing();
                 let (Output::Mixtures(_, visit) | Output::Panels(_, visit)) = output else {
                     unreachable!("the moments are kept");
@@ -408,6 +453,8 @@ impl Posterior {
                         components: &components,
                         log_evidence,
                         status,
+                        in_unit_cube: *in_unit_cube,
+                        relative_distance: f64::NAN,
                     })?;
                 }
                 Ok(())

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use covariance::Covariance;
+use covariance::{Covariance, CovarianceKind};
 use faer::MatMut;
 use gmm::Components;
 use run_control::{Cancelled, Observer, map_blocks};
@@ -28,6 +28,7 @@ pub(super) struct Prepared {
     /// The shared noise's variances: infinite at a band that every observation lacks.
     pub noise: Vec<f64>,
     pub standardised: Vec<StandardisedComponent>,
+    pub members: Vec<Range<usize>>,
     factored: OnceLock<Vec<SharedNoise>>,
     diagonal_noise: OnceLock<Vec<DiagonalNoise>>,
     lower_bound: OnceLock<Option<MahalanobisLowerBound>>,
@@ -42,6 +43,7 @@ impl Prepared {
                 .iter()
                 .map(StandardisedComponent::new)
                 .collect(),
+            members: model.member_ranges(),
             model,
             noise,
             factored: OnceLock::new(),
@@ -49,6 +51,13 @@ impl Prepared {
             lower_bound: OnceLock::new(),
             rows_seen: AtomicUsize::new(0),
         }
+    }
+
+    /// Whether the bounds apply. They are Gaussian, compare with the best of all components, and
+    /// would read Σ's blocks as one matrix.
+    pub fn is_bounded(&self) -> bool {
+        let has_blocks = self.model.sigma_structure() == CovarianceKind::Blocks;
+        self.members.len() == 1 && self.model.degrees_of_freedom().is_none() && !has_blocks
     }
 
     pub fn drops_bands(&self) -> bool {

@@ -12,7 +12,7 @@ use super::panel::Panel;
 use super::point_density::PointDensity;
 use super::posterior::Posterior;
 use super::row::RowPosterior;
-use crate::conditioning::error::{ConditionalError, Result, expect_len, expect_row, zeros};
+use crate::conditional_error::{ConditionalError, Result, expect_len, expect_row, zeros};
 
 /// Writes one row's result.
 type FillRow<'a> = dyn Fn(RowPosterior<'_>, &mut [f64]) -> Result<()> + Sync + 'a;
@@ -71,8 +71,7 @@ impl Posterior {
             Needs::Rows(Listing::Weighty),
             observer,
             &|row, out| {
-                for coordinate in 0..self.dim() {
-                    let marginal = row.components.marginal(coordinate);
+                for (coordinate, marginal) in row.marginals().iter().enumerate() {
                     for (out, level) in out.chunks_exact_mut(self.dim()).zip(levels) {
                         out[coordinate] = marginal.quantile(*level);
                     }
@@ -86,15 +85,25 @@ impl Posterior {
     pub fn log_density(&self, x: MatRef<'_, f64>, observer: &dyn Observer) -> Result<Vec<f64>> {
         expect_len("values in each x", self.dim(), x.nrows())?;
         expect_len("rows of x", self.len(), x.ncols())?;
-        crate::conditioning::error::expect_finite("x", x)?;
+        crate::conditional_error::expect_finite("x", x)?;
         // Far from the mode a component with next to no weight can dominate, so none is left out.
         let x = &vecmath::packed_columns(x);
         let density = PointDensity::new(self);
         let by_panel = Needs::Panels(&|panel, room| density.evaluate(panel, x, room));
-        self.fill([1, 1], by_panel, observer, &|row, out| {
-            out[0] = row
-                .components
-                .log_density(&x[row.index * self.dim()..][..self.dim()]);
+        let needs = match (self.is_student(), self.is_in_unit_cube()) {
+            (true, _) => Needs::Rows(Listing::Weighty),
+            (false, true) => Needs::Rows(Listing::All),
+            (false, false) => by_panel,
+        };
+        self.fill([1, 1], needs, observer, &|row, out| {
+            // A value on a face may have been rounded on its way through a file.
+            const SLACK: f64 = 1e-6;
+            let x = &x[row.index * self.dim()..][..self.dim()];
+            let is_inside = x.iter().all(|x| (-SLACK..=1.0 + SLACK).contains(x));
+            out[0] = match row.cut() {
+                Some(_) if !is_inside => f64::NEG_INFINITY,
+                cut => row.components.log_density(x) - cut.map_or(0.0, |cut| cut.log_mass()),
+            };
             Ok(())
         })
     }
@@ -117,7 +126,10 @@ impl Posterior {
             &|row, out| {
                 observer.check()?;
                 let mut rng = stream(seed, first_row.wrapping_add(row.index as u64));
-                Ok(row.components.sample_into(out, &mut rng)?)
+                Ok(match row.cut() {
+                    Some(cut) => cut.sample_into(out, &mut rng),
+                    None => row.components.sample_into(out, &mut rng),
+                }?)
             },
         )
     }

@@ -1,9 +1,10 @@
 //! The posterior of one observation.
 
-use gmm::Components;
+use gmm::{Components, Marginal};
 pub use inverse_problem::Status;
 
-use crate::conditioning::error::Result;
+use super::unit_cube::InUnitCube;
+use crate::conditional_error::Result;
 
 /// One observation's posterior, lent for the length of a call.
 #[derive(Clone, Copy, Debug)]
@@ -11,25 +12,57 @@ pub struct RowPosterior<'a> {
     /// The observation's column in the matrix that was inverted.
     pub index: usize,
     /// The Gaussians that carry weight, over the observed part of x. There is at least one.
+    /// They are not cut to the unit cube.
     pub components: &'a Components,
     /// ln p(y), over the bands that are present.
     pub log_evidence: f64,
     /// Whether to trust it.
     pub status: Status,
+    /// Whether the model knows that x lies in the unit cube.
+    pub in_unit_cube: bool,
+    /// The least squared distance to a component, as a share of what χ² seldom exceeds.
+    pub(crate) relative_distance: f64,
+}
+
+impl<'a> RowPosterior<'a> {
+    /// The mixture cut to the unit cube, if x lies there.
+    pub fn cut(&self) -> Option<InUnitCube<'a>> {
+        self.in_unit_cube.then(|| InUnitCube::new(self.components))
+    }
+
+    /// The law of each parameter, within the unit cube if x lies there.
+    pub fn marginals(&self) -> Vec<Marginal> {
+        let cut = self.cut();
+        let marginal = |i| {
+            cut.as_ref()
+                .map_or_else(|| self.components.marginal(i), |cut| cut.marginal(i))
+        };
+        (0..self.components.dim()).map(marginal).collect()
+    }
 }
 
 pub(super) type Visitor<'a> = dyn FnMut(RowPosterior<'_>) -> Result<()> + 'a;
 
+/// χ² with n degrees of freedom exceeds this with probability under exp(−`nats`) (Laurent and Massart 2000).
+fn chi_square_bound(n: usize, nats: f64) -> f64 {
+    n as f64 + 2.0 * (n as f64 * nats).sqrt() + 2.0 * nats
+}
+
+pub(super) fn relative_distance(distance: f64, bands: usize) -> f64 {
+    distance / chi_square_bound(bands, 7.0)
+}
+
 /// The status, from the least squared Mahalanobis distance to a component, over `bands` bands.
-pub(super) fn status_at(distance: f64, bands: usize) -> Status {
-    // χ² exceeds n + 2 √(n t) + 2 t with probability under exp(−t) (Laurent and Massart 2000).
-    const NATS: f64 = 14.0;
-    // What a linear map leaves unexplained has far heavier tails than Gaussian noise.
-    const ALLOWANCE: f64 = 6.0;
-    let n = bands as f64;
+/// The `allowance` is the relative distance that the fit found to be usual.
+pub(super) fn status_at(distance: f64, bands: usize, allowance: Option<f64>) -> Status {
+    let is_usual = match allowance {
+        Some(allowance) => relative_distance(distance, bands) <= allowance,
+        // What a linear map leaves unexplained can have far heavier tails than Gaussian noise.
+        None => distance <= 6.0 * chi_square_bound(bands, 14.0),
+    };
     match bands {
         0 => Status::NoData,
-        _ if distance <= ALLOWANCE * (n + 2.0 * (n * NATS).sqrt() + 2.0 * NATS) => Status::Ok,
+        _ if is_usual => Status::Ok,
         _ => Status::Outside,
     }
 }

@@ -8,7 +8,7 @@
 use std::f64::consts::TAU;
 use std::sync::OnceLock;
 
-use covariance::{Covariance, Full};
+use covariance::{Covariance, Form, Full};
 use faer::{Mat, MatMut, MatRef};
 use vecmath::panels::{
     Buffer, Lanes, Projection, Table, Whitening, panels_per_step, squared_norms,
@@ -139,7 +139,6 @@ fn whiten(
     variances: &[f64],
 ) -> (Whitening, Mat<f64>, f64) {
     let (sigma, centre) = (&component.sigma, standardised.centre.clone());
-    let bands = variances.len();
     if sigma.is_diagonal() {
         let mut totals = sigma.variances();
         vecmath::add_scaled(&mut totals, 1.0, variances);
@@ -149,8 +148,34 @@ fn whiten(
         let white = scale_rows(standardised.loadings.clone(), &scales);
         return (Whitening::diagonal(centre, scales), white, log_det);
     }
-    let entry = |i, j| (sigma.entry(i, j) + if i == j { variances[i] } else { 0.0 }).min(f64::MAX);
-    let total = Full::mended(bands, entry).expect("a covariance with more on its diagonal is one");
+    if let Form::Blocks(blocks) = sigma.form() {
+        let (mut white, mut log_det, mut done) = (standardised.loadings.clone(), 0.0, 0);
+        let mut whiteners = Vec::new();
+        for (own, block) in blocks.blocks() {
+            let total = with_noise(block, &|i| variances[own[i]]);
+            let whitener = total.whitener();
+            let loadings = Mat::from_fn(own.len(), white.ncols(), |i, j| {
+                standardised.loadings[(own[i], j)]
+            });
+            let out = white.subrows_mut(done, own.len());
+            dense::multiply(
+                out,
+                faer::Accum::Replace,
+                whitener.as_ref(),
+                loadings.as_ref(),
+                1.0,
+            );
+            (log_det, done) = (log_det + total.log_det(), done + own.len());
+            whiteners.push((own, whitener));
+        }
+        let groups = Vec::from_iter(
+            whiteners
+                .iter()
+                .map(|(own, whitener)| (*own, whitener.as_ref())),
+        );
+        return (Whitening::blocks(centre, &groups), white, log_det);
+    }
+    let total = with_noise(sigma, &|i| variances[i]);
     let whitener = total.whitener();
     let white = dense::product(whitener.as_ref(), standardised.loadings.as_ref());
     (
@@ -158,6 +183,11 @@ fn whiten(
         white,
         total.log_det(),
     )
+}
+
+fn with_noise(sigma: &impl Covariance, variance: &dyn Fn(usize) -> f64) -> Full {
+    let entry = |i, j| (sigma.entry(i, j) + if i == j { variance(i) } else { 0.0 }).min(f64::MAX);
+    Full::mended(sigma.dim(), entry).expect("a covariance with more on its diagonal is one")
 }
 
 /// Q and ln |TᵀT| for [`white`; I] = Q T, by Gram–Schmidt from the last column. Q ends in T⁻¹.

@@ -5,7 +5,8 @@ use std::ops::Range;
 use run_control::for_each_chunk;
 
 use super::row::{RowPosterior, Status};
-use crate::conditioning::error::{Result, zeros};
+use super::unit_cube::InUnitCube;
+use crate::conditional_error::{Result, zeros};
 
 /// Room for those of every row.
 pub(super) struct Blank {
@@ -74,7 +75,10 @@ impl Summaries<'_> {
     pub fn record(&mut self, row: RowPosterior<'_>) {
         let (i, dim) = (row.index - self.first, row.components.dim());
         (self.log_evidence[i], self.status[i]) = (row.log_evidence, row.status);
-        row.components.moments_into(
+        let cut = row.cut();
+        (cut.as_ref()
+            .map_or(row.components, InUnitCube::moment_matched))
+        .moments_into(
             &mut self.means[i * dim..][..dim],
             &mut self.covariances[i * dim * dim..][..dim * dim],
         );

@@ -1,20 +1,23 @@
 //! The first sharing of samples among components.
 
-use covariance::Full;
+use covariance::{CovarianceKind, Full};
 use faer::{Mat, MatRef};
 use gmm::{Em, Mixture};
 use kmeans::{KMeans, NearestCentres};
 use run_control::Observer;
 
 use crate::error::{expect_len, require};
-use crate::{Error, Start, Summary};
+use crate::recipe::Recipe;
+use crate::{Error, Rows, Start, Summary};
 
 /// A sample with a smaller share in a component is left out of it.
 const LEAST_WEIGHT: f64 = 1e-16;
 /// A mixture weighs this many samples at a time.
 const WEIGHED_SAMPLES: usize = 2048;
+/// In a joint start, y varies this many times as much as x does, in all.
+const JOINT_SHARE: f64 = 4.0;
 
-/// The subsample's x, with every column at mean 0 and variance 1.
+/// The subsample's x, with every column at mean 0 and variance 1, and for a joint start its y too.
 pub(super) struct Standardised {
     points: Mat<f64>,
     mean: Vec<f64>,
@@ -22,22 +25,37 @@ pub(super) struct Standardised {
 }
 
 impl Standardised {
-    pub fn new(x: MatRef<'_, f64>, summary: &Summary) -> Result<Self, Error> {
-        let ([mean, _], [variances, _]) = (summary.means(), summary.variances()?);
-        let scale = |&variance: &f64| {
-            if variance > 0.0 {
-                variance.sqrt().recip()
-            } else {
-                0.0
+    pub fn new(rows: &Rows, recipe: &Recipe, summary: &Summary) -> Result<Self, Error> {
+        let ([mut mean, mean_y], [mut variances, mut of_y]) =
+            (summary.means(), summary.variances()?);
+        let observed = mean.len();
+        if let Start::Joint { .. } = recipe.start {
+            // Bands are weighed as Σ will weigh them.
+            if recipe.sigma.kind == CovarianceKind::Iso {
+                of_y = vec![of_y.iter().sum::<f64>() / of_y.len() as f64; of_y.len()];
             }
+            let share = JOINT_SHARE * observed as f64 / of_y.len() as f64;
+            variances.extend(of_y.iter().map(|variance| variance / share));
+            mean.extend(mean_y);
+        }
+        let scale = |&variance: &f64| match variance > 0.0 {
+            true => variance.sqrt().recip(),
+            false => 0.0,
         };
-        let mut standardised = Self {
-            points: Mat::new(),
+        let scale: Vec<f64> = variances.iter().map(scale).collect();
+        let mut points = Mat::zeros(mean.len(), rows.len());
+        for n in 0..rows.len() {
+            let (x, y) = rows.sample(n);
+            let (out, units) = (points.col_as_slice_mut(n), mean.iter().zip(&scale));
+            for ((out, value), (mean, scale)) in out.iter_mut().zip(x.iter().chain(y)).zip(units) {
+                *out = (value - mean) * scale;
+            }
+        }
+        Ok(Self {
+            points,
             mean,
-            scale: variances.iter().map(scale).collect(),
-        };
-        standardised.points = standardised.apply(x);
-        Ok(standardised)
+            scale,
+        })
     }
 
     fn apply(&self, x: MatRef<'_, f64>) -> Mat<f64> {
@@ -69,7 +87,7 @@ impl Groups {
     ) -> Result<Self, Error> {
         let (mut groups, points) = (Self(vec![Group::default(); components]), x.points.as_ref());
         match start {
-            Start::KMeans { iterations } => {
+            Start::KMeans { iterations } | Start::Joint { iterations } => {
                 let kmeans = KMeans::new(components)
                     .seed(seed)
                     .max_iterations(*iterations);

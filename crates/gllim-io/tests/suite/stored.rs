@@ -50,6 +50,9 @@ fn sample_model() -> Trained {
         h: 0.2,
     };
     let report = FitReport {
+        outliers: Vec::new(),
+        fitted_hidden: None,
+        joint_start: false,
         n_samples: 100,
         floor: VarianceFloor::Absolute(1e-6),
         initial_log_likelihood: -3.0,

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native, _parameters
 from ._arrays import (
@@ -37,18 +37,24 @@ class GLLiM:
     Args:
         n_components: K, or "auto".
         gamma: The type of Gamma: "full", "diag" or "iso".
-        sigma: The type of Sigma.
+        sigma: The type of Sigma: one of those, or "blocks" for blocks of bands that are found from
+            the data. "auto" is "diag", or "iso" if the fit chooses both sizes and that does better.
         n_hidden: The number of hidden factors, which model errors that are correlated between
             bands: from 0 to D, or "auto".
         seed: Fixes the result, on any number of threads.
         max_iter: The most iterations of EM; 100 by default.
-        tol: EM stops when the mean log-likelihood gains no more than this; 1e-3 by default. With 0
-            it runs every iteration. A fit that chooses `n_hidden` widens it for a large model.
+        tol: EM stops when the mean log-likelihood gains no more than this; 1e-3 by default. It is
+            widened for a large model or many rows. With 0 every iteration is run, on every row.
         n_init: The number of starts. The likeliest is kept.
         floor: The least variance. By default it is 1e-10 of each column's, so units do not matter.
         floor_type: How a given `floor` applies: "absolute", "relative" to each column's variance,
             or "added" to each diagonal.
-        start: How x is first clustered: "kmeans" or "gmm".
+        start: How the rows are first clustered: "kmeans" or "gmm" on x, or "joint" on x and y.
+        tails: "gaussian", or "student" for components with heavy tails (SLLiM).
+        tied: "gamma", "sigma" or "both", for covariances that all components share.
+        n_models: The size of an ensemble, whose members' posteriors are averaged.
+        keep_outliers: Fit gross errors and rows with fill values too. By default they are left out
+            with a warning, and listed in `report.outliers`.
     """
 
     settings: dict[str, Any]
@@ -58,12 +64,13 @@ class GLLiM:
 
     gamma, sigma, seed, start = Setting(), Setting(), Setting(), Setting()
     max_iter, tol, n_init, floor, floor_type = Setting(), Setting(), Setting(), Setting(), Setting()
+    tails, tied, n_models, keep_outliers = Setting("gaussian"), Setting(), Setting(1), Setting(False)
 
     def __init__(
         self,
         n_components: int | str | None = "auto",
         gamma: str = "full",
-        sigma: str = "diag",
+        sigma: str = "auto",
         n_hidden: int | str | None = "auto",
         seed: int = 0,
         *,
@@ -73,6 +80,10 @@ class GLLiM:
         floor: float | None = None,
         floor_type: str = "absolute",
         start: str = "kmeans",
+        tails: str = "gaussian",
+        tied: str | None = None,
+        n_models: int = 1,
+        keep_outliers: bool = False,
     ) -> None:
         self.settings = {
             "n_components": n_components,
@@ -86,6 +97,10 @@ class GLLiM:
             "floor": floor,
             "floor_type": floor_type,
             "start": start,
+            "tails": tails,
+            "tied": tied,
+            "n_models": n_models,
+            "keep_outliers": keep_outliers,
         }
         _native.check_settings(self._fit_settings())
         self.candidates = []
@@ -100,7 +115,9 @@ class GLLiM:
     def _of(cls, model: _native.Model) -> GLLiM:
         components, _, hidden, _ = model.sizes
         floor_type, floor = model.floor or ("absolute", None)
-        new = cls(components, *model.kinds, hidden, floor=floor, floor_type=floor_type)
+        tails, tied, n_models = model.family
+        new = cls(-(-components // n_models), *model.kinds, hidden, floor=floor, floor_type=floor_type)
+        new.tails, new.tied, new.n_models = tails, None if tied == "none" else tied, n_models
         return new._hold(model)
 
     def _hold(self, model: _native.Model, online: _native.OnlineFit | None = None) -> GLLiM:
@@ -154,8 +171,9 @@ class GLLiM:
         return self._adopt(_native.fit(data, self._fit_settings(start=start), path))
 
     def _adopt(self, model: _native.Model) -> GLLiM:
-        """Hold a new fit, and warn if it is smaller than was asked for."""
-        asked, found = self._fit_settings()["n_components"], model.sizes[0]
+        """Hold a new fit, and warn if it is smaller than was asked for or left rows out."""
+        asked, found = self._fit_settings()["n_components"], model.sizes[0] // model.family[2]
+        _warn_of_outliers((model.report() or {}).get("outliers", []))
         if asked and found < asked:
             warn(f"only {found} of the {asked} components had samples: the others were dropped")
         return self._hold(model)
@@ -176,7 +194,9 @@ class GLLiM:
 
     def _resume(self, data: Any, max_iter: int | None, tol: float | None) -> GLLiM:
         settings = self._fit_settings(max_iter=max_iter, tol=tol)
-        return self._hold(_native.resume(self._model, data, settings))
+        self._hold(_native.resume(self._model, data, settings))
+        _warn_of_outliers(list(self.report.outliers) if self.report else [])
+        return self
 
     def partial_fit(self, x: ArrayLike, y: ArrayLike) -> GLLiM:
         """Learn from one more batch by stepwise online EM, and return this model.
@@ -191,6 +211,7 @@ class GLLiM:
             seen = self.report.n_samples if self.report else max(len(x), 1)
             online = _native.OnlineFit.from_model(self._fitted, seen, self._fit_settings())
         online, model = online.updated(x, y, self._fitted)
+        _warn_of_outliers(online.outliers())
         return self._hold(model, online)
 
     def search(
@@ -215,6 +236,7 @@ class GLLiM:
             hidden = [_native.fit(data, start, None).sizes[2]]
         model, tried = _native.search(*data, self._fit_settings(), components, hidden, criterion)
         self.candidates = [Candidate(*candidate) for candidate in tried]
+        _warn_of_outliers((model.report() or {}).get("outliers", []))
         return self._hold(model)._name_after(x, y)
 
     def _pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
@@ -289,6 +311,7 @@ class GLLiM:
         if fields is None:
             return None
         fields["repairs"] = [Repair(*repair) for repair in fields["repairs"]]
+        fields["outliers"] = np.array(fields["outliers"], np.intp)
         return FitReport(**_with_arrays(fields, ("history", "starts")))
 
     @property
@@ -303,8 +326,30 @@ class GLLiM:
 
     @property
     def n_components(self) -> int:
-        """K, as fitted."""
-        return self._model.sizes[0]
+        """K, as fitted; in an ensemble, for each member."""
+        return -(-self._model.sizes[0] // self._model.family[2])
+
+    @property
+    def degrees_of_freedom(self) -> Floats | None:
+        """Each Student component's degrees of freedom (K); None if they are Gaussian."""
+        degrees = self._model.degrees_of_freedom
+        return None if degrees is None else np.array(degrees)
+
+    @property
+    def blocks(self) -> NDArray[np.intp] | None:
+        """Each band's block in each component's Sigma (K, D); None unless sigma is "blocks"."""
+        labels = self._model.blocks
+        return None if labels is None else np.array(labels, np.intp)
+
+    @property
+    def members(self) -> list[GLLiM]:
+        """The models of an ensemble, and otherwise a copy of this one."""
+        return [GLLiM._of(member) for member in self._model.members()]
+
+    @classmethod
+    def ensemble(cls, models: Iterable[GLLiM]) -> GLLiM:
+        """The ensemble of fitted models, which must agree in all but their K."""
+        return cls._of(_native.Model.ensemble([model._model for model in models]))
 
     @property
     def n_hidden(self) -> int:
@@ -344,21 +389,28 @@ class GLLiM:
         Gamma: ArrayLike,
         Sigma: ArrayLike,
         n_hidden: int = 0,
+        *,
+        Nu: ArrayLike | None = None,
     ) -> GLLiM:
         """The model with these `parameters`. The covariance types follow from the shapes."""
         arrays = dict(zip(_parameters.NAMES, (Pi, A, B, C, Gamma, Sigma), strict=True))
-        return cls._of(_parameters.model_of(arrays, n_hidden))
+        model = _parameters.model_of(arrays, n_hidden)
+        if Nu is not None:
+            model = model.with_degrees_of_freedom(as_floats(Nu, "Nu").ravel().tolist())
+        return cls._of(model)
 
     @property
     def parameters(self) -> dict[str, Floats]:
         """Copies of Pi (K), A (K, D, L), B (K, D), C (K, L), Gamma and Sigma.
 
-        L counts the hidden factors, which come last. A covariance is (K, n, n) when full, (K, n)
-        when diagonal and (K) when isotropic.
+        L counts the hidden factors, which come last. A covariance is (K, n, n) when full or in
+        blocks, (K, n) when diagonal and (K) when isotropic. Student components add their degrees of
+        freedom, Nu (K). An ensemble gives its `members`' components end to end.
         """
         components, observed, hidden, bands = self._model.sizes
         shapes = _parameters.shapes(components, bands, observed + hidden, *self._model.kinds)
-        return _parameters.as_dict(self._model.parameters(), shapes)
+        arrays, degrees = _parameters.as_dict(self._model.parameters(), shapes), self.degrees_of_freedom
+        return arrays if degrees is None else arrays | {"Nu": degrees}
 
     @property
     def inverse_parameters(self) -> dict[str, Floats]:
@@ -391,6 +443,15 @@ class GLLiM:
 def load(path: Path) -> GLLiM:
     """Read a model file."""
     return GLLiM._of(_native.Model.load(os.fspath(path)))
+
+
+def _warn_of_outliers(rows: list[int]) -> None:
+    if rows:
+        listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
+        warn(
+            f"left out {len(rows)} training row{'s' * (len(rows) > 1)} with a gross error or a fill "
+            f"value: {listed} (counting from 0). keep_outliers=True fits them too"
+        )
 
 
 def _with_arrays(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -11,13 +11,13 @@ from . import _native
 from ._arrays import Floats, as_count, as_floats
 
 NAMES = ("Pi", "A", "B", "C", "Gamma", "Sigma")
-_AXES = {"full": 2, "diag": 1, "iso": 0}
+_AXES = {"full": 2, "diag": 1, "iso": 0, "blocks": 2}
 
 
 def shapes(components: int, outputs: int, inputs: int, gamma: str, sigma: str) -> dict[str, tuple]:
     """The shapes of a model from `inputs` values to `outputs`."""
     for name, kind in (("gamma", gamma), ("sigma", sigma)):
-        if kind not in _AXES:
+        if kind not in _AXES or (name, kind) == ("gamma", "blocks"):
             raise ValueError(f"{name} must be 'full', 'diag' or 'iso', but is {kind!r}")
     each = [(), (outputs, inputs), (outputs,), (inputs,)]
     each += [(inputs,) * _AXES[gamma], (outputs,) * _AXES[sigma]]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ._arrays import Floats
 
@@ -22,6 +25,7 @@ class FitReport:
     """How a model was reached. Likelihoods are means over the samples."""
 
     n_samples: int
+    """The number of rows that were fitted: all but the `outliers`."""
     initial_log_likelihood: float
     history: Floats
     """The log-likelihood after each iteration."""
@@ -30,6 +34,11 @@ class FitReport:
     repairs: list[Repair]
     starts: Floats
     """The final log-likelihood of every start."""
+    outliers: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    """The rows that were left out, as gross errors or for a fill value."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"outliers": np.empty(0, np.intp)} | state)
 
     @property
     def log_likelihood(self) -> float:
@@ -39,7 +48,8 @@ class FitReport:
     def __repr__(self) -> str:
         return (
             f"<FitReport: {'converged' if self.converged else 'stopped'} after {len(self.history)} "
-            f"iterations at {self.log_likelihood:.3f}; {len(self.repairs)} repairs>"
+            f"iterations at {self.log_likelihood:.3f}; {len(self.repairs)} repairs"
+            f"{f', {len(self.outliers)} outliers' if len(self.outliers) else ''}>"
         )
 
 

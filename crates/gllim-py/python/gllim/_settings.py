@@ -17,11 +17,14 @@ Samples: TypeAlias = ArrayLike | Path
 class Setting:
     """An attribute that is kept in its owner's `settings`."""
 
+    def __init__(self, default: Any = None) -> None:
+        self._default = default  # for a model that was pickled before the setting existed
+
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, model: Any, owner: type | None = None) -> Any:
-        return self if model is None else model.settings[self._name]
+        return self if model is None else model.settings.get(self._name, self._default)
 
     def __set__(self, model: Any, value: Any) -> None:
         model.settings = model.settings | {self._name: value}
@@ -31,7 +34,7 @@ def fit_settings(
     *,
     n_components: int | str | None = None,
     gamma: str = "full",
-    sigma: str = "diag",
+    sigma: str = "auto",
     n_hidden: int | str | None = None,
     seed: int = 0,
     max_iter: int | None = None,
@@ -40,10 +43,14 @@ def fit_settings(
     floor: float | None = None,
     floor_type: str = "absolute",
     start: Any = "kmeans",
+    tails: str = "gaussian",
+    tied: str | None = None,
+    n_models: int = 1,
+    keep_outliers: bool = False,
 ) -> dict[str, Any]:
     """None leaves a setting at the library's default."""
     if not isinstance(start, str | dict):
-        raise TypeError(f"start must be 'kmeans' or 'gmm', not {type(start).__name__}")
+        raise TypeError(f"start must be 'kmeans', 'joint' or 'gmm', not {type(start).__name__}")
     if floor_type not in ("absolute", "relative", "added"):
         raise ValueError(f"floor_type must be absolute, relative or added, but is {floor_type!r}")
     return {
@@ -57,6 +64,10 @@ def fit_settings(
         "n_init": as_count(n_init, "n_init"),
         "floor": None if floor is None else (str(floor_type), as_number(floor, "floor")),
         "start": start,
+        "tails": str(tails),
+        "tied": str(tied),
+        "n_models": as_count(n_models, "n_models"),
+        "keep_outliers": bool(keep_outliers),
     }
 
 

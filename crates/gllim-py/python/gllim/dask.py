@@ -187,7 +187,7 @@ class LazyResult:
 
 
 class _Chunks:
-    """Answers the three questions that the compiled fit asks of its data."""
+    """Answers the questions that the compiled fit asks of its data."""
 
     def __init__(self, x: Any, y: Any, persist: bool | None) -> None:
         y = _by_rows(y, "y")
@@ -197,32 +197,48 @@ class _Chunks:
         self._pairs = list(zip(_blocks(x), _blocks(y), strict=True))
         self._starts = _starts(y.chunks[0])
 
-    def summary(self) -> _native.Summary:
-        chunks = zip(self._pairs, self._starts, strict=True)
-        return _total([_task(_summary, x, y, start) for (x, y), start in chunks])
+    def _share(self, numbers: list[int]) -> list[tuple[Any, Any, Any, int]]:
+        """Each chunk's x and y, those of the rising `numbers` that it has, and its first row."""
+        groups = np.split(np.array(numbers, int), np.searchsorted(numbers, self._starts[1:]))
+        chunks = zip(self._pairs, groups, self._starts, strict=True)
+        return [(x, y, group - start, start) for (x, y), group, start in chunks]
+
+    def summary(self, left_out: list[int]) -> _native.Summary:
+        return _total([_task(_summary, *chunk) for chunk in self._share(left_out)])
 
     def rows(self, numbers: list[int]) -> tuple[Floats, Floats]:
-        groups = np.split(np.array(numbers, int), np.searchsorted(numbers, self._starts[1:]))
-        chunks = zip(self._pairs, self._starts, groups, strict=True)
-        parts = [_task(_pick, x, y, group - start) for (x, y), start, group in chunks if len(group)]
+        parts = [_task(_pick, x, y, own) for x, y, own, _ in self._share(numbers) if len(own)]
         xs, ys = zip(*dask.compute(*parts), strict=True)
         return np.concatenate(xs), np.concatenate(ys)
 
-    def sums(self, model: _native.Model) -> _native.Sums:
+    def sums(self, model: _native.Model, left_out: list[int]) -> _native.Sums:
         shared = delayed(model, traverse=False)
-        return _total([_task(_sums, x, y, shared) for x, y in self._pairs])
+        return _total([_task(_sums, x, y, own, shared) for x, y, own, _ in self._share(left_out)])
+
+    def outliers(self, test: _native.OutlierTest) -> list[int]:
+        shared = delayed(test, traverse=False)
+        return _total([_task(_outliers, x, y, start, shared) for x, y, _, start in self._share([])])
 
 
-def _summary(x: ArrayLike, y: ArrayLike, first_row: int) -> _native.Summary:
-    return _native.Summary.of(as_rows(x, "x"), as_rows(y, "y"), first_row)
+def _without(x: ArrayLike, y: ArrayLike, rows: Any) -> tuple[Floats, Floats]:
+    x, y = as_rows(x, "x"), as_rows(y, "y")
+    return (np.delete(x, rows, 0), np.delete(y, rows, 0)) if len(rows) else (x, y)
+
+
+def _summary(x: ArrayLike, y: ArrayLike, left_out: Any, first_row: int) -> _native.Summary:
+    return _native.Summary.of(*_without(x, y, left_out), first_row)
 
 
 def _pick(x: Any, y: Any, rows: Any) -> tuple[Floats, Floats]:
     return as_rows(x[rows], "x"), as_rows(y[rows], "y")
 
 
-def _sums(x: ArrayLike, y: ArrayLike, model: _native.Model) -> _native.Sums:
-    return _native.Sums.of(as_rows(x, "x"), as_rows(y, "y"), model)
+def _sums(x: ArrayLike, y: ArrayLike, left_out: Any, model: _native.Model) -> _native.Sums:
+    return _native.Sums.of(*_without(x, y, left_out), model)
+
+
+def _outliers(x: ArrayLike, y: ArrayLike, first_row: int, test: _native.OutlierTest) -> list[int]:
+    return [first_row + row for row in test.failures(as_rows(x, "x"), as_rows(y, "y"))]
 
 
 def _add(*parts: Any) -> Any:

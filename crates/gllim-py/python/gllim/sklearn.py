@@ -13,10 +13,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._arrays import Floats, unmasked
 from ._conditional import Posterior
+from ._control import warn
 from ._frames import column_names, in_order
 from ._model import GLLiM
 
 __all__ = ["GLLiMRegressor"]
+
+_N_MODELS = 8
+
+
+def _complete_rows(X: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    complete = ~np.isnan(X).any(axis=1)
+    if not complete.any():
+        raise ValueError("every row of X has a missing feature: impute them before fitting")
+    if not complete.all():
+        warn(f"{np.sum(~complete)} of {len(X)} rows have a missing feature, and are not trained on")
+        return X[complete], targets[complete]
+    return X, targets
 
 
 class GLLiMRegressor(RegressorMixin, BaseEstimator):
@@ -25,27 +38,37 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
     The settings are those of `gllim.GLLiM`, and:
 
     Args:
+        n_models: The size of the ensemble. "auto" is 8 if `n_components` is "auto", and otherwise 1.
         random_state: A seed, a `RandomState`, or None for NumPy's global one.
         noise: The standard deviation of new measurements, on top of the training data's: a number,
             or one for each feature.
-        allow_missing: Let NaN in X be a missing feature when predicting.
+        allow_missing: Let NaN in X be a missing feature. Rows with one are not trained on.
 
     Attributes:
         gllim_: The fitted `gllim.GLLiM`.
         n_iter_: The number of EM iterations.
     """
 
+    # For regressors that were pickled before these settings existed.
+    tails, keep_outliers = "gaussian", False
+    tied: str | None = None
+    n_models: int | str = 1
+
     def __init__(
         self,
         n_components: int | str = "auto",
         *,
         gamma: str = "full",
-        sigma: str = "diag",
+        sigma: str = "auto",
         n_hidden: int | str = "auto",
         max_iter: int | None = None,
         tol: float | None = None,
         n_init: int = 1,
         floor: float | None = None,
+        tails: str = "gaussian",
+        tied: str | None = None,
+        n_models: int | str = "auto",
+        keep_outliers: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         noise: ArrayLike | None = None,
         allow_missing: bool = False,
@@ -58,6 +81,10 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         self.tol = tol
         self.n_init = n_init
         self.floor = floor
+        self.tails = tails
+        self.tied = tied
+        self.n_models = n_models
+        self.keep_outliers = keep_outliers
         self.random_state = random_state
         self.noise = noise
         self.allow_missing = allow_missing
@@ -65,15 +92,22 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = bool(self.allow_missing)
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> GLLiMRegressor:
         """Fit measurements X (n, D) and targets y, (n,) or (n, L)."""
         self._labels = column_names(X)
         X, y = unmasked(X, "X"), unmasked(y, "y")
-        X, targets = validate_data(self, X, y, multi_output=True, y_numeric=True)
+        finite = "allow-nan" if self.allow_missing else True
+        X, targets = validate_data(
+            self, X, y, multi_output=True, y_numeric=True, ensure_all_finite=finite
+        )
+        X, targets = _complete_rows(np.asarray(X), targets)
         settings = self.get_params(deep=False)
         del settings["noise"], settings["allow_missing"]
+        if settings["n_models"] == "auto":
+            settings["n_models"] = _N_MODELS if self.n_components in ("auto", None) else 1
         seed = settings.pop("random_state")
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -85,14 +119,17 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def posterior(self, X: ArrayLike) -> Posterior:
-        """The whole posterior of the targets, with its quantiles, draws and statuses."""
+        """The whole posterior of the targets, with its quantiles, draws and statuses.
+
+        As `predict` does, it warns of rows that are far outside the training data.
+        """
         check_is_fitted(self)
         finite = "allow-nan" if self.allow_missing else True
         # scikit-learn checks labels that are strings, and would ignore numbers.
         if getattr(self, "_labels", None) and not hasattr(self, "feature_names_in_"):
             X = in_order(X, self.gllim_.band_names, "X")
         X = validate_data(self, unmasked(X, "X"), reset=False, ensure_all_finite=finite)
-        return self.gllim_._invert(X, self.noise)
+        return self.gllim_.invert(X, self.noise)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The posterior means, shaped like y, and with `return_std` the standard deviations too."""

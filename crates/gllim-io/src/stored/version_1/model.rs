@@ -97,7 +97,10 @@ impl StoredModel {
         };
         let mut trained = Trained::new(Gllim::from_parameters(&parameters)?);
         if let Some(forward) = self.forward {
-            trained = trained.with_forward(forward.restore()?)?;
+            // Its arrays stay what they were when it was saved.
+            trained = trained
+                .with_forward(forward.restore()?)?
+                .with_uncut_posteriors();
         }
         Ok(trained
             .with_names(self.parameter_names, self.band_names)?
@@ -156,6 +159,9 @@ impl StoredReport {
         };
         Ok(FitReport {
             n_samples: self.n_samples,
+            outliers: Vec::new(),
+            fitted_hidden: None,
+            joint_start: false,
             floor: match self.floor {
                 (0, value) => VarianceFloor::Relative(value),
                 (1, value) => VarianceFloor::Absolute(value),

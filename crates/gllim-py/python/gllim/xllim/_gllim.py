@@ -249,6 +249,7 @@ class GLLiM:
             len(x), max_iteration=max_iteration, ratio_ll=ratio_ll, floor=floor
         )
         model = _model.GLLiM.from_parameters(**self.model.parameters, n_hidden=self._hidden)
+        model.keep_outliers = True
         model.floor, model.floor_type = floor, _floor_type(floor, x, y)
         if len(model.resume(x, y, max_iteration, tol).history) < max_iteration:
             model.resume(x, y, 1)  # xllim finishes the iteration in which it sees convergence

@@ -1,0 +1,95 @@
+//! The state of an unfinished fit.
+
+use covariance::{AnyCovariance, Covariance};
+use serde::{Deserialize, Serialize};
+
+use crate::recipe::Recipe;
+use crate::{Error, Fit, Gllim, Start, Summary};
+
+/// An unfinished fit, from which [`fit_with_checkpoints`](crate::FitSettings::fit_with_checkpoints)
+/// goes on to the same model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound(deserialize = "Gllim<G, S>: Deserialize<'de>"))]
+pub struct Checkpoint<G = AnyCovariance, S = AnyCovariance> {
+    /// Of all the samples, outliers too.
+    pub(super) summary: Summary,
+    pub(super) seed: u64,
+    #[serde(default)]
+    pub(super) joint_start: bool,
+    /// The finished members of an ensemble.
+    #[serde(default = "Vec::new")]
+    pub(super) members: Vec<Fit<G, S>>,
+    /// The final likelihood of each finished start.
+    pub(super) finished: Vec<f64>,
+    pub(super) best: Option<Fit<G, S>>,
+    pub(super) current: Fit<G, S>,
+}
+
+impl<G, S> Checkpoint<G, S> {
+    /// The start that is being run, as far as it has come.
+    pub fn current(&self) -> &Fit<G, S> {
+        &self.current
+    }
+}
+
+impl<G: Covariance, S: Covariance> Checkpoint<G, S> {
+    /// The same, with each fit converted.
+    pub(crate) fn map<H, T>(
+        self,
+        convert: &dyn Fn(Fit<G, S>) -> Result<Fit<H, T>, Error>,
+    ) -> Result<Checkpoint<H, T>, Error> {
+        Ok(Checkpoint {
+            summary: self.summary,
+            seed: self.seed,
+            joint_start: self.joint_start,
+            members: self
+                .members
+                .into_iter()
+                .map(convert)
+                .collect::<Result<_, _>>()?,
+            finished: self.finished,
+            best: self.best.map(convert).transpose()?,
+            current: convert(self.current)?,
+        })
+    }
+}
+
+impl Checkpoint {
+    /// `recipe`, with what the fit had chosen for itself. It may have chosen K, or also Σ's type.
+    pub(crate) fn recipe(
+        &self,
+        recipe: &Recipe,
+        [chose_components, chose_sigma]: [bool; 2],
+        summary: &Summary,
+    ) -> Result<Recipe, Error> {
+        let Fit { model, report } = &self.current;
+        let mut resumed = Recipe {
+            components: model.n_components() + report.n_dropped(),
+            hidden: Some(model.n_hidden()),
+            ..recipe.clone()
+        };
+        if chose_sigma && model.sigma_structure().is_diagonal() {
+            resumed.sigma = model.sigma_structure().into();
+        }
+        if let (true, Start::KMeans { iterations }) = (self.joint_start, &recipe.start) {
+            let iterations = *iterations;
+            resumed.start = Start::Joint { iterations };
+        }
+        let same_settings = self.seed == recipe.seed
+            && self.members.len() < recipe.n_models
+            && model.gamma_structure() == resumed.gamma.kind
+            && model.sigma_structure() == resumed.sigma.kind
+            && (model.tails(), model.tied()) == (recipe.tails, recipe.tied)
+            && (chose_components || recipe.components == resumed.components)
+            && recipe.hidden.is_none_or(|given| given == model.n_hidden());
+        if !same_settings {
+            return Err(Error::Mismatch(
+                "the checkpoint was made with other settings",
+            ));
+        }
+        if !self.summary.resembles(summary) {
+            return Err(Error::Mismatch("the checkpoint was made from other data"));
+        }
+        Ok(resumed)
+    }
+}

@@ -1,0 +1,315 @@
+//! Samples that a rough model explains far worse than it explains their neighbours.
+//!
+//! The rough model is a linear map in each cell of x, with one law for all the residuals. There are
+//! two, from two halves of the samples, and each half is judged by the other's, so that no error
+//! can explain itself. Comparing with neighbours spares regions that are merely hard or noisy.
+
+use covariance::{CovarianceKind, Pattern, ScatterSum};
+use faer::{Mat, MatRef};
+use kmeans::{KMeans, NearestCentres};
+use run_control::{Observer, Quiet};
+use serde::{Deserialize, Serialize};
+
+use crate::error::expect_len;
+use crate::expectation::PlainComponent;
+use crate::local_fit::{LocalFit, Spectrum};
+use crate::maximisation::Maximiser;
+use crate::order::quantile;
+use crate::{Component, Error, Rows, Summary, VarianceFloor};
+
+const MOST_CELLS: usize = 24;
+const MOST_FACTORS: usize = 8;
+/// No column counts as better known than this share of its variance.
+const FLOOR: f64 = 1e-4;
+/// A gross error's squared distance is this many times the median one, and this much more.
+const GROSS: [f64; 2] = [10.0, 50.0];
+/// It is also this many times the upper tercile of its nearest neighbours in x.
+const LOCALLY_GROSS: f64 = 8.0;
+const NEIGHBOURS: usize = 12;
+/// Errors spoil the rough models and may hide others, so those are fitted again without them.
+const MOST_ROUNDS: usize = 4;
+/// x is held within this many interquartile ranges of its median, when cells are made.
+const FARTHEST_PLACE: f64 = 6.0;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct ResidualTest {
+    /// The median and the reciprocal spread of each column of x.
+    units: Vec<[f64; 2]>,
+    /// The bands that count: those that are not mostly constant.
+    bands: Vec<usize>,
+    /// The cells' centres, end to end.
+    centres: Vec<f64>,
+    /// For each cell, the map from each half.
+    maps: Vec<Component>,
+    /// The places of the samples that it learnt from, end to end, and their squared distances.
+    places: Vec<f64>,
+    distances: Vec<f64>,
+}
+
+/// A test, ready to use.
+pub(super) struct Judge<'a> {
+    test: &'a ResidualTest,
+    cells: NearestCentres,
+    maps: Vec<PlainComponent>,
+}
+
+impl ResidualTest {
+    /// `None` if the samples are too few, or no band counts.
+    pub fn learn(rows: &Rows, observer: &dyn Observer) -> Result<Option<Self>, Error> {
+        let observed = rows.x().nrows();
+        if rows.len() < 60.max(12 * (observed + 2)) || observed == 0 {
+            return Ok(None);
+        }
+        let spread = |values: MatRef<'_, f64>, j: usize, tail: f64| {
+            let [low, high] =
+                [tail, 1.0 - tail].map(|at| quantile(values.row(j).iter().copied(), at));
+            high - low
+        };
+        let unit = |l: usize| {
+            let spreads = [0.25, 0.0].map(|tail| spread(rows.x(), l, tail));
+            let spread = spreads.into_iter().find(|spread| spread.is_normal());
+            let median = quantile(rows.x().row(l).iter().copied(), 0.5);
+            [median, spread.map_or(0.0, f64::recip)]
+        };
+        let few = rows.thinned(256);
+        let counts = |&j: &usize| spread(few.y(), j, 0.25) > 1e-6 * spread(few.y(), j, 0.02);
+        let mut test = Self {
+            units: (0..observed).map(unit).collect(),
+            bands: (0..rows.y().nrows()).filter(counts).collect(),
+            centres: Vec::new(),
+            maps: Vec::new(),
+            places: Vec::new(),
+            distances: Vec::new(),
+        };
+        if test.bands.is_empty() {
+            return Ok(None);
+        }
+        let (x, y, everyone) = (rows.x(), rows.y(), Vec::from_iter(0..rows.len()));
+        let places = test.places_of(x, &everyone);
+        let cells = (rows.len() / (16 * (observed + 2))).clamp(1, MOST_CELLS);
+        let cells =
+            (KMeans::new(cells).max_iterations(3)).fit(places.as_ref(), &Quiet(observer))?;
+        test.centres = vecmath::packed_columns(cells.centres.as_ref()).into_owned();
+        test.places = vecmath::packed_columns(places.as_ref()).into_owned();
+        let counted = Rows::copy_of(x, test.counted_bands(y, &everyone).as_ref())?;
+
+        let mut failures = Vec::new();
+        for _ in 0..MOST_ROUNDS {
+            observer.check()?;
+            let of_half = |half: usize| {
+                let is_kept =
+                    |n: &usize| half_of(x, y, *n) == half && failures.binary_search(n).is_err();
+                let kept = Vec::from_iter((0..rows.len()).filter(is_kept));
+                let labels = Vec::from_iter(kept.iter().map(|&n| cells.labels[n]));
+                rough_maps(&counted.select(kept), &labels, cells.centres.ncols())
+            };
+            // What cannot be fitted is for the fit itself to refuse, in the caller's own terms.
+            let (Some(first), Some(second)) = (of_half(0), of_half(1)) else {
+                return Ok(None);
+            };
+            let pairs = first.into_iter().zip(second);
+            test.maps = pairs.flat_map(<[_; 2]>::from).collect();
+            test.distances = vec![0.0; rows.len()];
+            test.distances = test.judge()?.distances(x, y, &everyone, &places);
+            let found = test.gross(&places, &test.distances);
+            if std::mem::replace(&mut failures, found) == failures {
+                break;
+            }
+        }
+        Ok(Some(test))
+    }
+
+    pub fn judge(&self) -> Result<Judge<'_>, Error> {
+        let (observed, cells) = (self.units.len(), self.maps.len() / 2);
+        let places = self.distances.len().max(NEIGHBOURS) * observed;
+        expect_len("places in the test", places, self.places.len())?;
+        expect_len(
+            "centres in the test",
+            cells.max(1) * observed,
+            self.centres.len(),
+        )?;
+        let centres = MatRef::from_column_major_slice(&self.centres, observed, cells);
+        let maps = self.maps.iter().map(PlainComponent::new);
+        Ok(Judge {
+            test: self,
+            cells: NearestCentres::from_centres(centres),
+            maps: maps.collect::<Result<_, _>>()?,
+        })
+    }
+
+    fn places_of(&self, x: MatRef<'_, f64>, numbers: &[usize]) -> Mat<f64> {
+        Mat::from_fn(x.nrows(), numbers.len(), |l, i| {
+            let [median, scale] = self.units[l];
+            ((x[(l, numbers[i])] - median) * scale).clamp(-FARTHEST_PLACE, FARTHEST_PLACE)
+        })
+    }
+
+    fn counted_bands(&self, y: MatRef<'_, f64>, numbers: &[usize]) -> Mat<f64> {
+        let mut out = Mat::zeros(self.bands.len(), numbers.len());
+        for (i, &n) in numbers.iter().enumerate() {
+            let (out, sample) = (
+                out.col_as_slice_mut(i),
+                vecmath::packed_columns(y.subcols(n, 1)),
+            );
+            match out.len() == sample.len() {
+                true => out.copy_from_slice(&sample),
+                false => (out.iter_mut().zip(&self.bands)).for_each(|(out, &j)| *out = sample[j]),
+            }
+        }
+        out
+    }
+
+    /// Which of the samples at these `places` have gross `distances`.
+    fn gross(&self, places: &Mat<f64>, distances: &[f64]) -> Vec<usize> {
+        let bar = GROSS[0] * quantile(self.distances.iter().copied(), 0.5) + GROSS[1];
+        let is_gross = |&i: &usize| {
+            if distances[i] <= bar {
+                return false;
+            }
+            let known = self.places.chunks_exact(places.nrows());
+            let gap = |known| vecmath::squared_distance(known, places.col_as_slice(i));
+            let gaps: Vec<f64> = known.map(gap).collect();
+            let radius = quantile(gaps.iter().copied(), NEIGHBOURS as f64 / gaps.len() as f64);
+            let near = (gaps.iter().zip(&self.distances)).filter(|(gap, _)| **gap <= radius);
+            let usual = quantile(near.map(|(_, distance)| *distance), 2.0 / 3.0);
+            !(distances[i] <= LOCALLY_GROSS * usual)
+        };
+        (0..distances.len()).filter(is_gross).collect()
+    }
+}
+
+impl Judge<'_> {
+    /// Those of the samples with these `numbers` that fail.
+    pub fn failures(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        numbers: &[usize],
+    ) -> Result<Vec<usize>, Error> {
+        expect_len(
+            "values in each sample of x",
+            self.test.units.len(),
+            x.nrows(),
+        )?;
+        let places = self.test.places_of(x, numbers);
+        let gross = (self.test).gross(&places, &self.distances(x, y, numbers, &places));
+        Ok(gross.into_iter().map(|i| numbers[i]).collect())
+    }
+
+    /// Each sample's squared distance from its cell's map, as the other half fitted it.
+    fn distances(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        numbers: &[usize],
+        places: &Mat<f64>,
+    ) -> Vec<f64> {
+        let mut members = vec![Vec::new(); self.maps.len()];
+        for (i, cell) in self.cells.nearest_each(places.as_ref()).iter().enumerate() {
+            members[2 * cell.index + 1 - half_of(x, y, numbers[i])].push(i);
+        }
+        let mut distances = vec![0.0; numbers.len()];
+        for (map, members) in self.maps.iter().zip(&members) {
+            let own = Vec::from_iter(members.iter().map(|&i| numbers[i]));
+            let own_x = Mat::from_fn(x.nrows(), own.len(), |l, i| x[(l, own[i])]);
+            let found = map.explain(own_x.as_ref(), self.test.counted_bands(y, &own).as_ref());
+            (members.iter().zip(found.distances)).for_each(|(&i, found)| distances[i] = found);
+        }
+        distances
+    }
+}
+
+/// 0 or 1, from the sample's own bits, so that its copies are in one half wherever they are.
+fn half_of(x: MatRef<'_, f64>, y: MatRef<'_, f64>, n: usize) -> usize {
+    let values = [
+        x[(0, n)],
+        y[(0, n)],
+        y[(y.nrows() / 2, n)],
+        y[(y.nrows() - 1, n)],
+    ];
+    let mix = |hash: u64, value: &f64| run_control::child_seed(hash, value.to_bits());
+    (values.iter().fold(0, mix) >> 63) as usize
+}
+
+/// A linear map for each cell, all with the same law for their residuals.
+fn rough_maps(rows: &Rows, labels: &[usize], cells: usize) -> Option<Vec<Component>> {
+    let (observed, bands) = (rows.x().nrows(), rows.y().nrows());
+    if rows.len() < 3 * (observed + 2) {
+        return None;
+    }
+    let families = (CovarianceKind::Diag.into(), CovarianceKind::Diag.into());
+    let summary = Summary::of(rows.x(), rows.y(), 0).ok()?;
+    let maximiser = Maximiser::new(families, VarianceFloor::Relative(FLOOR), &summary).ok()?;
+    let fit = |cell: Option<usize>| {
+        let members = (0..rows.len()).filter(|&n| cell.is_none_or(|cell| labels[n] == cell));
+        let members = Vec::from_iter(members.map(|n| (n, 1.0)));
+        let pattern = Pattern::Diagonal(bands);
+        (members.len() >= 3 * (observed + 2))
+            .then(|| LocalFit::new(rows, &members, pattern, &maximiser.negligible))
+    };
+    let fits = (0..cells).map(|cell| fit(Some(cell)).or_else(|| fit(None)));
+    let fits: Vec<LocalFit> = fits.collect::<Option<_>>()?;
+
+    let mut residuals = rows.y().to_owned();
+    for (n, &cell) in labels.iter().enumerate() {
+        let (map, residual) = (&fits[cell].regression, residuals.col_as_slice_mut(n));
+        vecmath::add_scaled(residual, -1.0, &map.b);
+        for (l, value) in rows.sample(n).0.iter().enumerate() {
+            vecmath::add_scaled(residual, -value, map.a.col_as_slice(l));
+        }
+    }
+    let floors = maximiser.sigma_floors.values();
+    shorten_outlying(&mut residuals, floors);
+    let mut noise = ScatterSum::zeros(Pattern::Diagonal(bands));
+    noise.add_outer(1.0, residuals.as_ref());
+    let hidden = MOST_FACTORS.min(bands / 3).min(rows.len() / 20);
+    let mut loadings = Mat::zeros(bands, 0);
+    if hidden > 0 {
+        let variances = Vec::from_iter(noise.values().iter().zip(floors).map(|(v, f)| v.max(*f)));
+        loadings = Spectrum::new(&residuals, &variances, floors, hidden, 0).loadings(hidden);
+        noise.add_outer(-1.0, loadings.as_ref());
+    }
+    let (sigma, loadings) = (
+        maximiser.sigma(0, &noise).ok()?,
+        vecmath::packed_columns(loadings.as_ref()),
+    );
+    let component = |fit: LocalFit| {
+        Some(Component {
+            weight: 1.0,
+            c: fit.moments.mean[..observed].to_vec(),
+            gamma: maximiser.gamma(0, &fit.moments.of_x(observed)).ok()?,
+            a: [
+                &*vecmath::packed_columns(fit.regression.a.as_ref()),
+                &*loadings,
+            ]
+            .concat(),
+            b: fit.regression.b,
+            sigma: sigma.clone(),
+        })
+    };
+    fits.into_iter().map(component).collect()
+}
+
+/// Shortens each residual to at most twice the median length, and divides all by √n.
+fn shorten_outlying(residuals: &mut Mat<f64>, floors: &[f64]) {
+    let (bands, count) = residuals.shape();
+    let surveyed = (0..count).step_by(count.div_ceil(128));
+    let precision = |j: usize| {
+        let squares = surveyed.clone().map(|n| residuals[(j, n)].powi(2));
+        quantile(squares, 0.7).max(floors[j]).recip()
+    };
+    let precisions: Vec<f64> = (0..bands).map(precision).collect();
+    let square = |n: usize| -> f64 {
+        let pairs = residuals.col_as_slice(n).iter().zip(&precisions);
+        pairs
+            .map(|(value, precision)| value * value * precision)
+            .sum()
+    };
+    let squares: Vec<f64> = (0..count).map(square).collect();
+    // With few bands, clean residuals differ more in length.
+    let most = 4.0 * quantile(squares.iter().copied(), 0.5) + 9.0;
+    for (n, square) in squares.iter().enumerate() {
+        let scale = ((most / square).min(1.0) / count as f64).sqrt();
+        (residuals.col_as_slice_mut(n).iter_mut()).for_each(|value| *value *= scale);
+    }
+}
