@@ -1,11 +1,10 @@
 //! A built-in kernel chosen at run time.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-
+use crate::error::MAX_PARTS;
 use crate::kernel::forward_kernel;
 use crate::{
     Kernel, Matern12, Matern32, Matern52, Product, RationalQuadratic, SqExponential, Sum,
-    WithLengthscale, WithVariance, stored,
+    WithLengthscale, WithVariance,
 };
 
 /// Any combination of the built-in kernels, as one type that can be saved. Make one with `into()`.
@@ -34,7 +33,7 @@ pub enum AnyKernel {
 
 impl AnyKernel {
     /// The most [`parts`](Self::parts) that can be saved or loaded.
-    pub const MAX_PARTS: usize = 512;
+    pub const MAX_PARTS: usize = MAX_PARTS;
 
     /// How many base kernels, wrappers, sums and products it is made of.
     pub fn parts(&self) -> usize {
@@ -64,19 +63,6 @@ impl AnyKernel {
 
 impl Kernel for AnyKernel {
     forward_kernel!(|self| self.inner());
-}
-
-impl Serialize for AnyKernel {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let steps = stored::to_steps(self).map_err(ser::Error::custom)?;
-        steps.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for AnyKernel {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        stored::from_steps(Vec::deserialize(deserializer)?).map_err(de::Error::custom)
-    }
 }
 
 macro_rules! from_unit_kernels {

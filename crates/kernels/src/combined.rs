@@ -1,17 +1,8 @@
 //! Sums and products of kernels.
 
 use faer::{Mat, MatMut, MatRef, unzip, zip};
-use serde::{Deserialize, Serialize};
 
-use crate::{Kernel, KernelError, Prepared};
-
-/// k₁(a, b) + k₂(a, b).
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sum<A, B>(pub A, pub B);
-
-/// k₁(a, b) · k₂(a, b).
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Product<A, B>(pub A, pub B);
+use crate::{Kernel, KernelError, Prepared, Product, Sum};
 
 /// The methods that sums and products share, with `$operation` joining the two kernels' values.
 macro_rules! joined_by {

@@ -6,6 +6,7 @@ use vecmath::{LANES, Simd, Vector, packed_columns, with_simd};
 
 /// The largest size of a coordinate, a setting or a setting's inverse, so that squares are finite.
 pub const MAX_MAGNITUDE: f64 = 1e150;
+pub(crate) const MAX_PARTS: usize = 512;
 
 /// Why a kernel could not be made or applied. Points and coordinates count from 0.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -65,7 +66,7 @@ pub enum KernelError {
         columns: usize,
     },
     /// An [`AnyKernel`](crate::AnyKernel) has more parts than can be stored.
-    #[error("a kernel may have at most {} parts", crate::AnyKernel::MAX_PARTS)]
+    #[error("a kernel may have at most {MAX_PARTS} parts")]
     TooManyParts,
     /// An observer stopped the call.
     #[error(transparent)]

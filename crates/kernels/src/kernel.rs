@@ -5,7 +5,10 @@ use std::sync::Arc;
 use faer::{MatMut, MatRef};
 use vecmath::{LANES, packed_columns};
 
-use crate::{KernelError, Lengthscale, Product, Radial, Sum, WithLengthscale, WithVariance};
+use crate::distances::Panels;
+use crate::{
+    KernelError, Lengthscale, Product, Profile, Radial, Sum, WithLengthscale, WithVariance,
+};
 
 /// A symmetric, positive semi-definite function of two points.
 ///
@@ -48,7 +51,7 @@ pub trait Kernel: Send + Sync {
     /// This is the method to override for speed: [`block`](Kernel::block) goes through it.
     fn prepare(&self, points: MatRef<'_, f64>) -> Box<dyn Prepared + '_> {
         match self.radial() {
-            Some(radial) => radial.prepare(points),
+            Some(radial) => prepare_radial(radial, points),
             None => Box::new(OneByOne {
                 kernel: self,
                 points: packed_columns(points).into_owned(),
@@ -128,6 +131,48 @@ pub trait Prepared: Send + Sync {
             MatRef::from_column_major_slice(point, point.len(), 1),
             MatMut::from_column_major_slice_mut(out, rows, 1),
         );
+    }
+}
+
+impl<P: Profile> Kernel for P {
+    fn value(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.at(vecmath::squared_distance(a, b))
+    }
+
+    fn radial(&self) -> Option<Radial<'_>> {
+        Some(Radial {
+            profile: self,
+            variance: 1.0,
+            lengthscale: Lengthscale::Shared(1.0),
+        })
+    }
+
+    fn is_separable(&self) -> bool {
+        self.is_gaussian()
+    }
+}
+
+pub(crate) fn prepare_radial<'a>(
+    radial: Radial<'a>,
+    points: MatRef<'_, f64>,
+) -> Box<dyn Prepared + 'a> {
+    Box::new(PreparedRadial {
+        panels: Panels::new(points, &radial.lengthscale),
+        profile: radial.profile,
+        variance: radial.variance,
+    })
+}
+
+struct PreparedRadial<'a> {
+    panels: Panels,
+    profile: &'a dyn Profile,
+    variance: f64,
+}
+
+impl Prepared for PreparedRadial<'_> {
+    fn block(&self, first: usize, others: MatRef<'_, f64>, out: MatMut<'_, f64>) {
+        let apply = |values: &mut [f64]| self.profile.apply(self.variance, values);
+        self.panels.map_distances(first, others, &apply, out);
     }
 }
 

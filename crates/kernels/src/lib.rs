@@ -20,12 +20,13 @@
 
 mod any;
 mod combined;
+mod composites;
 #[cfg(feature = "conformance")]
 pub mod conformance;
-mod decay;
 mod distances;
 mod error;
 mod kernel;
+mod lengthscale;
 mod matrix;
 mod median;
 mod profiles;
@@ -34,13 +35,13 @@ mod stored;
 mod wrappers;
 
 pub use any::AnyKernel;
-pub use combined::{Product, Sum};
+pub use composites::{Product, Sum, WithLengthscale, WithVariance};
 pub use error::{KernelError, MAX_MAGNITUDE, check_points};
 pub use faer;
 pub use kernel::{Kernel, Prepared};
+pub use lengthscale::Lengthscale;
 pub use matrix::{fill_matrix, matrix, zero_matrix};
 pub use median::median_distance;
 pub use profiles::{Matern12, Matern32, Matern52, RationalQuadratic, SqExponential};
-pub use radial::{Lengthscale, Profile, Radial};
+pub use radial::{Profile, Radial};
 pub use run_control;
-pub use wrappers::{WithLengthscale, WithVariance};

@@ -1,9 +1,8 @@
 //! The built-in stationary kernels: each formula on one value, then on a vector.
 
 use serde::{Deserialize, Serialize};
-use vecmath::{LANES, Simd, Vector, ln, with_simd};
+use vecmath::{LANES, Simd, Vector, exp, ln, with_simd};
 
-use crate::decay::decay;
 use crate::error::positive;
 use crate::{KernelError, Profile};
 
@@ -12,18 +11,15 @@ const FAR: f64 = 1e10;
 /// Whole powers up to this are products, which need no logarithm.
 const LARGEST_MULTIPLIED: f64 = 4.0;
 
-/// Defines [`Profile::apply`] for the decreasing profile p · exp(−`$rate` · x), from `[x, p]`.
+/// Defines [`Profile::apply`] for the decreasing profile p · exp(x), from `[x, p]`.
 macro_rules! decaying {
-    ($rate:expr, |$simd:ident, $r2:ident| $parts:expr) => {
+    (|$simd:ident, $r2:ident| $parts:expr) => {
         fn apply(&self, variance: f64, values: &mut [f64]) {
-            with_simd!(|$simd| decay(
-                $simd,
-                values,
-                variance,
-                $rate,
-                #[inline(always)]
-                |$r2| $parts
-            ));
+            with_simd!(|$simd| for chunk in values.chunks_mut(LANES) {
+                let $r2 = $simd.load_partial(chunk, 0.0).min($simd.splat(FAR));
+                let [exponent, factor] = $parts;
+                (exp($simd, exponent) * (factor * variance)).store_partial(chunk);
+            });
         }
 
         fn is_decreasing(&self) -> bool {
@@ -41,7 +37,7 @@ impl Profile for SqExponential {
         (-0.5 * r2).exp()
     }
 
-    decaying!(0.5, |simd, r2| [r2, simd.splat(1.0)]);
+    decaying!(|simd, r2| [r2 * -0.5, simd.splat(1.0)]);
 
     fn is_gaussian(&self) -> bool {
         true
@@ -57,7 +53,7 @@ impl Profile for Matern12 {
         (-r2.sqrt()).exp()
     }
 
-    decaying!(1.0, |simd, r2| [r2.sqrt(), simd.splat(1.0)]);
+    decaying!(|simd, r2| [-r2.sqrt(), simd.splat(1.0)]);
 }
 
 /// (1 + s) exp(−s), where s is √3 times the distance.
@@ -70,9 +66,9 @@ impl Profile for Matern32 {
         (1.0 + s) * (-s).exp()
     }
 
-    decaying!(1.0, |simd, r2| {
+    decaying!(|simd, r2| {
         let s = (r2 * 3.0).sqrt();
-        [s, s + 1.0]
+        [-s, s + 1.0]
     });
 }
 
@@ -86,9 +82,9 @@ impl Profile for Matern52 {
         (1.0 + s + s * s / 3.0) * (-s).exp()
     }
 
-    decaying!(1.0, |simd, r2| {
+    decaying!(|simd, r2| {
         let s = (r2 * 5.0).sqrt();
-        [s, r2.mul_add(simd.splat(5.0 / 3.0), s + 1.0)]
+        [-s, r2.mul_add(simd.splat(5.0 / 3.0), s + 1.0)]
     });
 }
 
@@ -158,14 +154,9 @@ impl Profile for RationalQuadratic {
                 let sum = t + 1.0;
                 (ln(simd, sum) + (t - (sum - 1.0)) / sum).store_partial(chunk);
             }
-            decay(
-                simd,
-                values,
-                variance,
-                alpha,
-                #[inline(always)]
-                |log| [log, simd.splat(1.0)],
-            );
+            for chunk in values.chunks_mut(LANES) {
+                (exp(simd, simd.load_partial(chunk, 0.0) * -alpha) * variance).store_partial(chunk);
+            }
         });
     }
 

@@ -1,14 +1,10 @@
 //! Kernels that depend on distance alone.
 
-use faer::{MatMut, MatRef};
-use serde::{Deserialize, Serialize};
-
-use crate::distances::Panels;
-use crate::{Kernel, Prepared};
+use crate::Lengthscale;
 
 /// A stationary kernel, as a function of the squared distance r² = ‖a − b‖².
 ///
-/// Every profile is a [`Kernel`].
+/// Every profile is a [`Kernel`](crate::Kernel).
 pub trait Profile: Send + Sync {
     /// The kernel's value at r².
     fn at(&self, squared_distance: f64) -> f64;
@@ -25,64 +21,9 @@ pub trait Profile: Send + Sync {
         false
     }
 
-    /// Whether the value is an exponential of r², and so [separable](Kernel::is_separable).
+    /// Whether the value is an exponential of r², and so [separable](crate::Kernel::is_separable).
     fn is_gaussian(&self) -> bool {
         false
-    }
-}
-
-impl<P: Profile> Kernel for P {
-    fn value(&self, a: &[f64], b: &[f64]) -> f64 {
-        self.at(vecmath::squared_distance(a, b))
-    }
-
-    fn radial(&self) -> Option<Radial<'_>> {
-        Some(Radial {
-            profile: self,
-            variance: 1.0,
-            lengthscale: Lengthscale::Shared(1.0),
-        })
-    }
-
-    fn is_separable(&self) -> bool {
-        self.is_gaussian()
-    }
-}
-
-/// What coordinates are divided by.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Lengthscale {
-    /// The same in every dimension.
-    Shared(f64),
-    /// One for each dimension.
-    PerDimension(Vec<f64>),
-}
-
-impl Lengthscale {
-    /// The lengthscale of one dimension.
-    pub fn along(&self, axis: usize) -> f64 {
-        match self {
-            Self::Shared(value) => *value,
-            Self::PerDimension(values) => values[axis],
-        }
-    }
-
-    /// The one value, or all of them.
-    pub fn values(&self) -> &[f64] {
-        match self {
-            Self::Shared(value) => std::slice::from_ref(value),
-            Self::PerDimension(values) => values,
-        }
-    }
-
-    pub(crate) fn times(&self, other: &Self) -> Self {
-        let product = |axis| self.along(axis) * other.along(axis);
-        match (self, other) {
-            (Self::PerDimension(values), _) | (_, Self::PerDimension(values)) => {
-                Self::PerDimension((0..values.len()).map(product).collect())
-            }
-            _ => Self::Shared(product(0)),
-        }
     }
 }
 
@@ -125,26 +66,5 @@ impl<'a> Radial<'a> {
             }
         }
         Some(f64::from_bits(inside))
-    }
-
-    pub(crate) fn prepare(self, points: MatRef<'_, f64>) -> Box<dyn Prepared + 'a> {
-        Box::new(PreparedRadial {
-            panels: Panels::new(points, &self.lengthscale),
-            profile: self.profile,
-            variance: self.variance,
-        })
-    }
-}
-
-struct PreparedRadial<'a> {
-    panels: Panels,
-    profile: &'a dyn Profile,
-    variance: f64,
-}
-
-impl Prepared for PreparedRadial<'_> {
-    fn block(&self, first: usize, others: MatRef<'_, f64>, out: MatMut<'_, f64>) {
-        let apply = |values: &mut [f64]| self.profile.apply(self.variance, values);
-        self.panels.map_distances(first, others, &apply, out);
     }
 }

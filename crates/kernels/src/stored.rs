@@ -4,13 +4,13 @@
 
 use std::error::Error;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{AnyKernel, Kernel, KernelError, Lengthscale, RationalQuadratic, WithLengthscale};
 
 /// Files hold the variants' names.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Step {
+enum Step {
     SqExponential,
     Matern12,
     Matern32,
@@ -22,7 +22,20 @@ pub(crate) enum Step {
     Product,
 }
 
-pub(crate) fn to_steps(kernel: &AnyKernel) -> Result<Vec<Step>, KernelError> {
+impl Serialize for AnyKernel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let steps = to_steps(self).map_err(ser::Error::custom)?;
+        steps.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for AnyKernel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        from_steps(Vec::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+fn to_steps(kernel: &AnyKernel) -> Result<Vec<Step>, KernelError> {
     let (mut steps, mut waiting) = (Vec::new(), vec![kernel]);
     while let Some(kernel) = waiting.pop() {
         steps.push(match kernel {
@@ -56,7 +69,7 @@ pub(crate) fn to_steps(kernel: &AnyKernel) -> Result<Vec<Step>, KernelError> {
     Ok(steps)
 }
 
-pub(crate) fn from_steps(steps: Vec<Step>) -> Result<AnyKernel, Box<dyn Error>> {
+fn from_steps(steps: Vec<Step>) -> Result<AnyKernel, Box<dyn Error>> {
     const MALFORMED: &str = "the saved parts do not make one kernel";
     if steps.len() > AnyKernel::MAX_PARTS {
         return Err(KernelError::TooManyParts.into());

@@ -1,17 +1,11 @@
 //! A kernel with a lengthscale or a variance.
 
 use faer::{Mat, MatMut, MatRef, unzip, zip};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, de};
 
 use crate::error::positive;
-use crate::{Kernel, KernelError, Lengthscale, Prepared, Radial};
-
-/// k(a / ℓ, b / ℓ).
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct WithLengthscale<K> {
-    pub(crate) kernel: K,
-    pub(crate) lengthscale: Lengthscale,
-}
+use crate::kernel::prepare_radial;
+use crate::{Kernel, KernelError, Lengthscale, Prepared, Radial, WithLengthscale, WithVariance};
 
 impl<K: Kernel> WithLengthscale<K> {
     /// Wraps `kernel`. Every lengthscale must be positive and finite.
@@ -71,7 +65,7 @@ impl<K: Kernel> Kernel for WithLengthscale<K> {
 
     fn prepare(&self, points: MatRef<'_, f64>) -> Box<dyn Prepared + '_> {
         if let Some(radial) = self.radial() {
-            return radial.prepare(points);
+            return prepare_radial(radial, points);
         }
         let points = divided(points, &self.lengthscale);
         let inner = self.kernel.prepare(points.as_ref());
@@ -115,13 +109,6 @@ impl Prepared for ScaledInput<'_> {
     }
 }
 
-/// σ² k(a, b).
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct WithVariance<K> {
-    pub(crate) kernel: K,
-    pub(crate) variance: f64,
-}
-
 impl<K: Kernel> WithVariance<K> {
     /// Wraps `kernel`. The variance must be positive and finite.
     pub fn new(kernel: K, variance: f64) -> Result<Self, KernelError> {
@@ -155,7 +142,7 @@ impl<K: Kernel> Kernel for WithVariance<K> {
 
     fn prepare(&self, points: MatRef<'_, f64>) -> Box<dyn Prepared + '_> {
         match self.radial() {
-            Some(radial) => radial.prepare(points),
+            Some(radial) => prepare_radial(radial, points),
             None => Box::new(ScaledOutput(self.kernel.prepare(points), self.variance)),
         }
     }

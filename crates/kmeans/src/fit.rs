@@ -1,13 +1,13 @@
-//! The settings of a clustering, and its result.
+//! The settings of a clustering.
 
-use faer::{Mat, MatRef};
+use faer::MatRef;
 use run_control::{Observer, Stage, on_pool};
 
-use crate::Error;
 use crate::error::{check_points, check_weights};
 use crate::lloyd::Lloyd;
 use crate::sample::Sample;
 use crate::seeding::seed_centres;
+use crate::{Clustering, Error};
 
 /// Greedy k-means++ seeding, then Lloyd's iterations.
 #[derive(Clone, Copy, Debug)]
@@ -17,22 +17,6 @@ pub struct KMeans<'a> {
     tolerance: f64,
     seed: u64,
     weights: Option<&'a [f64]>,
-}
-
-/// The clusters found.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Clustering {
-    /// Distinct centres, as columns. There are fewer than asked for only if there are fewer
-    /// distinct points of positive weight.
-    pub centres: Mat<f64>,
-    /// Each point's nearest centre.
-    pub labels: Vec<usize>,
-    /// The weighted mean of the squared distances to the nearest centre.
-    pub mse: f64,
-    /// How many times the centres were moved.
-    pub iterations: usize,
-    /// Whether the tolerance was met before the iteration limit.
-    pub converged: bool,
 }
 
 impl<'a> KMeans<'a> {

@@ -11,6 +11,7 @@
 //! # Ok::<(), kmeans::Error>(())
 //! ```
 
+mod clustering;
 mod error;
 mod fit;
 mod groups;
@@ -25,8 +26,9 @@ mod seeding;
 mod sums;
 mod tiles;
 
+pub use clustering::Clustering;
 pub use error::{Error, check_points, check_weights};
-pub use fit::{Clustering, KMeans};
+pub use fit::KMeans;
 pub use nearest::{Nearest, NearestCentres};
 pub use radius::RadiusIndex;
 pub use {faer, run_control};

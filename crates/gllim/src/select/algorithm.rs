@@ -1,9 +1,6 @@
 //! The algorithms, and what each takes.
 
 use std::fmt;
-use std::str::FromStr;
-
-use super::error::{Error, find};
 
 /// An inducing point algorithm. Each is documented under the same name in
 /// [`inducing_offline`] or [`inducing_online`].
@@ -91,14 +88,6 @@ impl Algorithm {
                 self,
                 Self::Greedy | Self::GreedyVarSelection | Self::RpCholesky | Self::Oips
             )
-    }
-}
-
-impl FromStr for Algorithm {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        find("algorithm", name, &Self::ALL, Self::name)
     }
 }
 

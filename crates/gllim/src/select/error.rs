@@ -47,20 +47,3 @@ pub enum Error {
     #[error(transparent)]
     Online(#[from] inducing_online::Error),
 }
-
-/// The choice with this name, whatever its letter case, hyphens and underscores.
-pub(super) fn find<T: Copy>(
-    kind: &'static str,
-    name: &str,
-    choices: &[T],
-    name_of: fn(T) -> &'static str,
-) -> Result<T, Error> {
-    let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
-    let mut all = choices.iter().copied();
-    all.find(|&choice| plain(name_of(choice)) == plain(name))
-        .ok_or_else(|| Error::Unknown {
-            kind,
-            name: name.to_owned(),
-            choices: Vec::from_iter(choices.iter().copied().map(name_of)).join(", "),
-        })
-}

@@ -1,12 +1,11 @@
 //! A kernel from its name and settings.
 
 use std::fmt;
-use std::str::FromStr;
 
 use faer::MatRef;
 use kernels::{AnyKernel, Kernel, RationalQuadratic};
 
-use super::error::{Error, find};
+use super::error::Error;
 use super::lengthscale::guess_lengthscale;
 
 /// A built-in stationary kernel. Each is documented under the same name in [`kernels`].
@@ -40,14 +39,6 @@ impl KernelFamily {
             Self::Matern52 => "matern52",
             Self::RationalQuadratic => "rational-quadratic",
         }
-    }
-}
-
-impl FromStr for KernelFamily {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        find("kernel", name, &Self::ALL, Self::name)
     }
 }
 

@@ -24,6 +24,7 @@ mod algorithm;
 mod error;
 mod kernel;
 mod lengthscale;
+mod names;
 mod selector;
 mod settings;
 mod state;

@@ -7,12 +7,10 @@ use kernels::{Kernel, Prepared};
 use run_control::{Cancelled, Observer, map_blocks};
 use vecmath::{Aligned, LANES, Simd, Vector, dense, packed_columns, padded, with_simd};
 
-use super::is_among;
-
 /// The most points whose features are computed at once.
 pub(crate) const TILE: usize = 64;
 /// The rows of L⁻¹ that are applied at once.
-pub(super) const PANEL: usize = 6;
+const PANEL: usize = 6;
 /// The columns of L⁻¹ in one thread's task.
 const STRIP: usize = 48;
 
@@ -256,4 +254,10 @@ fn multiply_panel<S: Simd, const V: usize>(
             }
         }
     }
+}
+
+/// Whether `point` is one of `points`, which lie end to end.
+pub(super) fn is_among(point: &[f64], points: &[f64]) -> bool {
+    let mut all = points.chunks_exact(point.len());
+    all.any(|other| other[0] == point[0] && other == point)
 }

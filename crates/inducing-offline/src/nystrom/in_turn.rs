@@ -4,8 +4,8 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use run_control::{Cancelled, for_each_chunk};
 use vecmath::dense::multiply;
 
-use super::residuals::TASK;
-use super::{NEGLIGIBLE, Residuals, TILE, is_among};
+use super::basis::{TILE, is_among};
+use super::residuals::{NEGLIGIBLE, Residuals, TASK};
 use crate::Error;
 
 /// Only a point with less than this share of its variance left can be a repeat of a pivot.

@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use run_control::{Cancelled, Stage, map_blocks};
 use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 
-use super::Residuals;
-use super::leaders::Leaders;
+use super::candidates::PivotCandidates;
 use super::rank::Rank;
+use super::residuals::Residuals;
 use crate::Error;
 
-/// The most leaders in a round.
-const LEADERS: usize = 256;
+/// The most candidates in a round.
+const CANDIDATES: usize = 256;
 /// The bounds that one thread scans.
 const SCAN_BLOCK: usize = 1 << 16;
 
@@ -26,13 +26,14 @@ pub(crate) fn pivot_on_largest(
     let lowest = Rank::lowest(tolerance * residuals.largest_variance);
     let mut depth = 0;
     while residuals.pivots.len() < most {
-        let (indices, barrier) = find_leaders(residuals, lowest, &mut depth)?;
+        let (indices, barrier) = find_candidates(residuals, lowest, &mut depth)?;
         if indices.is_empty() {
             break;
         }
-        let mut leaders = Leaders::new(residuals, indices, most - residuals.pivots.len());
+        let mut candidates =
+            PivotCandidates::new(residuals, indices, most - residuals.pivots.len());
         while residuals.pivots.len() < most {
-            let ranks = leaders
+            let ranks = candidates
                 .indices()
                 .iter()
                 .map(|&index| Rank::new(residuals.bounds()[index], index));
@@ -40,7 +41,7 @@ pub(crate) fn pivot_on_largest(
                 break;
             };
             let before = residuals.pivots.len();
-            leaders.take(residuals, place)?;
+            candidates.take(residuals, place)?;
             stage.advance(residuals.pivots.len() - before)?;
         }
     }
@@ -50,13 +51,13 @@ pub(crate) fn pivot_on_largest(
 /// The points with the largest residuals, and a rank that no other point reaches.
 ///
 /// It refreshes the `depth` largest bounds, again and again. That number carries over between calls.
-fn find_leaders(
+fn find_candidates(
     residuals: &mut Residuals,
     lowest: Rank,
     depth: &mut usize,
 ) -> Result<(Vec<usize>, Rank), Error> {
     *depth = (*depth / 3)
-        .max(4 * LEADERS)
+        .max(4 * CANDIDATES)
         .max(residuals.bounds().len() / 128);
     loop {
         let mut barrier =
@@ -66,13 +67,13 @@ fn find_leaders(
         let ranks = top
             .iter()
             .map(|&index| Rank::new(residuals.bounds()[index], index));
-        let mut leading: Vec<_> = ranks.filter(|&rank| rank >= barrier).map(Reverse).collect();
-        if leading.len() >= LEADERS || barrier == lowest {
-            if leading.len() > LEADERS {
-                barrier = leading.select_nth_unstable(LEADERS - 1).1.0;
-                leading.truncate(LEADERS);
+        let mut kept: Vec<_> = ranks.filter(|&rank| rank >= barrier).map(Reverse).collect();
+        if kept.len() >= CANDIDATES || barrier == lowest {
+            if kept.len() > CANDIDATES {
+                barrier = kept.select_nth_unstable(CANDIDATES - 1).1.0;
+                kept.truncate(CANDIDATES);
             }
-            return Ok((leading.iter().map(|rank| rank.0.index()).collect(), barrier));
+            return Ok((kept.iter().map(|rank| rank.0.index()).collect(), barrier));
         }
         *depth += *depth / 2;
     }

@@ -8,10 +8,12 @@ use kernels::Kernel;
 use run_control::{Cancelled, Observer, map_blocks};
 use vecmath::{LANES, Simd, Vector, packed_columns, with_simd};
 
-use super::{Basis, NEGLIGIBLE, TILE};
+use super::basis::{Basis, TILE};
 use crate::Error;
 use crate::selection::gather_packed;
 
+/// A residual under this share of the point's variance is rounding error, and counts as zero.
+pub(super) const NEGLIGIBLE: f64 = 1e-13;
 /// The fewest points in one thread's task.
 pub(super) const TASK: usize = TILE / 2;
 /// The most points that are sorted by level together.

@@ -1,7 +1,7 @@
 //! Pivoted Cholesky (Burt et al. 2020).
 
 use crate::error::{at_least_one, fraction};
-use crate::nystrom::{Residuals, pivot_on_largest, tiled};
+use crate::nystrom::{Residuals, pivot_on_largest};
 use crate::{Error, Problem, Selection, Selector};
 
 /// Adds the point of largest residual variance, the lowest index among equals, until there are `m`
@@ -34,10 +34,6 @@ impl GreedyVarSelection {
 impl Selector for GreedyVarSelection {
     fn select(&self, problem: &Problem) -> Result<Selection, Error> {
         let kernel = problem.checked_kernel(self.m)?;
-        if tiled::suits(problem.points, self.m) {
-            let pivots = problem.run(|| tiled::pivots(problem, kernel, self.m, self.tolerance))?;
-            return Ok(Selection::from_indices(problem.points, pivots));
-        }
         let mut residuals = Residuals::new(kernel, problem.points, problem.observer)?;
         problem.run(|| pivot_on_largest(&mut residuals, self.m, self.tolerance))?;
         Ok(Selection::from_indices(problem.points, residuals.pivots))

@@ -12,7 +12,6 @@ fn each_greedy_pivot_has_the_largest_residual() {
     let per_dimension = Matern52.with_lengthscales(vec![0.1, 1.0, 3.0]).unwrap();
     let sorted = Mat::from_fn(1, 5000, |_, j| j as f64);
     let cases: [(&dyn Kernel, Mat<f64>, usize); 10] = [
-        // The first three have too many features to keep, and only the first is taken by tiles.
         (&gaussian(0.3), uniform(2, 70_001, 9), 60),
         (&gaussian(0.4), uniform(2, 10_000, 8), 500),
         (&gaussian(0.5), uniform(8, 30_000, 1), 150),
@@ -38,7 +37,6 @@ fn each_greedy_pivot_has_the_largest_residual() {
 
 #[test]
 fn equal_residuals_go_to_the_lowest_index() {
-    // By tiles, and point by point.
     for count in [3000, 8000] {
         let (points, kernel) = (uniform(3, count, 8), gaussian(1e-6));
         let problem = Problem::new(points.as_ref()).kernel(&kernel);

@@ -9,6 +9,7 @@ use run_control::Observer;
 use serde::{Deserialize, Serialize};
 
 use self::cover::{Cover, Threshold};
+use self::prune::Limits;
 use crate::batch::{self, BLOCK};
 use crate::error::{not_zero, require};
 use crate::points::Points;
@@ -85,30 +86,6 @@ impl<K: Kernel> Oips<K> {
             eta: self.eta,
         };
         limits.check().map(|()| limits)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Limits {
-    kmin: usize,
-    kmax: Option<usize>,
-    eta: f64,
-}
-
-impl Limits {
-    fn check(&self) -> Result<(), Error> {
-        let kmin = not_zero("kmin", self.kmin)?;
-        require(kmin <= self.most(), "kmin", "at most kmax", kmin as f64)?;
-        require(
-            self.eta > 0.0 && self.eta < 1.0,
-            "eta",
-            "between 0 and 1",
-            self.eta,
-        )
-    }
-
-    fn most(&self) -> usize {
-        self.kmax.unwrap_or(usize::MAX)
     }
 }
 

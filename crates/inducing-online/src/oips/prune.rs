@@ -4,10 +4,36 @@ use std::collections::BinaryHeap;
 
 use kernels::Kernel;
 use kmeans::NearestCentres;
+use serde::{Deserialize, Serialize};
 
-use super::Limits;
 use super::cover::{COLUMNS, Threshold, correlations};
+use crate::Error;
+use crate::error::{not_zero, require};
 use crate::points::{Points, Scale};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Limits {
+    pub(super) kmin: usize,
+    pub(super) kmax: Option<usize>,
+    pub(super) eta: f64,
+}
+
+impl Limits {
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let kmin = not_zero("kmin", self.kmin)?;
+        require(kmin <= self.most(), "kmin", "at most kmax", kmin as f64)?;
+        require(
+            self.eta > 0.0 && self.eta < 1.0,
+            "eta",
+            "between 0 and 1",
+            self.eta,
+        )
+    }
+
+    pub(super) fn most(&self) -> usize {
+        self.kmax.unwrap_or(usize::MAX)
+    }
+}
 
 /// Removes the most crowded points, and lowers the threshold for new ones.
 pub(super) fn prune(

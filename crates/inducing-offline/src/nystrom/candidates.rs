@@ -4,24 +4,24 @@ use faer::MatMut;
 use kernels::Prepared;
 use vecmath::{Aligned, LANES, Simd, Vector, with_simd};
 
-use super::Residuals;
+use super::residuals::Residuals;
 use crate::Error;
 
-/// The leaders whose new feature is summed at once.
+/// The candidates whose new feature is summed at once.
 const STRIP: usize = 4 * LANES;
 
 /// Points whose residuals are kept exact after every pivot.
-pub(crate) struct Leaders<'a> {
+pub(crate) struct PivotCandidates<'a> {
     indices: Vec<usize>,
     prepared: Box<dyn Prepared + 'a>,
-    /// The length of a column: the leaders, padded to whole strips.
+    /// The length of a column: the candidates, padded to whole strips.
     height: usize,
-    /// k(leaders, Z), column by column, with room for more.
+    /// k(candidates, Z), column by column, with room for more.
     covariances: Aligned,
     feature: Vec<f64>,
 }
 
-impl<'a> Leaders<'a> {
+impl<'a> PivotCandidates<'a> {
     /// These distinct points, whose bounds must be exact, of which at most `most` will be taken.
     pub fn new(residuals: &Residuals<'a>, indices: Vec<usize>, most: usize) -> Self {
         let (count, size) = (indices.len(), residuals.pivots.len());
@@ -46,7 +46,7 @@ impl<'a> Leaders<'a> {
         &self.indices
     }
 
-    /// Makes a pivot of the leader in this place, unless it proves to depend on the others.
+    /// Makes a pivot of the candidate in this place, unless it proves to depend on the others.
     pub fn take(&mut self, residuals: &mut Residuals, place: usize) -> Result<(), Error> {
         let (index, size) = (self.indices[place], residuals.pivots.len());
         let own = self
