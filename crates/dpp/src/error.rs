@@ -3,6 +3,9 @@
 use kernels::KernelError;
 use run_control::Cancelled;
 
+/// The most points that an approximate draw may hold.
+pub const MAX_APPROXIMATE_SIZE: usize = 4096;
+
 /// Why a draw could not be made.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -42,11 +45,11 @@ pub enum DppError {
          use a smaller variance, a shorter lengthscale or fewer points"
     )]
     Indefinite,
-    /// An approximate draw would hold more than [`MAX_APPROXIMATE_SIZE`](crate::MAX_APPROXIMATE_SIZE).
+    /// An approximate draw would hold more than [`MAX_APPROXIMATE_SIZE`].
     #[error(
         "a draw from this many points may hold at most {} of them; \
          ask for fewer, or use a longer lengthscale or a smaller variance",
-        crate::MAX_APPROXIMATE_SIZE
+        MAX_APPROXIMATE_SIZE
     )]
     TooLarge,
     /// The points are not valid, or do not suit the kernel.

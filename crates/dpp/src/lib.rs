@@ -31,8 +31,8 @@ mod sample;
 mod sweep;
 mod walk;
 
-pub use error::DppError;
+pub use error::{DppError, MAX_APPROXIMATE_SIZE};
 pub use given::Given;
 pub use sample::{Draw, EXACT_LIMIT, Sampler, sample, sample_given, sample_k};
-pub use walk::{MAX_APPROXIMATE_SIZE, TOTAL_VARIATION};
+pub use walk::TOTAL_VARIATION;
 pub use {faer, kernels, run_control};

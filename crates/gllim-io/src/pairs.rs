@@ -4,6 +4,7 @@ use std::path::Path;
 
 use gllim::faer::MatRef;
 use gllim::gllim_core::{self, BlockSource, VisitBlock};
+use gllim::sparse_gp;
 use tables::{Error, ReadOptions, Result, RowReader, Side, Table, Wanted};
 
 const BLOCK_VALUES: usize = 1 << 21;
@@ -79,16 +80,36 @@ fn read_block<'a>(
     Ok(MatRef::from_column_major_slice(block, width, len))
 }
 
-impl BlockSource for PairsOnDisk {
-    fn for_each_block(&mut self, visit: &mut VisitBlock<'_>) -> Result<(), gllim_core::Error> {
+impl PairsOnDisk {
+    /// Visits every block. `failed` turns a reading error into the visitor's kind.
+    fn visit_blocks<E>(
+        &mut self,
+        visit: &mut dyn FnMut(MatRef<f64>, MatRef<f64>) -> Result<(), E>,
+        failed: fn(Box<dyn std::error::Error + Send + Sync>) -> E,
+    ) -> Result<(), E> {
         let ([x, y], [x_block, y_block]) = (&self.readers, &mut self.blocks);
         let block_rows = (BLOCK_VALUES / (x.width() + y.width()).max(1)).max(LEAST_BLOCK_ROWS);
-        let failed = |error| gllim_core::Error::Source(Box::new(error));
+        let failed = |error| failed(Box::new(error));
         for first in (0..self.len).step_by(block_rows) {
             let len = block_rows.min(self.len - first);
             let x = read_block(x, first, len, x_block).map_err(failed)?;
             visit(x, read_block(y, first, len, y_block).map_err(failed)?)?;
         }
         Ok(())
+    }
+}
+
+impl BlockSource for PairsOnDisk {
+    fn for_each_block(&mut self, visit: &mut VisitBlock<'_>) -> Result<(), gllim_core::Error> {
+        self.visit_blocks(visit, gllim_core::Error::Source)
+    }
+}
+
+impl sparse_gp::Blocks for PairsOnDisk {
+    fn for_each_block(
+        &mut self,
+        visit: &mut sparse_gp::VisitBlock<'_>,
+    ) -> Result<(), sparse_gp::Error> {
+        self.visit_blocks(visit, sparse_gp::Error::Source)
     }
 }

@@ -9,6 +9,7 @@ mod conditional;
 mod data;
 mod failure;
 mod forward;
+mod gp;
 mod kernels;
 mod model;
 mod priors;
@@ -40,6 +41,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     calibration::register(module)?;
     refinement::register(module)?;
     tables::register(module)?;
+    gp::register(module)?;
     kernels::register(module)?;
     selectors::register(module)?;
     states::register(module)?;

@@ -1,9 +1,9 @@
 //! Inducing point selectors, and the quality of their points.
 
-use faer::MatRef;
+use faer::{Mat, MatRef};
 use gllim::inducing_offline::{Greedy, Problem, Quality};
 use gllim::kernels::AnyKernel;
-use gllim::select::{AnySelector, Settings};
+use gllim::select::{Algorithm, AnySelector, FittedTargets, Scaling, Settings};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -23,36 +23,54 @@ struct Data<'py>(
     Rows<'py>,
     Option<Bound<'py, Kernel>>,
     Option<PyReadonlyArray1<'py, f64>>,
-    Option<(PyReadonlyArray1<'py, f64>, f64)>,
+    Option<(PyReadonlyArray1<'py, f64>, Option<f64>)>,
 );
 
 impl Data<'_> {
-    /// Runs `work` on the problem, with the GIL released.
+    /// Runs `work` on the problem, with the GIL released. Targets with no noise variance get a fitted
+    /// one, and a fitted kernel for `m` points unless there is a kernel.
     fn solve<T: Send>(
         &self,
-        seed: u64,
+        (seed, m): (u64, Option<usize>),
+        scaling: Option<&Scaling>,
         work: impl FnOnce(&Problem<'_>) -> Outcome<T> + Send,
     ) -> Outcome<T> {
         let Self(x, kernel, weights, targets) = self;
+        let kernel = kernel.as_ref().map(|kernel| &kernel.get().0);
         let mut problem = Problem::new(columns(x)?).seed(seed);
         if let Some(kernel) = kernel {
-            problem = problem.kernel(&kernel.get().0);
+            problem = problem.kernel(kernel);
         }
         if let Some(weights) = weights {
             problem = problem.weights(weights.as_slice()?);
         }
-        if let Some((y, noise_variance)) = targets {
-            problem = problem.targets(y.as_slice()?, *noise_variance);
+        let mut unfitted = None;
+        match targets {
+            Some((y, Some(variance))) => problem = problem.targets(y.as_slice()?, *variance),
+            Some((y, None)) => unfitted = Some(y.as_slice()?),
+            None => {}
         }
         let cost =
             (problem.points.nrows() * problem.points.ncols()).saturating_mul(COORDINATE_COST);
-        run::sized(x.py(), cost, |caller| work(&problem.observer(caller)))
+        run::sized(x.py(), cost, |caller| {
+            let problem = problem.observer(caller);
+            let Some(y) = unfitted else {
+                return work(&problem);
+            };
+            let (scaled, mut seen) = (
+                scaling.map(|scaling| scaling.apply(problem.points)),
+                problem,
+            );
+            seen.points = scaled.as_ref().map_or(problem.points, Mat::as_ref);
+            let kernel = (kernel.cloned().unwrap_or_default(), kernel.is_none());
+            work(&FittedTargets::new(&seen, y, kernel, m)?.pose(problem))
+        })
     }
 }
 
 /// Any algorithm with its settings.
 #[pyclass(frozen, module = "gllim._native")]
-struct Selector(AnySelector);
+pub struct Selector(pub AnySelector);
 
 /// Converts [`Settings`] from and to a dictionary of those that are set.
 macro_rules! settings_by_name {
@@ -92,9 +110,19 @@ impl Selector {
         &self,
         py: Python<'py>,
         data: Data<'py>,
+        scale: bool,
         seed: u64,
     ) -> Outcome<(Array<'py>, Option<Vec<usize>>, bool)> {
-        let chosen = data.solve(seed, |problem| Ok(self.0.select(problem)?))?;
+        let scaling = scale.then_some(columns(&data.0)?).map(Scaling::of);
+        let chosen =
+            data.solve(
+                (seed, self.0.settings().m),
+                scaling.as_ref(),
+                |problem| match &scaling {
+                    Some(scaling) => Ok(self.0.select_scaled(problem, scaling)?),
+                    None => Ok(self.0.select(problem)?),
+                },
+            )?;
         Ok((
             rows_of(py, chosen.points.as_ref())?,
             chosen.indices,
@@ -105,7 +133,7 @@ impl Selector {
     fn greedy_steps(&self, data: Data<'_>, seed: u64) -> Outcome<Vec<(usize, f64)>> {
         let Settings { m, s, .. } = *self.0.settings();
         let greedy = Greedy::new(m.unwrap_or_default(), s.unwrap_or_default())?;
-        let steps = data.solve(seed, |problem| {
+        let steps = data.solve((seed, m), None, |problem| {
             let default = self.0.default_kernel(problem)?;
             Ok(greedy.steps(
                 &default
@@ -121,12 +149,21 @@ impl Selector {
         py: Python<'_>,
         x: Rows<'_>,
         kernel: Option<&Kernel>,
+        scale: bool,
         seed: u64,
     ) -> Outcome<State> {
         let (batch, kernel) = batch_and_kernel(&x, kernel)?;
         let cost = update_cost(self.0.algorithm(), batch);
         run::sized(py, cost, |caller| {
-            Ok(State(self.0.start(batch, kernel, seed, caller)?, None))
+            // A grid is the same in any units.
+            if !scale || self.0.algorithm() == Algorithm::UniGrid {
+                return Ok(State(self.0.start(batch, kernel, seed, caller)?, None));
+            }
+            let scaling = Scaling::of(batch);
+            let state = self
+                .0
+                .start(scaling.apply(batch).as_ref(), kernel, seed, caller)?;
+            Ok(State(state.scaled(scaling), None))
         })
     }
 
@@ -155,7 +192,9 @@ fn batch_and_kernel<'a>(
 #[pyfunction]
 fn inducing_quality(data: Data<'_>, points: Rows<'_>) -> Outcome<[Option<f64>; 6]> {
     let points = columns(&points)?;
-    let quality = data.solve(0, |problem| Ok(Quality::measure(problem, points)?))?;
+    let quality = data.solve((0, Some(points.ncols())), None, |problem| {
+        Ok(Quality::measure(problem, points)?)
+    })?;
     let residual = quality.residual_variance;
     Ok([
         Some(quality.mean_squared_distance),

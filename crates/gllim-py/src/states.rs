@@ -103,7 +103,7 @@ impl State {
     }
 
     fn rho(&self) -> Option<f64> {
-        match &self.0 {
+        match self.0.unscaled() {
             AnyState::Oips(state) => Some(state.rho()),
             _ => None,
         }

@@ -123,7 +123,8 @@ def test_a_state_extends_a_selection_and_keeps_its_kernel():
     state = pickled(inducing.Oips().start_from(z, mixed).update(X))
     np.testing.assert_array_equal(state.points[:5], z.points)
     assert (state.kernel, state.rho, state.grid) == (mixed, 0.8, None)
-    assert inducing.Oips().start(X).kernel == kernels.SqExponential(kernels.median_distance(X))
+    guess = X.std(0) * kernels.median_distance(X / X.std(0))
+    np.testing.assert_allclose(inducing.Oips().start(X).kernel.lengthscale, guess)
 
 
 def test_a_lengthscale_that_cannot_be_guessed_is_reported():
@@ -203,7 +204,7 @@ def test_a_grid_is_lazy():
         (lambda: inducing.Webscale(3).start(np.zeros((3, 0))), "dimension"),
         (lambda: inducing.KDpp(3).select([0, 0, 1, 1]), "rank 2"),
         (lambda: inducing.Greedy(3, 3).select(X, K), "needs targets"),
-        (lambda: inducing.Greedy(3, 3).select(X, K, y=Y), "noise_variance"),
+        (lambda: inducing.Greedy(3, 3).select(X, K, noise_variance=1), "needs y"),
         (lambda: inducing.Greedy(3, 3).select(X, K, y=X, noise_variance=1), "one value per point"),
         (lambda: inducing.Oips().select(X, weights=X[:, 0]), "cannot use weights"),
         (lambda: inducing.Oips().start(X, kernels.Matern12([1, 2, 3])), "3 lengthscales"),

@@ -15,6 +15,7 @@ import gllim
         "python.md",
         "python-inducing.md",
         "inducing-points.md",
+        "regression.md",
         "from-xllim.md",
         "scaling.md",
         "forward-models.md",

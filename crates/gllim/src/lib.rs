@@ -33,6 +33,7 @@ pub mod amortise;
 mod calibration;
 mod closed_form;
 mod error;
+pub mod gp;
 mod inversion;
 mod marginals;
 mod overview;
@@ -47,6 +48,7 @@ mod units;
 
 pub use calibration::{Calibration, ParameterCalibration};
 pub use closed_form::ClosedForm;
+pub use emulation::calls;
 pub use error::Error;
 pub use gllim_core::{FitSettings, Gllim, Noise};
 pub use inverse_problem::Status;
@@ -60,6 +62,6 @@ pub use trained::Trained;
 pub use training::Training;
 pub use units::{to_physical, to_unit};
 pub use {
-    dpp, faer, forward_models, gllim_core, gmm, inducing_offline, inducing_online, inverse_problem,
-    kernels, kmeans, run_control, vecmath,
+    dpp, emulation, faer, forward_models, gllim_core, gmm, inducing_offline, inducing_online,
+    inverse_problem, kernels, kmeans, run_control, sparse_gp, vecmath,
 };

@@ -4,6 +4,8 @@ use dpp::DppError;
 use kernels::KernelError;
 use run_control::Cancelled;
 
+pub(crate) const MAX_GREEDY_VALUES: usize = 1 << 29;
+
 /// Why points could not be selected or measured. Points count from 0.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -77,7 +79,7 @@ pub enum Error {
     /// [`Greedy`](crate::Greedy) would need too much memory.
     #[error(
         "Greedy stores {points} x {wanted} values, over its limit of {}: use a subsample or RpCholesky",
-        crate::Greedy::MAX_VALUES
+        MAX_GREEDY_VALUES
     )]
     TooLarge {
         /// The points given.

@@ -31,6 +31,7 @@ mod error;
 mod nystrom;
 mod problem;
 mod quality;
+pub mod regression;
 mod selection;
 mod selectors;
 

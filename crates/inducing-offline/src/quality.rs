@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use faer::{Accum, Mat, MatRef};
+use faer::MatRef;
 use kernels::{Kernel, KernelError};
 use kmeans::NearestCentres;
-use run_control::{Cancelled, Quiet, Stage, reduce_blocks};
-use vecmath::dense::{cholesky_in_place, cholesky_log_det, multiply, multiply_lower, solve_lower};
+use run_control::{Cancelled, Stage, reduce_blocks};
 use vecmath::{dot, packed_columns};
 
-use crate::nystrom::{Basis, Residuals, TILE, pivot_on_largest};
+use crate::regression::{FeatureMap, RegressionSums, residual_variances};
 use crate::{Error, Problem};
 
 /// The points in one thread's task.
 const BLOCK: usize = 2048;
+/// The points whose features are held at once.
+const TILE: usize = 256;
 
 /// Measures of inducing points Z, from any source. Means use the problem's weights, if it has any.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,10 +57,9 @@ impl Quality {
             return Err(unusable(KernelError::Dimension { expected, found }.into()));
         }
         let (centres, separation) = centres_and_separation(problem, inducing)?;
-        let quiet = Quiet(problem.observer);
         let basis = problem
             .kernel
-            .map(|kernel| independent_basis(kernel, inducing, &quiet));
+            .map(|kernel| FeatureMap::new(kernel, inducing, problem.observer));
         let basis = basis.transpose().map_err(unusable)?;
 
         let count = problem.points.ncols();
@@ -80,8 +80,8 @@ impl Quality {
                 .iter()
                 .map(|nearest| nearest.squared_distance)
                 .collect();
-            let (residuals, regression) = match &basis {
-                Some(basis) => project(problem, basis, block.clone())?,
+            let (residuals, regression) = match problem.kernel.zip(basis.as_ref()) {
+                Some((kernel, map)) => project(problem, kernel, map, block.clone())?,
                 None => (vec![0.0; block.len()], None),
             };
             stage.advance(block.len())?;
@@ -91,9 +91,9 @@ impl Quality {
         let ([distances, residuals], regression) =
             reduce_blocks(count, BLOCK, of_block, |left, right| {
                 let summaries = [0, 1].map(|i| left.0[i].merge(right.0[i]));
-                (summaries, left.1.zip(right.1).map(Regression::merge))
+                let sums = left.1.zip(right.1);
+                (summaries, sums.map(|(left, right)| left.merged(&right)))
             })?;
-        let elbo = regression.zip(problem.targets);
         Ok(Self {
             mean_squared_distance: distances.mean(),
             covering_radius: distances.largest.sqrt(),
@@ -102,8 +102,9 @@ impl Quality {
                 mean: residuals.mean(),
                 largest: residuals.largest,
             }),
-            elbo: elbo
-                .map(|(sums, (y, noise_variance))| sums.elbo(y, noise_variance))
+            elbo: regression
+                .zip(problem.targets)
+                .map(|(sums, (_, noise_variance))| elbo(&sums, noise_variance))
                 .transpose()?,
         })
     }
@@ -123,70 +124,36 @@ fn centres_and_separation(
     Ok((centres, closest.sqrt()))
 }
 
-fn independent_basis<'a>(
-    kernel: &'a dyn Kernel,
-    inducing: MatRef<'a, f64>,
-    quiet: &'a Quiet,
-) -> Result<Basis<'a>, Error> {
-    let mut residuals = Residuals::new(kernel, inducing, quiet)?;
-    pivot_on_largest(&mut residuals, inducing.ncols(), 0.0)?;
-    Ok(residuals.basis)
-}
-
 /// A block's residual variances, and its sums for the ELBO if there are targets.
 fn project(
     problem: &Problem,
-    basis: &Basis,
+    kernel: &dyn Kernel,
+    map: &FeatureMap,
     block: Range<usize>,
-) -> Result<(Vec<f64>, Option<Regression>), Error> {
-    let points = problem.points.subcols(block.start, block.len());
-    let mut residuals = vec![0.0; block.len()];
-    basis.kernel.diagonal(points, &mut residuals);
-    let (prepared, size) = (basis.kernel.prepare(points), basis.len());
-    let mut room = basis.room(0..size);
-    let mut regression = problem.targets.map(|_| Regression {
-        gram: Mat::zeros(size, size),
-        products: Mat::zeros(size, 1),
-        trace: 0.0,
-    });
-    for (start, residuals) in (0..).step_by(TILE).zip(residuals.chunks_mut(TILE)) {
-        let count = residuals.len();
-        let features = basis.features(&*prepared, start, count, 0..size, &mut room);
-        for feature in features.chunks(TILE) {
-            for (residual, feature) in residuals.iter_mut().zip(feature) {
-                *residual -= feature * feature;
-            }
+) -> Result<(Vec<f64>, Option<RegressionSums>), Error> {
+    let mut sums = problem.targets.map(|_| RegressionSums::zero(map.size(), 1));
+    let mut all = Vec::with_capacity(block.len());
+    for start in block.clone().step_by(TILE) {
+        let count = TILE.min(block.end - start);
+        let points = problem.points.subcols(start, count);
+        let features = map.features(kernel, points);
+        let residuals = residual_variances(kernel, points, &features, start)?;
+        if let Some((sums, (y, _))) = sums.as_mut().zip(problem.targets) {
+            let y = MatRef::from_column_major_slice(&y[start..][..count], count, 1);
+            sums.add_rows(features.as_ref(), &residuals, y);
         }
-        if let Some(at) = vecmath::first_non_finite(residuals) {
-            return Err(Error::InvalidKernel {
-                point: block.start + start + at,
-            });
-        }
-        residuals
-            .iter_mut()
-            .for_each(|residual| *residual = residual.max(0.0));
-        if let Some((sums, (y, _))) = regression.as_mut().zip(problem.targets) {
-            let features = MatRef::from_column_major_slice(features, TILE, size).subrows(0, count);
-            let y = MatRef::from_column_major_slice(&y[block.start + start..][..count], count, 1);
-            multiply_lower(
-                sums.gram.as_mut(),
-                Accum::Add,
-                features.transpose(),
-                features,
-                1.0,
-            );
-            multiply(
-                sums.products.as_mut(),
-                Accum::Add,
-                features.transpose(),
-                y,
-                1.0,
-            );
-            sums.trace += residuals.iter().sum::<f64>();
-        }
+        all.extend(residuals);
         problem.observer.check()?;
     }
-    Ok((residuals, regression))
+    Ok((all, sums))
+}
+
+fn elbo(sums: &RegressionSums, noise_variance: f64) -> Result<f64, Error> {
+    let elbo = sums
+        .spectrum()
+        .map(|sums| sums.elbo(0, 1.0, noise_variance));
+    elbo.filter(|elbo| elbo.is_finite())
+        .ok_or(Error::NoiseTooSmall(noise_variance))
 }
 
 #[derive(Clone, Copy)]
@@ -215,35 +182,5 @@ impl Summary {
 
     fn mean(self) -> f64 {
         self.weighted_sum / self.weight
-    }
-}
-
-/// ΦᵀΦ (its lower triangle), Φᵀy and tr(K − Q), where Q = Φ Φᵀ.
-struct Regression {
-    gram: Mat<f64>,
-    products: Mat<f64>,
-    trace: f64,
-}
-
-impl Regression {
-    fn merge((mut left, right): (Self, Self)) -> Self {
-        left.gram += right.gram;
-        left.products += right.products;
-        left.trace += right.trace;
-        left
-    }
-
-    fn elbo(mut self, y: &[f64], v: f64) -> Result<f64, Error> {
-        let (count, size) = (y.len() as f64, self.gram.nrows());
-        (0..size).for_each(|i| self.gram[(i, i)] += v);
-        cholesky_in_place(self.gram.as_mut()).map_err(|_| Error::NoiseTooSmall(v))?;
-        solve_lower(self.gram.as_ref(), self.products.as_mut());
-        let fitted = self.products.col_as_slice(0);
-        let log_det = (count - size as f64) * v.ln() + cholesky_log_det(self.gram.as_ref());
-        let misfit = (dot(y, y) - dot(fitted, fitted)).max(0.0) + self.trace;
-        let elbo = -0.5 * (count * std::f64::consts::TAU.ln() + log_det + misfit / v);
-        elbo.is_finite()
-            .then_some(elbo)
-            .ok_or(Error::NoiseTooSmall(v))
     }
 }

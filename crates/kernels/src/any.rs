@@ -3,8 +3,8 @@
 use crate::error::MAX_PARTS;
 use crate::kernel::forward_kernel;
 use crate::{
-    Kernel, Matern12, Matern32, Matern52, Product, RationalQuadratic, SqExponential, Sum,
-    WithLengthscale, WithVariance,
+    Kernel, Lengthscale, Matern12, Matern32, Matern52, Product, RationalQuadratic, SqExponential,
+    Sum, WithLengthscale, WithVariance,
 };
 
 /// Any combination of the built-in kernels, as one type that can be saved. Make one with `into()`.
@@ -43,6 +43,40 @@ impl AnyKernel {
             Self::Sum(sum) => sum.0.parts() + sum.1.parts(),
             Self::Product(product) => product.0.parts() + product.1.parts(),
             _ => 0,
+        }
+    }
+
+    /// The same kernel, with the lengthscales and variances around its outermost part gathered
+    /// into at most one of each.
+    pub fn simplified(self) -> Self {
+        let (mut kernel, mut lengthscale, mut variance) = (self, Lengthscale::Shared(1.0), 1.0);
+        loop {
+            (kernel, lengthscale, variance) = match kernel {
+                Self::WithLengthscale(wrapped) => (
+                    wrapped.kernel,
+                    lengthscale.times(&wrapped.lengthscale),
+                    variance,
+                ),
+                Self::WithVariance(wrapped) => {
+                    (wrapped.kernel, lengthscale, variance * wrapped.variance)
+                }
+                _ => break,
+            };
+        }
+        if let [first, rest @ ..] = lengthscale.values()
+            && rest.iter().all(|other| other == first)
+        {
+            lengthscale = Lengthscale::Shared(*first);
+        }
+        let kernel: Self = WithLengthscale {
+            kernel,
+            lengthscale,
+        }
+        .into();
+        if variance == 1.0 {
+            kernel
+        } else {
+            WithVariance { kernel, variance }.into()
         }
     }
 

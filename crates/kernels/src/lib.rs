@@ -41,7 +41,7 @@ pub use faer;
 pub use kernel::{Kernel, Prepared};
 pub use lengthscale::Lengthscale;
 pub use matrix::{fill_matrix, matrix, zero_matrix};
-pub use median::median_distance;
+pub use median::{median_distance, median_distance_in, spreads};
 pub use profiles::{Matern12, Matern32, Matern52, RationalQuadratic, SqExponential};
 pub use radial::{Profile, Radial};
 pub use run_control;

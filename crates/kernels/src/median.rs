@@ -1,4 +1,4 @@
-//! The median distance between points: the usual first guess at a lengthscale.
+//! First guesses at lengthscales: the median distance between points, and each axis's spread.
 
 use faer::{Mat, MatRef};
 
@@ -12,7 +12,18 @@ const GOLDEN_RATIO: f64 = 0.618_033_988_749_894_9;
 ///
 /// Of more than 1,000 points, a fixed sample of 1,000 is used, spread over all the columns.
 pub fn median_distance(points: MatRef<'_, f64>) -> Result<f64, KernelError> {
+    median_distance_in(points, &vec![1.0; points.nrows()])
+}
+
+/// [`median_distance`], with each coordinate divided by its unit. Panics if one has none.
+pub fn median_distance_in(points: MatRef<'_, f64>, units: &[f64]) -> Result<f64, KernelError> {
     check_points(points)?;
+    let units = Lengthscale::PerDimension(units.to_vec());
+    let squared_distances = |a: MatRef<'_, f64>, b: MatRef<'_, f64>| {
+        let mut out = Mat::zeros(a.ncols(), b.ncols());
+        Panels::new(a, &units).map_distances(0, b, &|_| {}, out.as_mut());
+        out
+    };
     let (dimension, count) = points.shape();
     let size = count.min(SAMPLE);
     // One point from each stretch, at an offset that keeps clear of any period in the data.
@@ -32,10 +43,27 @@ pub fn median_distance(points: MatRef<'_, f64>) -> Result<f64, KernelError> {
         .ok_or(KernelError::NoDistances)
 }
 
-fn squared_distances(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> Mat<f64> {
-    let mut out = Mat::zeros(a.ncols(), b.ncols());
-    Panels::new(a, &Lengthscale::Shared(1.0)).map_distances(0, b, &|_| {}, out.as_mut());
-    out
+/// The standard deviation of the points along each axis, or 1 where they do not vary.
+///
+/// Differences in the last few digits are rounding, and do not count as varying.
+pub fn spreads(points: MatRef<'_, f64>) -> Vec<f64> {
+    let (dimension, count) = points.shape();
+    let mut moments = vec![[0.0; 2]; dimension];
+    for point in points.col_iter() {
+        for (axis, [sum, squares]) in moments.iter_mut().enumerate() {
+            // About a point of the data, so that a large offset costs no digits.
+            let gap = point[axis] - points[(axis, 0)];
+            *sum += gap;
+            *squares += gap * gap;
+        }
+    }
+    let of_axis = |(axis, [sum, squares]): (usize, [f64; 2])| {
+        let sd = ((squares - sum * sum / count as f64) / count as f64).sqrt();
+        let varies =
+            (1e-120..1e120).contains(&sd) && sd > 4.0 * f64::EPSILON * points[(axis, 0)].abs();
+        if varies { sd } else { 1.0 }
+    };
+    moments.into_iter().enumerate().map(of_axis).collect()
 }
 
 fn median_of_positive<'a>(squares: impl Iterator<Item = &'a f64>) -> Option<f64> {

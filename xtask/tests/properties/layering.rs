@@ -18,15 +18,9 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("dpp", &["kernels"]),
     ("inducing-offline", &["dpp", "kmeans"]),
     ("inducing-online", &["dpp", "kmeans"]),
-    (
-        "gllim",
-        &[
-            "gllim-core",
-            "forward-models",
-            "inducing-offline",
-            "inducing-online",
-        ],
-    ),
+    ("sparse-gp", &["inducing-offline", "inducing-online"]),
+    ("emulation", &["forward-models", "sparse-gp"]),
+    ("gllim", &["gllim-core", "emulation"]),
     ("tables", &["vecmath", "run-control"]),
     ("gllim-io", &["gllim", "tables"]),
     ("gllim-cli", &["gllim-io"]),

@@ -17,13 +17,12 @@ use run_control::{Stage, Stream, stream};
 use self::set::Set;
 use crate::DppError;
 use crate::envelope::Envelope;
+use crate::error::MAX_APPROXIMATE_SIZE;
 use crate::factor::Factor;
 use crate::ground::Ground;
 
 /// No event's probability under an approximate draw is further than this from the right one.
 pub const TOTAL_VARIATION: f64 = 1e-6;
-/// The most points that an approximate draw may hold.
-pub const MAX_APPROXIMATE_SIZE: usize = 4096;
 
 /// About how many members may leave in a stint: a quarter of them, within these limits.
 const FEWEST_LEAVING: usize = 8;

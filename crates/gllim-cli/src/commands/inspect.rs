@@ -8,6 +8,7 @@ use gllim::Trained;
 use gllim::inducing_online::OnlineState;
 use gllim_io::{NamedState, Role, Saved, Wanted};
 
+use super::regress::describe_regression;
 use super::{Context, block_rows};
 use crate::Outcome;
 use crate::console::printable;
@@ -35,7 +36,7 @@ impl Inspect {
             .extension()
             .is_some_and(|extension| extension == "gllim");
         let lines = match is_model || Saved::is_at(&self.file) {
-            true => describe_saved(Saved::load(&self.file)?),
+            true => describe_saved(Saved::load(&self.file)?)?,
             false => self.describe_table(context)?,
         };
         context.console.clear();
@@ -95,8 +96,9 @@ impl Inspect {
     }
 }
 
-fn describe_saved(saved: Saved) -> Vec<String> {
-    match saved {
+fn describe_saved(saved: Saved) -> Outcome<Vec<String>> {
+    Ok(match saved {
+        Saved::Regression(regression) => describe_regression(&regression)?,
         Saved::Model(trained) => vec![
             "A trained model".to_owned(),
             format!("Parameters: {}", abridged(trained.parameter_names())),
@@ -152,5 +154,5 @@ fn describe_saved(saved: Saved) -> Vec<String> {
                 Trained::new(fit.model.clone()).to_string(),
             ]
         }
-    }
+    })
 }

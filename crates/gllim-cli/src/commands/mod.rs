@@ -4,6 +4,7 @@ mod demo;
 mod inspect;
 mod invert;
 mod predict;
+mod regress;
 mod select;
 mod simulate;
 mod train;
@@ -26,6 +27,7 @@ pub enum Command {
     Train(Box<train::Train>),
     Predict(predict::Predict),
     Select(Box<select::Select>),
+    Regress(Box<regress::Regress>),
     Inspect(inspect::Inspect),
 }
 
@@ -47,6 +49,7 @@ impl Command {
             Self::Train(command) => command.run(context),
             Self::Predict(command) => command.run(context),
             Self::Select(command) => command.run(context),
+            Self::Regress(command) => command.run(context),
             Self::Inspect(command) => command.run(context),
         }
     }

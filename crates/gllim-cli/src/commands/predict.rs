@@ -6,8 +6,9 @@ use clap::Args;
 use gllim::faer::{Mat, MatRef};
 use gllim::to_physical;
 use gllim::vecmath::first_non_finite_entry;
-use gllim_io::{Field, Rows, Side, TableLayout, TableWriter, Wanted, load_model};
+use gllim_io::{Field, Rows, Saved, Side, TableLayout, TableWriter, Wanted, load_model};
 
+use super::regress::predict_table;
 use super::{Context, block_rows, check_paths};
 use crate::Outcome;
 use crate::options::Reading;
@@ -18,13 +19,14 @@ const EXAMPLES: &str = "Examples:
   The measurements at the means that `gllim invert` found:
     gllim predict result.csv --trained model.gllim -o fitted.csv";
 
-/// Predict measurements from parameters: by the forward model if there is one, or else by GLLiM
+/// Predict measurements from parameters: by the forward model if there is one, or else by GLLiM.
+/// A model from `gllim regress` gives means and standard deviations
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Predict {
     /// The parameters, in physical units
     file: PathBuf,
-    /// A model file from `gllim train` or Python
+    /// A model file from `gllim train`, `gllim regress` or Python
     #[arg(long, value_name = "FILE")]
     trained: PathBuf,
     /// The predictions: .csv, .tsv, .json, .npz, .npy, or .hdr for a cube; - is standard output
@@ -40,7 +42,18 @@ impl Predict {
             &[Some(&self.output)],
             &[Some(&self.file), Some(&self.trained)],
         )?;
-        let trained = load_model(&self.trained)?;
+        let trained = match Saved::load(&self.trained)? {
+            Saved::Model(trained) => *trained,
+            Saved::Regression(regression) => {
+                return predict_table(
+                    &regression,
+                    [&self.file, &self.output],
+                    &self.reading,
+                    context,
+                );
+            }
+            _ => load_model(&self.trained)?,
+        };
         let names = trained.parameter_names();
         let wanted = Wanted {
             side: Side::X,

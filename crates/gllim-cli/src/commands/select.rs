@@ -7,7 +7,7 @@ use gllim::faer::{Mat, MatRef};
 use gllim::inducing_offline::{Problem, Quality, Selection};
 use gllim::inducing_online::OnlineState;
 use gllim::kernels::AnyKernel;
-use gllim::select::{Algorithm, AnySelector, AnyState};
+use gllim::select::{Algorithm, AnySelector, AnyState, FittedTargets, Scaling};
 use gllim::vecmath::packed_columns;
 use gllim_io::{
     AtomicFile, Column, Field, NamedState, Role, Rows, Side, TableLayout, TableWriter, Wanted,
@@ -18,10 +18,15 @@ use crate::Outcome;
 use crate::options::{AlgorithmParser, KernelOptions, Reading, SelectorOptions, naming_options};
 use crate::text::{abridged, aligned, count, destination, numbered, short};
 
+const DEFAULT_POINTS: usize = 100;
+/// Beyond this many rows times points, greedy takes too long to be a default.
+const MOST_GREEDY_VALUES: usize = 1 << 25;
+
 const EXAMPLES: &str = "Examples:
-  gllim select points.csv --algorithm kmeans -m 100 -o z.csv
+  gllim select points.csv -m 100 -o z.csv
+  gllim select points.csv --algorithm kmeans -m 100 --scale -o z.csv
   gllim select points.csv --algorithm greedy-var-selection -m 100 --lengthscale 0.2 -o z.csv
-  gllim select table.csv --algorithm greedy -m 50 --target y --noise-variance 0.01 -o z.csv
+  gllim select table.csv -m 50 --target y -o z.csv
   An online algorithm, one file after another:
     gllim select monday.csv --algorithm oips --rho 0.8 --save-state z.state -o z.csv
     gllim select tuesday.csv --resume z.state --save-state z.state -o z.csv";
@@ -32,8 +37,9 @@ const EXAMPLES: &str = "Examples:
 pub struct Select {
     /// The points, one in each row
     file: PathBuf,
-    /// The algorithm; the last five are online
-    #[arg(short, long, value_name = "NAME", value_parser = AlgorithmParser, required_unless_present = "resume")]
+    /// The algorithm; the last five are online [default: rp-cholesky; greedy with --target, kmeans
+    /// with --weights; -m is then 100 unless given]
+    #[arg(short, long, value_name = "NAME", value_parser = AlgorithmParser)]
     algorithm: Option<Algorithm>,
     /// The chosen points: .csv, .tsv, .json, .npz or .npy; - is standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
@@ -42,14 +48,18 @@ pub struct Select {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     columns: Vec<String>,
     /// The column of the values to regress on, for greedy and the ELBO
-    #[arg(long, value_name = "NAME", requires = "noise_variance")]
+    #[arg(long, value_name = "NAME")]
     target: Option<String>,
-    /// The variance of the target's noise
+    /// The variance of the target's noise [default: fitted, with the kernel if it has no lengthscale]
     #[arg(long, value_name = "VARIANCE", requires = "target")]
     noise_variance: Option<f64>,
     /// The column of the points' weights, for kmeans and random-subset
     #[arg(long, value_name = "NAME")]
     weights: Option<String>,
+    /// Divide each column by its standard deviation first. Lengthscales, --eps and the measures
+    /// are then in those units, and the points are written in their own
+    #[arg(long, conflicts_with = "resume")]
+    scale: bool,
     /// Also write each chosen point's row, counted from 1, if the algorithm picks rows
     #[arg(long)]
     rows: bool,
@@ -122,17 +132,16 @@ impl Select {
         check_paths(&[Some(&self.output)], &[resume.as_deref()])?;
         let state_file = save_state.as_deref().map(AtomicFile::create).transpose()?;
         let resumed = resume.as_deref().map(NamedState::load).transpose()?;
-        let selector = match (self.algorithm, &resumed) {
-            (Some(given), Some(saved)) if given != saved.state.algorithm() => {
-                return Err(format!(
-                    "the state is of {}, not of {given}",
-                    saved.state.algorithm()
-                )
-                .into());
-            }
-            (Some(algorithm), None) => Some(AnySelector::new(algorithm, self.selector.settings())?),
-            _ => None,
-        };
+        if let Some((given, saved)) = self.algorithm.zip(resumed.as_ref())
+            && given != saved.state.algorithm()
+        {
+            let own = saved.state.algorithm();
+            return Err(format!("the state is of {own}, not of {given}").into());
+        }
+        let named = self.algorithm.filter(|_| resumed.is_none());
+        let named = named
+            .map(|algorithm| AnySelector::new(algorithm, self.selector.settings()))
+            .transpose()?;
         let known = resumed.as_ref().map(|saved| {
             saved
                 .names
@@ -146,27 +155,63 @@ impl Select {
             .clone()
             .unwrap_or_else(|| numbered('x', points.dimension));
 
-        let given = self
-            .kernel
-            .settings()
-            .map(|settings| settings.build(points.coordinates()))
-            .transpose()?;
-        let kernel = match (&selector, &resumed) {
-            (Some(selector), _) => selector.kernel_for(given, points.coordinates())?,
-            (None, saved) => saved
-                .as_ref()
-                .and_then(|saved| saved.state.kernel().cloned()),
+        let selector = match (named, &resumed) {
+            (None, None) => Some(self.default_selector(points.rows.len)?),
+            (named, _) => named,
         };
-        let targets = self
-            .noise_variance
-            .map(|variance| (points.column(points.dimension), variance));
+        // A scaled state is taken apart, so that all below works in the scaled units.
+        let (resumed, scaling) = match resumed.map(|saved| saved.state) {
+            Some(AnyState::Scaled(scaled)) => (Some(scaled.state), Some(scaled.scaling)),
+            state => (state, self.scale.then(|| Scaling::of(points.coordinates()))),
+        };
+        let scaled = scaling
+            .as_ref()
+            .map(|scaling| scaling.apply(points.coordinates()));
+        let coordinates = scaled.as_ref().map_or(points.coordinates(), Mat::as_ref);
+        let mut problem = Problem::new(coordinates)
+            .seed(context.seed)
+            .observer(context.console);
+
+        let settings = self.kernel.settings();
+        let is_open = resumed.is_none()
+            && settings
+                .as_ref()
+                .is_none_or(|given| given.lengthscale.is_empty());
+        let mut kernel = match &resumed {
+            Some(state) => state.kernel().cloned(),
+            None => settings
+                .map(|settings| settings.build(coordinates))
+                .transpose()?,
+        };
+        let targets = match (
+            self.target
+                .as_ref()
+                .map(|_| points.column(points.dimension)),
+            self.noise_variance,
+        ) {
+            (Some(y), None) => {
+                let (is_open, m) = (
+                    is_open || kernel.is_none(),
+                    selector.and_then(|chosen| chosen.settings().m),
+                );
+                let fitted =
+                    FittedTargets::new(&problem, &y, (kernel.unwrap_or_default(), is_open), m)?;
+                context.console.say(format_args!(
+                    "Fitted a noise variance of {}",
+                    short(fitted.noise_variance)
+                ));
+                kernel = Some(fitted.kernel);
+                Some((fitted.values, fitted.noise_variance))
+            }
+            (y, variance) => y.zip(variance),
+        };
+        if let Some(selector) = &selector {
+            kernel = selector.kernel_for(kernel, coordinates)?;
+        }
         let weights = self
             .weights
             .as_ref()
             .map(|_| points.column(points.rows.matrix().nrows() - 1));
-        let mut problem = Problem::new(points.coordinates())
-            .seed(context.seed)
-            .observer(context.console);
         if let Some(kernel) = &kernel {
             problem = problem.kernel(kernel);
         }
@@ -178,7 +223,7 @@ impl Select {
         }
 
         let keeps_state = save_state.is_some() || start_from.is_some() || batch_size.is_some();
-        let (chosen, state) = match selector {
+        let (mut chosen, mut state) = match selector {
             Some(selector) if !keeps_state => {
                 let Selection {
                     points,
@@ -196,13 +241,20 @@ impl Select {
                 )
             }
             selector => {
-                let resumed = resumed.map(|saved| saved.state);
+                let start = start_from
+                    .as_deref()
+                    .map(|path| read_start(path, &names, context))
+                    .transpose()?;
+                let start = start.map(|rows| match &scaling {
+                    Some(scaling) => scaling.apply(rows.matrix()),
+                    None => rows.matrix().to_owned(),
+                });
                 let state = self.feed(
                     selector,
                     resumed,
                     kernel.clone(),
-                    points.coordinates(),
-                    &names,
+                    coordinates,
+                    start,
                     context,
                 )?;
                 (
@@ -219,6 +271,13 @@ impl Select {
             true => String::new(),
             false => quality_table(&Quality::measure(&problem, chosen.points.as_ref())?),
         };
+        if let Some(scaling) = scaling {
+            chosen.points = match chosen.indices.clone() {
+                Some(indices) => Selection::from_indices(points.coordinates(), indices).points,
+                None => scaling.undo(chosen.points.as_ref()),
+            };
+            state = state.map(|state| state.scaled(scaling));
+        }
         let state_bytes = state
             .map(|state| {
                 NamedState {
@@ -243,6 +302,21 @@ impl Select {
             destination(&self.output),
         ));
         Ok(())
+    }
+
+    fn default_selector(&self, rows: usize) -> Outcome<AnySelector> {
+        let (mut settings, online) = (self.selector.settings(), &self.online);
+        if online.save_state.is_some() || online.start_from.is_some() || online.batch_size.is_some()
+        {
+            return Err("batches and states need an online --algorithm, such as oips".into());
+        }
+        let m = *settings.m.get_or_insert(DEFAULT_POINTS.min(rows));
+        let algorithm = match (&self.weights, &self.target) {
+            (Some(_), _) => Algorithm::KMeans,
+            (None, Some(_)) if rows.saturating_mul(m) <= MOST_GREEDY_VALUES => Algorithm::Greedy,
+            _ => Algorithm::RpCholesky,
+        };
+        Ok(AnySelector::new(algorithm, settings)?)
     }
 
     /// `known` are the coordinates of a state that is being resumed.
@@ -293,19 +367,15 @@ impl Select {
         resumed: Option<AnyState>,
         kernel: Option<AnyKernel>,
         points: MatRef<f64>,
-        names: &[String],
+        start: Option<Mat<f64>>,
         context: &Context,
     ) -> Outcome<AnyState> {
         let (total, console) = (points.ncols(), context.console);
         let size = self.online.batch_size.map_or(total, usize::from);
         let batch = |first: usize| points.subcols(first, size.min(total - first));
-        let (mut state, taken) = match (selector, &self.online.start_from) {
-            (Some(selector), Some(path)) => (
-                selector.start_from(
-                    read_start(path, names, context)?.matrix(),
-                    kernel,
-                    context.seed,
-                )?,
+        let (mut state, taken) = match (selector, start) {
+            (Some(selector), Some(start)) => (
+                selector.start_from(start.as_ref(), kernel, context.seed)?,
                 0,
             ),
             (Some(selector), None) => (

@@ -25,7 +25,7 @@ pub fn naming_options(failure: Failure) -> Failure {
             format!("{owner} takes no {}", option(setting)).into()
         }
         Some(Error::Offline(inducing_offline::Error::NoTargets)) => {
-            "this algorithm needs --target and --noise-variance".into()
+            "this algorithm needs --target".into()
         }
         Some(Error::Offline(inducing_offline::Error::UnusedWeights)) => {
             "--weights is only for kmeans and random-subset".into()
@@ -135,8 +135,8 @@ pub struct KernelOptions {
     /// sq-exponential, matern12, matern32, matern52 or rational-quadratic [default: sq-exponential]
     #[arg(long, value_name = "NAME")]
     kernel: Option<KernelFamily>,
-    /// One, or one for each coordinate [default: the median distance between points, halved until
-    /// m points can be told apart]
+    /// One, or one for each coordinate [default: fitted to a target, or else from each column's
+    /// standard deviation and the median distance between points]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     lengthscale: Vec<f64>,
     /// The kernel's variance [default: 1]

@@ -3,6 +3,7 @@
 mod failures;
 mod inverting;
 mod problems;
+mod regressing;
 #[cfg(unix)]
 mod resuming;
 mod selecting;

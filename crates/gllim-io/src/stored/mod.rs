@@ -12,6 +12,7 @@ use std::path::Path;
 
 use gllim::Trained;
 use gllim::gllim_core::Checkpoint;
+use gllim::gp::Regression;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -26,6 +27,7 @@ use tables::{Error, Result, about};
 
 const MODEL: &str = "model";
 const RESULTS: &str = "result";
+const REGRESSION: &str = "regression";
 const STATE: &str = "state";
 const CHECKPOINT: &str = "checkpoint";
 
@@ -51,6 +53,23 @@ pub fn load_model(path: &Path) -> Result<Trained> {
     about(path, || model_from_bytes(&container::read(path)?))
 }
 
+/// The bytes of the model file of a sparse Gaussian process.
+pub fn regression_to_bytes(regression: &Regression) -> Result<Vec<u8>> {
+    file_bytes(REGRESSION, regression)
+}
+
+/// Writes the model file of a sparse Gaussian process.
+pub fn save_regression(path: &Path, regression: &Regression) -> Result<()> {
+    about(path, || {
+        AtomicFile::create(path)?.finish(&regression_to_bytes(regression)?)
+    })
+}
+
+/// Reads the model file of a sparse Gaussian process.
+pub fn load_regression(path: &Path) -> Result<Regression> {
+    about(path, || from_bytes(REGRESSION, &container::read(path)?))
+}
+
 /// Any value in the container of a model file, under the name `kind`, with no limit on its size.
 ///
 /// Fields and variants are stored by name, so the type may later gain fields that have defaults.
@@ -70,6 +89,8 @@ pub enum Saved {
     Model(Box<Trained>),
     /// Posteriors.
     Results(Box<SavedResults<'static>>),
+    /// A sparse Gaussian process.
+    Regression(Box<Regression>),
     /// The state of an online selector.
     State(Box<NamedState>),
     /// An unfinished fit.
@@ -90,6 +111,7 @@ impl Saved {
             match &*contents.kind {
                 MODEL => Ok(Self::Model(Box::new(contents.decode(MODEL)?))),
                 RESULTS => Ok(Self::Results(Box::new(SavedResults::of(&contents)?))),
+                REGRESSION => Ok(Self::Regression(Box::new(contents.decode(REGRESSION)?))),
                 STATE => Ok(Self::State(Box::new(NamedState::of(&contents)?))),
                 CHECKPOINT => Ok(Self::Checkpoint(Box::new(contents.decode(CHECKPOINT)?))),
                 other => Err(Error::mismatch(format!(

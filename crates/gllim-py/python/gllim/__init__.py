@@ -8,7 +8,7 @@
 
 Arrays hold one sample per row, noise is a standard deviation, and NaN in an observation is a
 missing band. The submodules are `priors`, `noise`, `kernels`, `inducing`, `xllim`, `sklearn`,
-`plot` and `dask`.
+`gp`, `plot` and `dask`.
 """
 
 from importlib import import_module
@@ -58,6 +58,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Import a submodule on first use, since most need a package that may be absent."""
-    if name in ("dask", "inducing", "kernels", "plot", "sklearn", "xllim"):
+    if name in ("dask", "gp", "inducing", "kernels", "plot", "sklearn", "xllim"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

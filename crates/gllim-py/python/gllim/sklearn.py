@@ -1,4 +1,4 @@
-"""GLLiM as a scikit-learn regressor."""
+"""GLLiM and the sparse Gaussian process as scikit-learn regressors."""
 
 from __future__ import annotations
 
@@ -11,13 +11,17 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from . import _native
 from ._arrays import Floats, unmasked
 from ._conditional import Posterior
 from ._control import warn
 from ._frames import column_names, in_order
 from ._model import GLLiM
+from .gp import SparseGP
+from .inducing import Selector
+from .kernels import Kernel
 
-__all__ = ["GLLiMRegressor"]
+__all__ = ["GLLiMRegressor", "SparseGPRegressor"]
 
 _N_MODELS = 8
 
@@ -108,9 +112,7 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         del settings["noise"], settings["allow_missing"]
         if settings["n_models"] == "auto":
             settings["n_models"] = _N_MODELS if self.n_components in ("auto", None) else 1
-        seed = settings.pop("random_state")
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31 - 1)
+        seed = _seed(settings.pop("random_state"))
         self.gllim_ = GLLiM(seed=seed, **settings).fit(targets, X)
         if self._labels:
             self.gllim_._name_after(None, dict.fromkeys(self._labels))
@@ -137,3 +139,69 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         shape = (len(posterior), *self._target_shape)
         mean = posterior.mean.reshape(shape)
         return (mean, posterior.sd.reshape(shape)) if return_std else mean
+
+
+class SparseGPRegressor(RegressorMixin, BaseEstimator):
+    """Gaussian process regression on inducing points. X and y need no scaling.
+
+    The settings are those of `gllim.gp.SparseGP`, and:
+
+    Args:
+        random_state: A seed, a `RandomState`, or None for NumPy's global one.
+
+    Attributes:
+        gp_: The fitted `gllim.gp.SparseGP`.
+    """
+
+    def __init__(
+        self,
+        m: int = _native.GP_POINTS,
+        *,
+        kernel: Kernel | None = None,
+        selector: Selector | ArrayLike | None = None,
+        fit_kernel: bool = True,
+        noise: float | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.m = m
+        self.kernel = kernel
+        self.selector = selector
+        self.fit_kernel = fit_kernel
+        self.noise = noise
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> SparseGPRegressor:
+        """Fit inputs X (n, d) and targets y, (n,) or (n, D)."""
+        settings = self.get_params(deep=False)
+        seed = _seed(settings.pop("random_state"))
+        self.gp_ = SparseGP(seed=seed, **settings).fit(*self._pairs(X, y, reset=True))
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> SparseGPRegressor:
+        """Take in a batch. The first one fixes the kernel and the noise."""
+        if not hasattr(self, "gp_"):
+            return self.fit(X, y)
+        self.gp_.update(*self._pairs(X, y, reset=False))
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """The means, shaped like y, and with `return_std` the sds of new observations too."""
+        check_is_fitted(self)
+        X = validate_data(self, unmasked(X, "X"), reset=False)
+        return self.gp_.predict(X, True) if return_std else self.gp_.predict(X)
+
+    def _pairs(self, X: Any, y: Any, reset: bool) -> tuple[Floats, Floats]:
+        X, y = unmasked(X, "X"), unmasked(y, "y")
+        X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True)
+        return X, y
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, numbers.Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -6,7 +6,7 @@ use faer::MatRef;
 use kernels::{AnyKernel, Kernel, RationalQuadratic};
 
 use super::error::Error;
-use super::lengthscale::guess_lengthscale;
+use super::lengthscale::guess_lengthscales;
 
 /// A built-in stationary kernel. Each is documented under the same name in [`kernels`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,7 +53,8 @@ impl fmt::Display for KernelFamily {
 pub struct KernelSettings {
     /// The kernel's profile.
     pub family: KernelFamily,
-    /// One, or one per dimension. With none it is the points' median distance, or 1 if all are equal.
+    /// One, or one per dimension. With none, each is its column's standard deviation, times the
+    /// median distance between the points in those units.
     pub lengthscale: Vec<f64>,
     /// By default 1.
     pub variance: Option<f64>,
@@ -79,7 +80,7 @@ impl KernelSettings {
             (KernelFamily::Matern52, None) => AnyKernel::Matern52,
         };
         let scaled = match self.lengthscale[..] {
-            [] => base.with_lengthscale(guess_lengthscale(points)?)?,
+            [] => base.with_lengthscales(guess_lengthscales(points)?)?,
             [shared] => base.with_lengthscale(shared)?,
             _ => base.with_lengthscales(self.lengthscale.clone())?,
         };

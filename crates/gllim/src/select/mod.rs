@@ -25,13 +25,17 @@ mod error;
 mod kernel;
 mod lengthscale;
 mod names;
+mod scaling;
 mod selector;
 mod settings;
 mod state;
+mod targets;
 
 pub use algorithm::Algorithm;
 pub use error::Error;
 pub use kernel::{KernelFamily, KernelSettings};
+pub use scaling::Scaling;
 pub use selector::AnySelector;
 pub use settings::Settings;
-pub use state::AnyState;
+pub use state::{AnyState, ScaledState};
+pub use targets::FittedTargets;

@@ -9,8 +9,8 @@ use inducing_online::{Oips, OnlineSelector, OnlineState, SeqDpp, StreamKMeans, U
 use kernels::{AnyKernel, Kernel, SqExponential};
 use run_control::Observer;
 
-use super::lengthscale::{guess_lengthscale, shortened};
-use super::{Algorithm, AnyState, Error, Settings};
+use super::lengthscale::{guess_lengthscales, shortened};
+use super::{Algorithm, AnyState, Error, Scaling, Settings};
 
 /// Any algorithm, with settings that have been checked.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,16 +58,17 @@ impl AnySelector {
 
     /// The kernel that [`select`](Self::select) makes, if it needs one and `problem` has none.
     ///
-    /// It is `SqExponential` at the median distance, halved as often as it takes to tell m points apart.
+    /// It is `SqExponential`, with lengthscales in proportion to the columns' standard deviations:
+    /// at the median distance, halved as often as it takes to tell m points apart.
     pub fn default_kernel(&self, problem: &Problem<'_>) -> Result<Option<AnyKernel>, Error> {
         if problem.kernel.is_some() || !self.algorithm.needs_kernel() {
             return Ok(None);
         }
-        let mut lengthscale = guess_lengthscale(problem.points)?;
+        let mut lengthscales = guess_lengthscales(problem.points)?;
         if let Some(m) = self.settings.m {
-            lengthscale = shortened(lengthscale, m, problem);
+            lengthscales = shortened(lengthscales, m, problem);
         }
-        Ok(Some(SqExponential.with_lengthscale(lengthscale)?.into()))
+        Ok(Some(SqExponential.with_lengthscales(lengthscales)?.into()))
     }
 
     /// A one-off set. An online algorithm takes the points as one batch.
@@ -101,6 +102,36 @@ impl AnySelector {
         let mut selection = Selection::from_points(points?);
         selection.approximate = approximate;
         Ok(selection)
+    }
+
+    /// [`select`](Self::select) on the scaled points, which the kernel and `eps` then apply to.
+    /// The result is in the points' own units.
+    pub fn select_scaled(
+        &self,
+        problem: &Problem<'_>,
+        scaling: &Scaling,
+    ) -> Result<Selection, Error> {
+        let (points, mut scaled) = (scaling.apply(problem.points), *problem);
+        scaled.points = points.as_ref();
+        let mut selection = self.select(&scaled)?;
+        selection.points = match &selection.indices {
+            Some(indices) => Selection::from_indices(problem.points, indices.clone()).points,
+            None => scaling.undo(selection.points.as_ref()),
+        };
+        Ok(selection)
+    }
+
+    /// The same, but `Oips` stops at `most` points unless it has a limit, and an offline algorithm
+    /// asks for no more than there are `rows`.
+    pub(crate) fn capped(mut self, most: usize, rows: usize) -> Result<Self, Error> {
+        let settings = &mut self.settings;
+        if self.algorithm == Algorithm::Oips && settings.kmax.is_none() {
+            settings.kmax = Some(most);
+            settings.kmin = settings.kmin.map(|kmin| kmin.min(most));
+        } else if !self.algorithm.is_online() {
+            settings.m = settings.m.map(|m| m.min(rows.max(1)));
+        }
+        Self::new(self.algorithm, self.settings)
     }
 
     /// The state of an online algorithm after its first batch.

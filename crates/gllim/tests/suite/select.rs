@@ -1,7 +1,7 @@
 use gllim::faer::Mat;
 use gllim::inducing_offline::{CoverTree, GreedyVarSelection, KMeans, Problem, Selector};
 use gllim::inducing_online::OnlineState;
-use gllim::kernels::{AnyKernel, Kernel, Matern32, SqExponential, median_distance};
+use gllim::kernels::{AnyKernel, Kernel, Matern32, SqExponential, median_distance_in, spreads};
 use gllim::run_control::{Silent, stream};
 use gllim::select::{Algorithm, AnySelector, AnyState, Error, KernelSettings, Settings};
 use rand::RngExt;
@@ -48,9 +48,10 @@ fn every_algorithm_runs_by_name_with_its_defaults() {
 fn defaults_are_the_selectors_own() {
     let points = points();
     let bare = Problem::new(points.as_ref());
-    let kernel = SqExponential
-        .with_lengthscale(median_distance(points.as_ref()).unwrap())
-        .unwrap();
+    let spreads = spreads(points.as_ref());
+    let median = median_distance_in(points.as_ref(), &spreads).unwrap();
+    let lengthscales = spreads.iter().map(|spread| spread * median).collect();
+    let kernel = SqExponential.with_lengthscales(lengthscales).unwrap();
     let direct: [(_, &dyn Selector); 3] = [
         (Algorithm::KMeans, &KMeans::new(6).unwrap()),
         (Algorithm::CoverTree, &CoverTree::new(0.3).unwrap()),

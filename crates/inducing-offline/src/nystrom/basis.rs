@@ -75,6 +75,11 @@ impl<'a> Basis<'a> {
         Some(&self.rows[size][..=size])
     }
 
+    /// L⁻ᵀ.
+    pub fn whitening(&self) -> Mat<f64> {
+        self.strip(&(0..self.len()))
+    }
+
     /// Whether a point is a pivot.
     pub fn contains(&self, point: &[f64]) -> bool {
         is_among(point, &self.points)

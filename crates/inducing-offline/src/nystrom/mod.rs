@@ -11,7 +11,6 @@ mod largest_first;
 mod rank;
 mod residuals;
 
-pub(crate) use basis::{Basis, TILE};
 pub(crate) use in_turn::{Proposal, accept_in_turn};
 pub(crate) use largest_first::pivot_on_largest;
 pub(crate) use residuals::{Residuals, checked_variances};

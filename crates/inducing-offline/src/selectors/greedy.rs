@@ -14,7 +14,7 @@ use vecmath::dense::{multiply, product};
 use vecmath::{add_scaled, dot};
 
 use super::random_subset::distinct_indices;
-use crate::error::at_least_one;
+use crate::error::{MAX_GREEDY_VALUES, at_least_one};
 use crate::nystrom::checked_variances;
 use crate::selection::gather;
 use crate::{Error, Problem, Selection, Selector};
@@ -45,7 +45,7 @@ pub struct GreedyStep {
 
 impl Greedy {
     /// The limit on N × m.
-    pub const MAX_VALUES: usize = 1 << 29;
+    pub const MAX_VALUES: usize = MAX_GREEDY_VALUES;
 
     /// Selects at most `m` points, each the best of `s`.
     pub fn new(m: usize, s: usize) -> Result<Self, Error> {

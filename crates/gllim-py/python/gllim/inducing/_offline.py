@@ -61,7 +61,7 @@ class KDpp(Selector):
 class Greedy(Selector):
     """Of `s` random rows, adds the one that most raises the ELBO, until there are `m`.
 
-    `select` needs `y` and `noise_variance`. It stops early once no row is independent of the rest.
+    `select` needs `y`. It stops early once no row is independent of the rest.
     """
 
     _algorithm = "greedy"
@@ -77,7 +77,7 @@ class Greedy(Selector):
         kernel: Kernel | None = None,
         *,
         y: ArrayLike,
-        noise_variance: float,
+        noise_variance: float | None = None,
         seed: int = 0,
     ) -> tuple[NDArray[np.int64], Floats]:
         """The rows that `select` chooses, and how much each raised the ELBO."""

@@ -16,13 +16,17 @@ from ._state import State
 class OnlineSelector(Selector):
     """A selector that learns from batches. `select` takes all its data as one."""
 
-    def start(self, x: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0) -> State:
+    def start(
+        self, x: ArrayLike, kernel: Kernel | None = None, *, scale: bool = False, seed: int = 0
+    ) -> State:
         """The state after the first batch `x` (n, d).
 
-        `Oips` and `SeqDpp` without a `kernel` use `SqExponential` at this batch's median distance.
+        `Oips` and `SeqDpp` without a `kernel` guess one from this batch, as `select` does.
+        With `scale`, every batch is divided by this one's standard deviations.
         """
         rows, seed = as_rows(x, "x"), as_count(seed, "seed")
-        return _started(self._selector.start(rows, optional_kernel(kernel), seed), x, rows, kernel)
+        state = self._selector.start(rows, optional_kernel(kernel), bool(scale), seed)
+        return _started(state, x, rows, kernel)
 
     def start_from(
         self, points: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0

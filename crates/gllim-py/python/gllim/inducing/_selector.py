@@ -65,17 +65,22 @@ class Selector:
         y: ArrayLike | None = None,
         noise_variance: float | None = None,
         weights: ArrayLike | None = None,
+        scale: bool = False,
         seed: int = 0,
     ) -> Selection:
         """Choose inducing points for the points `x` (n, d).
 
-        A selector that needs a `kernel` and has none uses `SqExponential` at the median distance,
-        or shorter if it takes that to tell `m` points apart.
-        `Greedy` needs the targets `y` (n) and the variance of their noise. `KMeans` and
-        `RandomSubset` take `weights` (n). One `seed` gives one result on any number of threads.
+        A selector that needs a `kernel` and has none uses `SqExponential`, with lengthscales that
+        follow the columns' standard deviations. `Greedy` needs the targets `y` (n). Without their
+        `noise_variance` it is fitted, and so is the kernel unless one is given. `KMeans` and
+        `RandomSubset` take `weights` (n). With `scale`, the selector, its `kernel` and its `eps`
+        see each column divided by its standard deviation; the points come back in their own units.
+        One `seed` gives one result on any number of threads.
         """
         data = gather(x, kernel, weights, y, noise_variance)
-        points, indices, approximate = self._selector.select(data, as_count(seed, "seed"))
+        points, indices, approximate = self._selector.select(
+            data, bool(scale), as_count(seed, "seed")
+        )
         rows = None if indices is None else np.array(indices, dtype=np.int64)
         return Selection(points, rows, approximate)
 
@@ -119,7 +124,7 @@ class Quality:
     max_residual_variance: float | None
     """The largest residual, given a kernel."""
     elbo: float | None
-    """Titsias' bound on the log marginal likelihood, given a kernel, `y` and `noise_variance`."""
+    """Titsias' bound on the log marginal likelihood, given `y`."""
 
 
 def quality(
@@ -131,7 +136,10 @@ def quality(
     noise_variance: float | None = None,
     weights: ArrayLike | None = None,
 ) -> Quality:
-    """Measure the points `z` (an array, a `Selection` or a `State`) against the data `x` (n, d)."""
+    """Measure the points `z` (an array, a `Selection` or a `State`) against the data `x` (n, d).
+
+    With `y` but no `noise_variance` it is fitted, and so is the kernel unless one is given.
+    """
     data = gather(x, kernel, weights, y, noise_variance)
     z = in_order(z, column_names(x), "z")
     return Quality(*_native.inducing_quality(data, as_rows(z, "z", data[0].shape[1])))
@@ -145,15 +153,14 @@ def gather(
     noise_variance: float | None,
 ) -> _native.SelectionData:
     """The arguments of one selection, as the compiled half takes them."""
-    if (y is None) != (noise_variance is None):
-        raise ValueError("y and noise_variance must be given together")
+    if y is None and noise_variance is not None:
+        raise ValueError("noise_variance needs y")
+    variance = None if noise_variance is None else as_number(noise_variance, "noise_variance")
     return (
         as_rows(x, "x"),
         optional_kernel(kernel),
         None if weights is None else _one_per_point(weights, "weights"),
-        None
-        if y is None
-        else (_one_per_point(y, "y"), as_number(noise_variance, "noise_variance")),
+        None if y is None else (_one_per_point(y, "y"), variance),
     )
 
 
