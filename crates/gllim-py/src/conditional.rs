@@ -1,8 +1,9 @@
 //! GLLiM's two conditional densities.
 
 use faer::MatRef;
+use gllim::PhysicalPosterior;
 use gllim::gllim_core::{self as core, ConditionalError, gmm};
-use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
+use numpy::{PyReadonlyArray3, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use run_control::Observer;
 
@@ -10,6 +11,8 @@ use crate::arrays::{
     Array, Labels, Rows, array, by_rows, columns, copy_of, labels, rows_of, zeros,
 };
 use crate::failure::Outcome;
+use crate::priors::Priors;
+use crate::results::ResultTable;
 use crate::run::{self, Caller};
 use crate::stored::{self, Reduced};
 
@@ -24,12 +27,16 @@ impl Posterior {
         self.0.len() * self.0.n_components() * COMPONENT_COST
     }
 
+    fn physical(&self, priors: Option<&Priors>) -> Result<PhysicalPosterior<'_>, gllim::Error> {
+        PhysicalPosterior::new(&self.0, priors.map(|priors| &priors.0))
+    }
+
     /// An array with one `row_shape` for each observation.
-    fn query<'py>(
+    fn query<'py, E: std::error::Error + Send + Sync + 'static>(
         &self,
         py: Python<'py>,
         row_shape: &[usize],
-        query: impl FnOnce(&Caller) -> Result<Vec<f64>, ConditionalError> + Send,
+        query: impl FnOnce(&Caller) -> Result<Vec<f64>, E> + Send,
     ) -> Outcome<Array<'py>> {
         let shape = [&[self.0.len()], row_shape].concat();
         let cost = shape.iter().fold(10, |cost, n| n.saturating_mul(cost));
@@ -134,6 +141,59 @@ impl Posterior {
         let mut values = zeros(&shape)?;
         py.detach(|| mixture.sample_into(&mut values, &mut run_control::stream(seed, row as u64)));
         array(py, values, &shape)
+    }
+
+    fn select(&self, rows: Vec<usize>) -> Outcome<Self> {
+        Ok(Self(self.0.select(&rows)?))
+    }
+
+    fn table(
+        &self,
+        py: Python<'_>,
+        names: Vec<String>,
+        priors: Option<&Priors>,
+    ) -> Outcome<ResultTable> {
+        Ok(ResultTable {
+            table: run::sized(py, self.cost(), |caller| {
+                Ok(self.physical(priors)?.table(caller)?)
+            })?,
+            names,
+            refined: false,
+        })
+    }
+
+    fn physical_mean<'py>(&self, py: Python<'py>, priors: Option<&Priors>) -> Outcome<Array<'py>> {
+        self.query(py, &[self.0.dim()], |caller| {
+            self.physical(priors)?.mean(caller)
+        })
+    }
+
+    fn physical_cov<'py>(&self, py: Python<'py>, priors: Option<&Priors>) -> Outcome<Array<'py>> {
+        self.query(py, &[self.0.dim(); 2], |caller| {
+            self.physical(priors)?.covariances(caller)
+        })
+    }
+
+    fn physical_quantiles<'py>(
+        &self,
+        py: Python<'py>,
+        priors: Option<&Priors>,
+        levels: Vec<f64>,
+    ) -> Outcome<Array<'py>> {
+        let shape = [levels.len(), self.0.dim()];
+        self.query(py, &shape, |caller| {
+            self.physical(priors)?.quantiles(&levels, caller)
+        })
+    }
+
+    /// Its own draws to physical units, in place.
+    fn convert_draws(
+        &self,
+        priors: Option<&Priors>,
+        mut draws: PyReadwriteArrayDyn<'_, f64>,
+    ) -> Outcome<()> {
+        self.physical(priors)?.convert_draws(draws.as_slice_mut()?);
+        Ok(())
     }
 
     fn heaviest_mean(&self, row: usize) -> Outcome<Vec<f64>> {

@@ -7,15 +7,21 @@ use gllim::gllim_core;
 use pyo3::PyErr;
 use pyo3::exceptions::PyValueError;
 
+pyo3::import_exception!(gllim._control, TooLargeError);
+
 /// An exception that `?` makes from any error.
 pub struct Failure(PyErr);
 
 pub type Outcome<T> = Result<T, Failure>;
 
 impl Failure {
-    /// A `ValueError`.
+    /// A `ValueError`, which is a `MemoryError` too if it says that memory is lacking.
     pub fn value(message: impl Into<String>) -> Self {
-        Self(PyValueError::new_err(message.into()))
+        let message = message.into();
+        Self(match message.contains("not fit in memory") {
+            true => TooLargeError::new_err(message),
+            false => PyValueError::new_err(message),
+        })
     }
 }
 

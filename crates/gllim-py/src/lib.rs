@@ -5,6 +5,7 @@
 
 mod arrays;
 mod calibration;
+mod command;
 mod conditional;
 mod data;
 mod failure;
@@ -16,6 +17,7 @@ mod priors;
 mod problem;
 mod refined;
 mod refinement;
+mod results;
 mod run;
 mod selectors;
 mod settings;
@@ -40,6 +42,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     training::register(module)?;
     calibration::register(module)?;
     refinement::register(module)?;
+    results::register(module)?;
+    command::register(module)?;
     tables::register(module)?;
     gp::register(module)?;
     kernels::register(module)?;

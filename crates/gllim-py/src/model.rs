@@ -13,7 +13,9 @@ use vecmath::packed_columns;
 use crate::arrays::{Array, Rows, Sds, array, columns};
 use crate::conditional::{Posterior, Prediction};
 use crate::failure::Outcome;
-use crate::forward::BuiltInModel;
+use crate::forward::{BuiltInModel, Forward};
+use crate::priors::Priors;
+use crate::problem::Measured;
 use crate::refinement::Mixtures;
 use crate::run;
 use crate::stored::Reduced;
@@ -40,6 +42,10 @@ impl From<Trained> for Model {
 impl Model {
     pub fn gllim(&self) -> &Gllim {
         self.trained.model()
+    }
+
+    fn closed_form(&self) -> &ClosedForm {
+        self.closed_form.get_or_init(|| self.trained.closed_form())
     }
 
     /// Roughly the operations in a pass over this many samples.
@@ -229,8 +235,21 @@ impl Model {
         self.trained.forward().cloned().map(BuiltInModel)
     }
 
-    fn with_forward_model(&self, forward: &BuiltInModel) -> Outcome<Self> {
-        Ok(self.trained.clone().with_forward(forward.0.clone())?.into())
+    #[getter]
+    fn priors(&self) -> Option<Priors> {
+        self.trained.priors().cloned().map(Priors)
+    }
+
+    /// Keeps a built-in model, and the prior of any.
+    fn with_forward_model(&self, py: Python<'_>, forward: Forward) -> Outcome<Self> {
+        let trained = self.trained.clone();
+        if let Forward::BuiltIn(model) = &forward {
+            return Ok(trained.with_forward(model.get().0.clone())?.into());
+        }
+        forward.run(py, 0, |model, _| {
+            let priors = Trained::new(self.gllim().clone()).check_prior_of(model)?;
+            Ok(trained.with_priors(priors)?.into())
+        })
     }
 
     /// The type and value of the fit's floor, unless that was the default.
@@ -289,8 +308,22 @@ impl Model {
     fn invert(&self, py: Python<'_>, y: Rows<'_>, noise: Sds<'_>) -> Outcome<Posterior> {
         let (y, noise) = (columns(&y)?, noise.noise()?);
         run::sized(py, self.cost(y.ncols()), |caller| {
-            let closed_form = self.closed_form.get_or_init(|| self.trained.closed_form());
-            Ok(Posterior(closed_form.posterior(0, y, noise, caller)?))
+            Ok(Posterior(
+                self.closed_form().posterior(0, y, noise, caller)?,
+            ))
+        })
+    }
+
+    /// The posterior under the Gaussian noise that is nearest to the observations' own.
+    fn guide(&self, py: Python<'_>, measured: Measured<'_>) -> Outcome<Posterior> {
+        let measured = measured.lend()?;
+        run::sized(py, self.cost(measured.values.ncols()), |caller| {
+            measured.observations(caller, 0, |observations| {
+                Ok(Posterior(
+                    self.closed_form()
+                        .approximate_posterior(observations, caller)?,
+                ))
+            })
         })
     }
 

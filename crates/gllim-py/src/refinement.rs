@@ -1,17 +1,22 @@
 //! Importance sampling, and the whole job.
 
+use std::sync::Arc;
+
 use faer::MatRef;
 use forward_models::{AnySampler, Imis, Plain, RefineSettings, Refiner};
 use gllim::gmm::{Components, GmmError, Mixture};
+use gllim::{Inversion, amortise};
 use numpy::{PyReadonlyArray3, PyReadonlyArray4, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{Rows, Sds, columns};
+use crate::arrays::{Rows, columns};
 use crate::conditional::Posterior;
 use crate::failure::{Failure, Outcome};
 use crate::forward::Forward;
+use crate::problem::{Law, Measured};
 use crate::refined::Refined;
 use crate::settings::Simulated;
+use crate::stored::{self, Reduced};
 
 /// What `gllim._refined.refine_settings` makes.
 #[derive(FromPyObject)]
@@ -128,8 +133,89 @@ impl MixturesView<'_> {
     }
 }
 
+/// What a first pass over some observations learns.
+#[pyclass(frozen, module = "gllim._native")]
+struct Pilot(gllim::Pilot);
+
+#[pymethods]
+impl Pilot {
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
+        stored::parse("pilot", bytes).map(Self)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
+        stored::reduce(this, "pilot", &this.get().0)
+    }
+
+    /// Also checks the observations.
+    #[staticmethod]
+    fn of(py: Python<'_>, model: Forward, measured: Measured<'_>, first_row: u64) -> Outcome<Self> {
+        let measured = measured.lend()?;
+        model.run(py, 0, |model, caller| {
+            measured.observations(caller, first_row, |observations| {
+                gllim::check_observations(model, observations)?;
+                Ok(Self(gllim::Pilot::of(observations)))
+            })
+        })
+    }
+
+    fn __add__(&self, other: &Self) -> Self {
+        Self(self.0.merged(&other.0))
+    }
+
+    #[getter]
+    fn n_rows(&self) -> usize {
+        self.0.n_rows()
+    }
+
+    /// The `kept_draws` for this many rows.
+    #[staticmethod]
+    fn kept_draws(n_rows: usize, settings: Settings) -> Outcome<Option<usize>> {
+        Ok(gllim::Pilot::sparing_memory(n_rows, settings.build()?).kept_draws)
+    }
+
+    /// Trains as asked, or else as much as the rows repay.
+    fn proposal(
+        &self,
+        py: Python<'_>,
+        model: Forward,
+        law: Law,
+        training: Option<Simulated<'_>>,
+        settings: Settings,
+    ) -> Outcome<Option<Proposal>> {
+        let (training, settings) = (
+            training.map(Simulated::build).transpose()?,
+            settings.build()?,
+        );
+        model.run(py, usize::MAX, |model, caller| {
+            let (likelihood, training) = (law.bind(caller), training.as_ref());
+            let inversion =
+                Inversion::automatic(model, &self.0, &*likelihood, settings, training, caller)?;
+            Ok(inversion.proposal().cloned().map(Proposal))
+        })
+    }
+}
+
+/// What guides the sampler for every row of a job.
+#[pyclass(frozen, module = "gllim._native")]
+struct Proposal(Arc<amortise::Proposal>);
+
+#[pymethods]
+impl Proposal {
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
+        stored::parse("proposal", bytes).map(Self)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
+        stored::reduce(this, "proposal", &this.get().0)
+    }
+}
+
 #[derive(FromPyObject)]
-enum Proposals<'py> {
+enum Guide<'py> {
+    Proposal(Bound<'py, Proposal>),
     Posterior(Bound<'py, Posterior>),
     Arrays(Mixtures<'py>),
 }
@@ -138,61 +224,53 @@ enum Proposals<'py> {
 fn refine(
     py: Python<'_>,
     model: Forward,
-    proposals: Option<Proposals<'_>>,
-    y: Rows<'_>,
-    noise: Sds<'_>,
+    guide: Option<Guide<'_>>,
+    measured: Measured<'_>,
     settings: Settings,
-    first_row: usize,
+    first_row: u64,
 ) -> Outcome<Refined> {
-    let (y, noise, settings) = (columns(&y)?, noise.noise()?, settings.build()?);
-    let (posterior, given) = match &proposals {
-        Some(Proposals::Posterior(posterior)) => (Some(&posterior.get().0), None),
-        Some(Proposals::Arrays(mixtures)) => (None, Some(mixtures.view()?)),
-        None => (None, None),
-    };
-    if given
+    let (measured, settings) = (measured.lend()?, settings.build()?);
+    let (mut proposal, mut posterior, mut mixtures) = (None, None, None);
+    match &guide {
+        Some(Guide::Proposal(given)) => proposal = Some(given.get().0.clone()),
+        Some(Guide::Posterior(given)) => posterior = Some(&given.get().0),
+        Some(Guide::Arrays(given)) => mixtures = Some(given.view()?),
+        None => {}
+    }
+    let count = measured.values.ncols();
+    if mixtures
         .as_ref()
-        .is_some_and(|given| given.weights.ncols() != y.ncols())
+        .is_some_and(|given| given.weights.ncols() != count)
     {
         return Err(Failure::value(
             "there must be one mixture for each observation",
         ));
     }
-    model.run(py, y.ncols().saturating_sub(1) << 20, |model, caller| {
-        let rows = match posterior {
-            Some(posterior) => {
-                gllim::refine(model, posterior, y, noise, settings, first_row, caller)?
+    model.run(py, count.saturating_sub(1) << 20, |model, caller| {
+        measured.observations(caller, first_row, |observations| {
+            let (dim, keeps_draws) = (model.n_parameters(), settings.kept_draws != Some(0));
+            let inversion = Inversion::sampling(model, proposal, settings)?;
+            let rows = match (posterior, mixtures) {
+                (Some(posterior), _) => {
+                    gllim::refine_observations(model, posterior, observations, settings, caller)?
+                }
+                (_, Some(mixtures)) => Refiner::new(model, settings)?
+                    .observer(caller)
+                    .refine_observations(observations, &|row| Ok(Some(mixtures.mixture(row)?)))?,
+                _ if keeps_draws => inversion.posteriors(observations, caller)?,
+                _ => return Ok(inversion.packed_posteriors(observations, caller)?.into()),
+            };
+            match keeps_draws {
+                true => Ok(Refined::new(rows, dim)),
+                false => Refined::packed(rows, dim),
             }
-            None => Refiner::new(model, settings)?
-                .observer(caller)
-                .first_row(first_row as u64)
-                .refine(y, gllim::whole_error(noise), &|row| {
-                    Ok(given.as_ref().map(|given| given.mixture(row)).transpose()?)
-                })?,
-        };
-        Ok(Refined::new(rows, model.n_parameters()))
-    })
-}
-
-#[pyfunction]
-fn invert(
-    py: Python<'_>,
-    model: Forward,
-    y: Rows<'_>,
-    noise: Sds<'_>,
-    training: Simulated<'_>,
-    settings: Settings,
-) -> Outcome<Refined> {
-    let (y, noise) = (columns(&y)?, noise.noise()?);
-    let (training, settings) = (training.build()?, settings.build()?);
-    model.run(py, usize::MAX, |model, caller| {
-        let rows = gllim::invert(model, y, noise, &training, settings, caller)?;
-        Ok(Refined::new(rows, model.n_parameters()))
+        })
     })
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Refined>()?;
-    module.add_function(wrap_pyfunction!(refine, module)?)?;
-    module.add_function(wrap_pyfunction!(invert, module)?)
+    module.add_class::<Pilot>()?;
+    module.add_class::<Proposal>()?;
+    module.add_function(wrap_pyfunction!(refine, module)?)
 }

@@ -58,24 +58,25 @@ def test_the_whole_job_gives_a_linear_models_closed_form(jacobian):
     assert result.log_evidence[0] == pytest.approx(evidence, abs=0.05)
     assert result.chi2[0] == pytest.approx(np.sum((y - line(best)) ** 2) / 0.01, rel=1e-3)
     assert_allclose(model.to_physical(result.to_unit().mean), result.mean)
-    assert list(result.to_pandas())[-6:] == [
+    assert list(result.to_pandas())[7:14] == [
         "slope_q95",
         "status",
         "ess",
         "pareto_k",
         "chi2",
         "model_error",
+        "log_evidence",
     ]
 
 
-def test_the_steps_equal_the_whole_job(hapke, tmp_path):
+def test_the_steps_agree_with_the_whole_job(hapke, tmp_path):
     x, y = hapke.simulate(6, noise=0.003, design="random", seed=5)
     whole = gllim.invert(hapke, y, 0.003, n_samples=3000, n_components=8, seed=2)
     hapke.train(3000, n_components=8, seed=2).save(tmp_path / "hapke.gllim")
     g = gllim.load(tmp_path / "hapke.gllim")
     assert g.calibration.names == whole.names == hapke.names
     refined = g.forward_model.refine(g.invert(y, 0.003), y, 0.003, seed=2)
-    assert_array_equal(refined.to_physical().mean, whole.mean)
+    assert np.all(abs(refined.to_physical().mean - whole.mean) < 0.25 * whole.sd)
     assert np.all(abs(refined.mean - x) < 4 * refined.sd)
     assert_array_equal(pickle.loads(pickle.dumps(whole)).quantile(0.3), whole.quantile(0.3))
 

@@ -169,7 +169,7 @@ MISTAKES = [
     (lambda g, x, y: gllim.GLLiM(start=3), TypeError, "start"),
     (lambda g, x, y: gllim.GLLiM().invert(y), ValueError, "not trained"),
     (lambda g, x, y: g.invert(y.T), ValueError, "transpose"),
-    (lambda g, x, y: g.invert(y[None]), ValueError, "one sample per row"),
+    (lambda g, x, y: g.invert(y[..., None]), ValueError, "bands last"),
     (lambda g, x, y: g.invert(y + 0j), TypeError, "complex"),
     (lambda g, x, y: g.invert(y.astype(str)), TypeError, "real numbers"),
     (lambda g, x, y: g.invert(None), TypeError, "NoneType"),

@@ -47,10 +47,9 @@ def test_bad_settings_are_named(pairs):
 
 
 def test_lazy_inversion_says_where_it_failed(fitted, pairs, hapke):
-    y = pairs[1][:20].copy()
-    y[13, 2] = np.inf
-    chunks = da.from_array(y, (10, -1))
-    with pytest.raises(ValueError, match="starts at row 10: y holds inf in row 3"):
-        gllim.dask.invert(fitted, chunks).mean.compute(scheduler="synchronous")
+    chunks, sds = da.from_array(pairs[1][:20], (10, -1)), np.full((20, 9), 0.01)
+    sds[13, 2] = -1
+    with pytest.raises(ValueError, match=r"starts at row 10: .*row 3"):
+        gllim.dask.invert(fitted, chunks, sds).mean.compute(scheduler="synchronous")
     with pytest.raises(ValueError, match="forward model has"):
         gllim.dask.invert(fitted, chunks, 0.01, model=hapke)

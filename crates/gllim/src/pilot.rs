@@ -115,9 +115,9 @@ impl Pilot {
         Ok(least.iter().any(|&sd| sd > 0.0).then_some(least))
     }
 
-    /// `settings`, but keeping no draws if the rows are many and `kept_draws` is not set.
-    pub fn sparing_memory(&self, settings: RefineSettings) -> RefineSettings {
-        let none = (self.n_rows > Self::MOST_ROWS_WITH_DRAWS).then_some(0);
+    /// `settings`, but keeping no draws if `n_rows` are many and `kept_draws` is not set.
+    pub fn sparing_memory(n_rows: usize, settings: RefineSettings) -> RefineSettings {
+        let none = (n_rows > Self::MOST_ROWS_WITH_DRAWS).then_some(0);
         RefineSettings {
             kept_draws: settings.kept_draws.or(none),
             ..settings

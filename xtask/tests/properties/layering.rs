@@ -24,7 +24,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("tables", &["vecmath", "run-control"]),
     ("gllim-io", &["gllim", "tables"]),
     ("gllim-cli", &["gllim-io"]),
-    ("gllim-py", &["gllim-io"]),
+    ("gllim-py", &["gllim-cli"]),
 ];
 
 fn allowed(name: &str) -> BTreeSet<&'static str> {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use clap::Args;
 use gllim::forward_models::RefineSettings;
 use gllim::inverse_problem::Likelihood;
-use gllim::{Inversion, Noise, Trained, Training};
+use gllim::{Inversion, Noise, Pilot, Trained, Training};
 use gllim_io::{
     AtomicFile, ReadOptions, Table, Wanted, geometries_of, load_model, model_to_bytes, open_table,
 };
@@ -223,7 +223,7 @@ impl Invert {
         let trained = models.trained.as_ref();
         let inversion = match (forward, &survey) {
             (Some(forward), Some(Survey { pilot, hash, .. })) if refines => {
-                let settings = pilot.sparing_memory(settings);
+                let settings = Pilot::sparing_memory(pilot.n_rows(), settings);
                 let training = is_training_given.then_some(&training);
                 let choices = format!("{settings:?} {training:?} {likelihood:?} {trained:?}");
                 let fingerprint =

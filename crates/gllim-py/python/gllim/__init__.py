@@ -15,12 +15,13 @@ from importlib import import_module
 from types import ModuleType
 
 from . import noise, priors
-from ._conditional import Posterior, Prediction
+from ._conditional import PhysicalPosterior, Posterior, Prediction
 from ._control import GllimWarning, get_threads, set_progress, set_threads
 from ._forward import ForwardModel, invert
 from ._forward_models import Hapke, Shkuratov, TestModel
 from ._function_model import FunctionModel
-from ._model import GLLiM, load
+from ._loading import load
+from ._model import GLLiM
 from ._native import __version__
 from ._refined import Imis, Plain, Refined, Solutions
 from ._reports import Calibration, FitReport
@@ -35,6 +36,7 @@ __all__ = [
     "GllimWarning",
     "Hapke",
     "Imis",
+    "PhysicalPosterior",
     "Plain",
     "Posterior",
     "Prediction",

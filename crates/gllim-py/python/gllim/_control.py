@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from types import FrameType
 
 from . import _native
@@ -19,6 +21,10 @@ _progress: bool | None = None
 
 class GllimWarning(UserWarning):
     """A result was returned, but part of it needs care."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """What was asked for does not fit in memory."""
 
 
 def warn(message: str) -> None:
@@ -69,11 +75,18 @@ class Bar:
 
     def __init__(self) -> None:
         self._length = 0
+        self._stage, self._since, self._done_then = "", 0.0, 0
         self._shown = sys.stderr is not None and (_watched() if _progress is None else _progress)
 
     def show(self, stage: str, done: int, total: int) -> None:
         filled = self.WIDTH * min(done, total) // max(total, 1)
-        self._write(f"{stage} [{'#' * filled:-<{self.WIDTH}}] {done:,}/{total:,}", "")
+        text = f"{stage} [{'#' * filled:-<{self.WIDTH}}] {done:,}/{total:,}"
+        if stage != self._stage or done < self._done_then:
+            self._stage, self._since, self._done_then = stage, time.monotonic(), done
+        if self._done_then < done < total:
+            left = (time.monotonic() - self._since) * (total - done) / (done - self._done_then)
+            text += f", {timedelta(seconds=round(left))} left"
+        self._write(text, "")
 
     def clear(self) -> None:
         self._write("", "\r")

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Floats, as_count, as_floats, as_measured, as_rows
-from ._conditional import Posterior
+from ._arrays import Floats, as_count, as_floats, as_rows
+from ._conditional import PhysicalPosterior, Posterior
 from ._control import warn
 from ._frames import in_order
+from ._job import Job, observed
 from ._priors import NamedPriors, as_dictionary, as_priors
 from ._problem import as_given
 from ._refined import Imis, Plain, Refined, refine_settings
@@ -152,15 +153,17 @@ class ForwardModel:
         design: str = "sobol",
         **settings: Any,
     ) -> GLLiM:
-        """Simulate, fit a GLLiM in the unit cube, and check its calibration on fresh simulations.
+        """Simulate, fit a GLLiM in the unit cube, and check its calibration.
 
-        The GLLiM keeps a built-in model, so its file is enough for `gllim invert --trained`.
+        The GLLiM keeps the prior, and a built-in model itself, so its file is enough for
+        `gllim invert --trained`. A function is called at `n_samples` points and no more.
 
         Args:
-            n_samples: The number of simulations; by default, as many as `gllim.invert` uses.
-            noise: As in `simulate`. Leave it at 0 if the observations come with their own.
+            n_samples: The number of simulations; 32,768 by default.
+            noise: As in `simulate`. If you know the observations' noise, give it here and not to
+                `GLLiM.invert`: the intervals are then narrower.
             design: As in `simulate`.
-            settings: Those of `GLLiM`. `n_components` defaults to that of `gllim.invert`.
+            settings: Those of `GLLiM`. `n_components` is 50, or chosen below 10,000 samples.
         """
         from ._model import GLLiM
 
@@ -170,9 +173,9 @@ class ForwardModel:
 
     def refine(
         self,
-        posterior: Posterior | None,
+        posterior: Posterior | PhysicalPosterior | None,
         y: ArrayLike,
-        noise: ArrayLike | None = None,
+        noise: ArrayLike | NoiseModel | None = None,
         model_error: float | str | None = "auto",
         target_ess: float = 400,
         seed: int = 0,
@@ -181,6 +184,8 @@ class ForwardModel:
         max_evaluations: int | None = None,
         kept_draws: int | None = None,
         first_row: int = 0,
+        given: Any = None,
+        mask: ArrayLike | None = None,
     ) -> Refined:
         """Sample each observation's posterior under this model, in the unit cube.
 
@@ -188,18 +193,23 @@ class ForwardModel:
 
         Args:
             posterior: What a GLLiM trained on this model gave for y. None starts from the prior.
-            y: The observations (n, D). NaN is a missing band.
+            y: The observations (n, D), or (..., D). NaN is a missing band.
             noise: Their whole error, as standard deviations: a number, (D,) or (n, D). With None
-                it is estimated, which needs more bands than parameters.
+                it is estimated, which needs more bands than parameters. Or a model from
+                `gllim.noise`.
             model_error: A standard deviation that joins the noise in quadrature. "auto" adds, to
                 an observation that the model does not fit, the one that makes it fit.
             target_ess: The effective sample size at which the adaptive sampler may stop.
             seed: With an observation's row number, it fixes the result.
             sampler: "adaptive", "imis" or "plain"; or an `Imis` or a `Plain` with settings.
             max_evaluations: The adaptive sampler's budget for one observation.
-            kept_draws: The most draws that are kept of each posterior, for its quantiles.
+            kept_draws: The most draws that are kept of each posterior. By default 2.5 times
+                `target_ess` and at least 1,000, but none for more than 2,000 observations.
             first_row: The first row's number, if y is one block of a larger set.
+            given, mask: As in `gllim.invert`. The mask is by default the posterior's.
         """
+        if isinstance(posterior, PhysicalPosterior):
+            posterior = posterior.to_unit()
         if not (posterior is None or isinstance(posterior, Posterior)):
             raise TypeError(f"posterior must be a Posterior, not {type(posterior).__name__}")
         settings = refine_settings(
@@ -210,64 +220,69 @@ class ForwardModel:
             max_evaluations=max_evaluations,
             kept_draws=kept_draws,
         )
-        proposals = None
+        guide, bands = None, None
         if posterior is not None:
-            proposals = posterior._posterior
-            y, noise = as_measured(y, noise, "y", posterior._bands, self.n_bands)
-        refined = self._refine(proposals, y, noise, settings, as_count(first_row, "first_row"))
+            guide, bands, inside = posterior._posterior, posterior._bands, posterior._layout.mask
+            if mask is None and inside is not None:
+                mask = inside.reshape(posterior.shape)
+        measured, layout = observed(self, y, noise, given, mask, bands)
+        first_row = as_count(first_row, "first_row")
+        settings["kept_draws"] = _native.Pilot.kept_draws(len(measured[0]), settings)
+        refined = Refined._of(Job(self, guide, measured, settings, first_row), physical=False)
         refined._warn_of_statuses()
-        return refined
-
-    def _refine(
-        self,
-        proposals: _native.Posterior | tuple[Floats, ...] | None,
-        y: ArrayLike,
-        noise: ArrayLike | None,
-        settings: dict[str, Any],
-        first_row: int = 0,
-    ) -> Refined:
-        rows, sds = as_measured(y, noise, "y", None, self.n_bands)
-        refined = _native.refine(self._model, proposals, rows, sds, settings, first_row)
-        return Refined(refined, self.names, physical=False)
+        return refined._laid_out(layout)
 
 
 def invert(
     model: ForwardModel,
     y: ArrayLike,
-    noise: ArrayLike | None = None,
+    noise: ArrayLike | NoiseModel | None = None,
     *,
+    given: Any = None,
+    mask: ArrayLike | None = None,
     n_samples: int | None = None,
     n_components: int | None = None,
     seed: int = 0,
     **refining: Any,
 ) -> Refined:
-    """The whole job: simulate, train, invert and refine. The result is in physical units.
+    """The whole job: each observation's posterior under the model, in physical units.
 
-    Warns of any observation whose status is not "ok". To invert several sets of observations with
-    one training, use `ForwardModel.train`, `GLLiM.invert` and `ForwardModel.refine`.
+    It trains as much of a GLLiM as the number of observations repays, to guide the sampler. Warns
+    of any observation whose status is not "ok".
 
     Args:
         model: The forward model.
-        y: The observations (n, D), or one (D,). NaN is a missing band.
-        noise: Their standard deviations: a number, (D,) or (n, D). With None they are estimated.
-        n_samples: The number of simulations to train on.
-        n_components: The GLLiM's K.
+        y: The observations (n, D), one (D,), or an image or a volume (..., D), whose results are
+            then (..., L). NaN is a missing band.
+        noise: Their standard deviations: a number, (D,), or shaped like y; for an image, also one
+            for each pixel. With None they are estimated. Or a model from `gllim.noise`.
+        given: The known inputs (..., G) of a model that takes them.
+        mask: True where an observation is to be inverted (...). The others are "no_data".
+        n_samples: Train on this many simulations.
+        n_components: Train a GLLiM with this K.
         seed: Fixes the result, on any number of threads.
         refining: `model_error`, `target_ess` and the other settings of `ForwardModel.refine`.
     """
     check_forward_model(model)
-    rows, sds = as_measured(y, noise, "y", None, model.n_bands)
-    settings = fit_settings(n_components=n_components, seed=seed)
-    refined = _native.invert(
-        model._model,
-        rows,
-        sds,
-        simulated_training(n_samples, 0.0, "sobol", settings),
-        refine_settings(seed=seed, **refining),
-    )
-    result = Refined(refined, model.names, physical=True)
+    training, settings = job_settings(n_samples, n_components, seed, **refining)
+    measured, layout = observed(model, y, noise, given, mask)
+    pilot = _native.Pilot.of(model._model, measured, 0)
+    settings["kept_draws"] = pilot.kept_draws(pilot.n_rows, settings)
+    proposal = pilot.proposal(model._model, measured[2], training, settings)
+    result = Refined._of(Job(model, proposal, measured, settings), physical=True)
     result._warn_of_statuses()
-    return result
+    return result._laid_out(layout)
+
+
+def job_settings(
+    n_samples: int | None = None, n_components: int | None = None, seed: int = 0, **refining: Any
+) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The training, if any was asked for, and the sampler's settings."""
+    training = None
+    if n_samples is not None or n_components is not None:
+        fit = fit_settings(n_components=n_components, seed=seed)
+        training = simulated_training(n_samples, 0.0, "sobol", fit)
+    return training, refine_settings(seed=seed, **refining)
 
 
 def check_forward_model(model: object) -> None:

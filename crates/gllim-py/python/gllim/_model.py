@@ -20,9 +20,11 @@ from ._arrays import (
 )
 from ._conditional import Posterior, Prediction
 from ._control import warn
-from ._forward import ForwardModel
+from ._forward import ForwardModel, check_forward_model
 from ._forward_models import built_in
 from ._frames import column_names, in_order
+from ._layout import as_laid_out
+from ._problem import split_noise
 from ._reports import Calibration, Candidate, FitReport, Repair
 from ._settings import Path, Samples, Setting, fit_settings, training_data
 
@@ -251,21 +253,27 @@ class GLLiM:
         names = self._columns(side)
         return as_measured(value, noise, side, names, len(names))
 
-    def invert(self, y: ArrayLike, noise: ArrayLike | None = None) -> Posterior:
+    def invert(
+        self, y: ArrayLike, noise: ArrayLike | None = None, *, mask: ArrayLike | None = None
+    ) -> Posterior:
         """The posterior of x for each observation. Warns of any whose status is not "ok".
 
         Args:
             y: The observations (n, D), or one (D,). NaN is a missing band. A data frame is
                 matched to `band_names`, and its `NAME_sd` columns are the noise if none is given.
             noise: Standard deviations, on top of the training data's: a number, (D,) or (n, D).
+            mask: True where an observation is to be inverted. y may be an image (..., D).
         """
-        posterior = self._invert(y, noise)
+        posterior = self._invert(y, noise, mask)
         if not posterior._posterior.all_ok():
             posterior._warn_of_statuses()
         return posterior
 
-    def _invert(self, y: ArrayLike, noise: ArrayLike | None) -> Posterior:
-        return Posterior(self._model.invert(*self._measured(y, noise, "y")), *self._names)
+    def _invert(self, y: ArrayLike, noise: Any, mask: ArrayLike | None = None) -> Posterior:
+        bands = self._columns("y")
+        rows, sds, layout = as_laid_out(y, gaussian_sds(noise), mask, bands, len(bands))
+        posterior = Posterior(self._model.invert(rows, sds), *self._names, self._model.priors)
+        return posterior if layout is None else posterior._laid_out(layout)
 
     def forward(self, x: ArrayLike, noise: ArrayLike | None = None) -> Prediction:
         """The law of y at each point x (n, L), which has the standard deviations `noise`."""
@@ -368,16 +376,17 @@ class GLLiM:
 
     @property
     def forward_model(self) -> ForwardModel | None:
-        """The built-in model whose unit cube is x. It is saved with the GLLiM, and may be set."""
+        """The built-in model whose unit cube is x. It is saved with the GLLiM, and may be set.
+
+        Of a `FunctionModel` that is set, only the prior is kept.
+        """
         model = self._model.forward_model
         return None if model is None else built_in(model)
 
     @forward_model.setter
     def forward_model(self, model: ForwardModel) -> None:
-        built_in = getattr(model, "_model", None)
-        if not isinstance(built_in, _native.BuiltInModel):
-            raise TypeError("only a built-in forward model can be kept with a GLLiM")
-        self._hold(self._model.with_forward_model(built_in), self._online)
+        check_forward_model(model)
+        self._hold(self._model.with_forward_model(model._model), self._online)
 
     @classmethod
     def from_parameters(
@@ -438,6 +447,16 @@ class GLLiM:
     def save(self, path: Path) -> None:
         """Write a model file, which `gllim.load` and the `gllim` command read."""
         self._model.save(os.fspath(path))
+
+
+def gaussian_sds(noise: Any) -> Any:
+    """The standard deviations of `noise`, which GLLiM alone needs to be Gaussian."""
+    if noise is None or type(noise) is float:
+        return noise
+    law, sds = split_noise(noise)
+    if law != split_noise(None)[0]:
+        raise TypeError(f"GLLiM alone takes only Gaussian noise: give {noise!r} to gllim.invert")
+    return sds
 
 
 def load(path: Path) -> GLLiM:

@@ -22,10 +22,12 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import Floats, as_count, as_floats, as_noise, as_rows
 from ._control import serial
-from ._forward import ForwardModel, check_forward_model
-from ._frames import in_order, matched
-from ._model import GLLiM
-from ._refined import refine_settings
+from ._forward import ForwardModel, check_forward_model, job_settings
+from ._frames import in_order, matched, numbered
+from ._job import Job
+from ._model import GLLiM, gaussian_sds
+from ._problem import Measured, as_given, split_noise
+from ._refined import Refined, refine_settings
 from ._results import Result
 from ._settings import Path
 
@@ -69,63 +71,119 @@ def resume(
 
 
 def invert(
-    g: GLLiM,
+    g: GLLiM | ForwardModel,
     y: Any,
     noise: Any = None,
     *,
     model: ForwardModel | None = None,
+    given: Any = None,
     **refining: Any,
 ) -> LazyResult:
-    """`g.invert(y, noise)` on a Dask array (n, D), lazily and chunk by chunk.
+    """`g.invert(y, noise)`, or `gllim.invert(g, y, noise)`, on a Dask array (n, D), lazily.
 
-    Random streams follow the rows, so the results do not depend on the chunks. Nothing warns of bad
-    rows here: read `status`.
+    The results are those in memory, whatever the chunks. For the whole job, y is first read once,
+    to check it and to decide the training. Nothing warns of bad rows here: read `status`.
 
     Args:
-        noise: A number, (D,), or a NumPy or Dask array (n, D).
+        g: A GLLiM; or a forward model, for the whole job in physical units.
+        noise: A number, (D,), or a NumPy or Dask array (n, D); or a model from `gllim.noise`.
         model: The forward model that g was trained on. With it, each posterior is refined.
-        refining: `seed`, `model_error` and the other settings of `ForwardModel.refine`.
+        given: The known inputs (n, G), for a forward model that takes them.
+        refining: `seed`, `model_error` and the other settings of `gllim.invert`.
     """
+    if isinstance(g, ForwardModel):
+        if model is not None:
+            raise TypeError("g is a forward model already: leave out model")
+        return _refine(None, g, y, noise, given, **refining)
     _check_model(g)
-    y, noise = matched(y, noise, "y", g.band_names)
-    y = _by_rows(y, "y", len(g.band_names))
     if model is not None:
         check_forward_model(model)
         sizes = (model.n_parameters, model.n_bands), (len(g.names), len(g.band_names))
         if sizes[0] != sizes[1]:
             raise ValueError("the forward model has (L, D) = {}, but g has {}".format(*sizes))
-    elif refining:
-        raise TypeError(f"{', '.join(refining)} can be given only with a forward model")
+        return _refine(g, model, y, noise, given, **refining)
+    if unused := [*refining, *["given"] * (given is not None)]:
+        raise TypeError(f"{', '.join(unused)} can be given only with a forward model")
+    rows, chunks = _observed_chunks(y, gaussian_sds(noise), g.band_names)
+    # A copy, so that fitting g again does not change work that is yet to be done.
+    shared = delayed(copy.copy(g), traverse=False)
+    pairs = zip(chunks, _starts(rows), strict=True)
+    blocks = [_task(_invert_chunk, shared, *chunk, start) for chunk, start in pairs]
+    return LazyResult(blocks, rows, g.names, False)
+
+
+def _refine(
+    g: GLLiM | None, model: ForwardModel, y: Any, noise: Any, given: Any, **choices: Any
+) -> LazyResult:
+    training, settings = (None, refine_settings(**choices)) if g else job_settings(**choices)
+    law, level = split_noise(noise)
+    rows, chunks = _observed_chunks(y, level, g.band_names if g else numbered("y", model.n_bands))
+    if dask.is_dask_collection(given):
+        inputs = _blocks(_by_rows(in_order(given, model.given, "given"), "given", rows=rows))
+    elif (known := as_given(model, given, (sum(rows),))) is not None:
+        inputs = np.split(known, _starts(rows)[1:])
+    else:
+        inputs = [None] * len(rows)
+    shared, shared_law = delayed(model, traverse=False), delayed(law, traverse=False)
+    parts = [
+        (_task(_measured, shared, *chunk, shared_law, own), start)
+        for chunk, own, start in zip(chunks, inputs, _starts(rows), strict=True)
+    ]
+    guide: Any = copy.copy(g)
+    count = sum(rows)
+    if g is None:
+        pilot = _total([_task(_pilot, shared, *part) for part in parts])
+        guide, count = pilot.proposal(model._model, law, training, settings), pilot.n_rows
+    settings["kept_draws"] = _native.Pilot.kept_draws(count, settings)
+    job = delayed((guide, settings), traverse=False)
+    blocks = [_task(_refine_chunk, shared, job, *part) for part in parts]
+    return LazyResult(blocks, rows, model.names, True)
+
+
+def _observed_chunks(y: Any, noise: Any, bands: list[str]) -> tuple[tuple[int, ...], list[Any]]:
+    """The number of rows in each chunk, and its values and their noise."""
+    y, noise = matched(y, noise, "y", bands)
+    y = _by_rows(y, "y", len(bands))
     noise = _sized(noise, "noise") if noise is not None else None
     if np.ndim(noise) == 2 and np.shape(noise)[0] == len(y):
-        noise = _by_rows(noise, "noise", rows=y.chunks[0])
-        noises = _blocks(noise)
+        noises = _blocks(_by_rows(noise, "noise", rows=y.chunks[0]))
     else:
         noises = [as_noise(noise, y.shape)] * y.numblocks[0]
-    # A copy, so that fitting g again does not change work that is yet to be done.
-    job = delayed((copy.copy(g), model, refine_settings(**refining)), traverse=False)
-    chunks = zip(_blocks(y), noises, _starts(y.chunks[0]), strict=True)
-    blocks = [_task(_invert_chunk, job, *chunk) for chunk in chunks]
-    return LazyResult(blocks, y.chunks[0], g.names if model is None else model.names, bool(model))
+    return y.chunks[0], list(zip(_blocks(y), noises, strict=True))
 
 
-def _invert_chunk(job: tuple[Any, ...], y: ArrayLike, noise: Any, first_row: int) -> Result:
-    g, model, settings = job
+def _invert_chunk(g: GLLiM, y: ArrayLike, noise: Any, first_row: int) -> Result:
     try:
-        posterior = g._invert(y, noise)
+        return g._invert(y, noise)
     except ValueError as error:
         raise ValueError(f"in the chunk that starts at row {first_row}: {error}") from None
-    if model is None:
-        return posterior
-    return model._refine(posterior._posterior, y, noise, settings, first_row)
+
+
+def _measured(model: ForwardModel, y: ArrayLike, level: Any, law: Any, given: Any) -> Measured:
+    rows = as_rows(y, "y", model.n_bands)
+    return rows, as_noise(level, rows.shape), law, as_given(model, given, (len(rows),))
+
+
+def _pilot(model: ForwardModel, measured: Measured, first_row: int) -> _native.Pilot:
+    return _native.Pilot.of(model._model, measured, first_row)
+
+
+def _refine_chunk(
+    model: ForwardModel, job: tuple[Any, ...], measured: Measured, first_row: int
+) -> Result:
+    guide, settings = job
+    if in_steps := isinstance(guide, GLLiM):
+        guide = guide._model.guide(measured)
+    return Refined._of(Job(model, guide, measured, settings, first_row), physical=not in_steps)
 
 
 class LazyResult:
     """The members of a `Posterior`, or of a `Refined`, as Dask arrays.
 
     Those are `mean`, `sd`, `cov`, `status` and `log_evidence`, and after refinement `best_fit`,
-    `ess`, `pareto_k`, `chi2`, `model_error` and `n_evaluations`. Ask for several in one
-    `dask.compute`, and each chunk is inverted once.
+    `narrowing`, `against_bound`, `ess`, `pareto_k`, `chi2`, `model_error`, `error_correlation`,
+    `errors_overstated` and `n_evaluations`. Ask for several in one `dask.compute`, and each chunk
+    is inverted once.
     """
 
     def __init__(
@@ -147,10 +205,14 @@ class LazyResult:
         shapes = {"mean": vector, "sd": vector, "cov": vector * 2, "status": (), "log_evidence": ()}
         if self._refined:
             shapes |= dict.fromkeys(("ess", "pareto_k", "chi2", "model_error", "n_evaluations"), ())
-            shapes["best_fit"] = vector
+            shapes |= dict.fromkeys(("error_correlation", "errors_overstated"), ())
+            shapes |= dict.fromkeys(("best_fit", "narrowing", "against_bound"), vector)
         if name not in shapes:
             raise AttributeError(f"{self!r} has no {name!r}: it has {', '.join(shapes)}")
-        dtype = {"status": "U10", "n_evaluations": "int64"}.get(name, "float64")
+        dtypes = {"status": "U10", "n_evaluations": "int64"}
+        dtype = (dtypes | {"against_bound": "bool", "errors_overstated": "bool"}).get(
+            name, "float64"
+        )
         return self._gather([_task(getattr, it, name) for it in self._blocks], shapes[name], dtype)
 
     def quantile(self, q: ArrayLike) -> da.Array:
@@ -171,11 +233,9 @@ class LazyResult:
         return self._gather(parts, (m, len(self.names)))
 
     def to_physical(self) -> LazyResult:
-        """A refined result in physical units."""
-        if not self._refined:
-            raise ValueError("physical units need the forward model: give it to invert as model=")
+        """The result in physical units. For GLLiM alone, the model must know its prior."""
         blocks = [_task(operator.methodcaller("to_physical"), block) for block in self._blocks]
-        return LazyResult(blocks, self._rows, self.names, True)
+        return LazyResult(blocks, self._rows, self.names, self._refined)
 
     def persist(self) -> LazyResult:
         """Invert now, and keep each chunk's result in memory."""

@@ -8,21 +8,30 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats, as_floats, as_noise, as_row_number, as_rows
+from ._arrays import Floats, as_floats, as_noise, as_rows
 from ._forward import ForwardModel
 from ._model import GLLiM
+from ._problem import as_given
 from ._refined import Refined
 from ._reports import Calibration
-from ._results import Result
+from ._results import Place, Result
 
-__all__ = ["calibration", "corner", "fit", "history", "inducing_points", "series"]
+__all__ = ["calibration", "corner", "fit", "history", "inducing_points", "maps", "series"]
 
 _MAIN, _ACCENT, _GREY = "#0072b2", "#d55e00", "#777777"
 _STATUS_MARKERS = {"unreliable": "x", "outside": "^", "misfit": "."}
+_STATUS_COLOURS = {
+    "ok": "#159a6f",
+    "misfit": "#e8a82c",
+    "unreliable": "#d1342f",
+    "outside": "#8e4bb5",
+    "no_data": "#dddddd",
+}
 
 
 def series(
@@ -45,6 +54,8 @@ def series(
         truth: Known values (n, L).
         xlabel: What `along` is.
     """
+    if len(result.shape) != 1:
+        raise ValueError(f"the result has shape {result.shape}: index one line of it, or use maps")
     positions = _positions(along, len(result))
     order = np.argsort(positions, kind="stable")
     blank = np.where(result.status == "no_data", np.nan, 0.0)[:, None]
@@ -87,17 +98,66 @@ def _mark_statuses(ax: Axes, result: Result, positions: Floats) -> None:
             ax.plot(at, np.ones(len(at)), marker, transform=ax.get_xaxis_transform(), **style)
 
 
-def corner(result: Result, row: int = 0, *, truth: ArrayLike | None = None) -> Figure:
+def maps(result: Result, *, index: int | None = None, axis: int = -1) -> Figure:
+    """Each parameter's mean and sd over an image, in physical units if known, and the statuses.
+
+    Colours span the 1st to the 99th percentile, so that a few pixels do not set the scale.
+
+    Args:
+        result: Of an image or a volume.
+        index: The slice of a volume; by default the middle one.
+        axis: The axis across which a volume is cut.
+    """
+    if len(result.shape) == 3:
+        key: list[Any] = [slice(None)] * 3
+        key[axis] = result.shape[axis] // 2 if index is None else index
+        result = result[tuple(key)]
+    if len(result.shape) != 2:
+        raise ValueError(f"maps needs an image or a volume, but the shape is {result.shape}")
+    result, count = result._in_named_units(), len(result.names)
+    height = float(np.clip(2.2 * result.shape[0] / result.shape[1], 1.4, 4))
+    figure, grid = plt.subplots(
+        2, count + 1, figsize=(3 * count + 3, 2 * height + 0.8), layout="constrained"
+    )
+    for axes, values, what, colours in zip(
+        grid, (result.mean, result.sd), ("mean", "sd"), ("viridis", "magma"), strict=True
+    ):
+        for i, name in enumerate(result.names):
+            known = values[..., i][np.isfinite(values[..., i])]
+            low, high = np.percentile(known, [1, 99]) if known.size else (0, 1)
+            image = axes[i].imshow(
+                values[..., i], colours, vmin=low, vmax=high, interpolation="nearest"
+            )
+            figure.colorbar(image, shrink=0.8)
+            axes[i].set_title(f"{name}: {what}", parse_math=False)
+    present = [status for status in _STATUS_COLOURS if (result.status == status).any()]
+    codes = sum(code * (result.status == status) for code, status in enumerate(present))
+    palette = ListedColormap([_STATUS_COLOURS[status] for status in present])
+    image = grid[0, -1].imshow(
+        codes, palette, vmin=-0.5, vmax=len(present) - 0.5, interpolation="nearest"
+    )
+    figure.colorbar(image, shrink=0.8).set_ticks(range(len(present)), labels=present)
+    grid[0, -1].set_title("status")
+    grid[1, -1].remove()
+    return figure
+
+
+def _status_of(result: Result, row: Place) -> str:
+    status = str(result.status.flat[result._flat_place(row)])
+    if status == "no_data":
+        raise ValueError(f"observation {row} has no data")
+    return status
+
+
+def corner(result: Result, row: Place = 0, *, truth: ArrayLike | None = None) -> Figure:
     """One observation's posterior: each parameter, and each pair.
 
     Args:
         result: A `Posterior` or a `Refined`.
-        row: The observation.
+        row: The observation: its number, or its place in an image.
         truth: Its known values (L,).
     """
-    row = as_row_number(row, len(result))
-    if result.status[row] == "no_data":
-        raise ValueError(f"observation {row} has no data")
+    status = _status_of(result, row)
     draws, weights = result.draws(row)
     size = len(result.names)
     known = None if truth is None else as_rows(truth, "truth", size)[0]
@@ -128,7 +188,7 @@ def corner(result: Result, row: int = 0, *, truth: ArrayLike | None = None) -> F
         ax.ticklabel_format(useOffset=False)
         ax.tick_params(axis="x", labelrotation=45)
         ax.label_outer()
-    figure.suptitle(f"Observation {row} ({result.status[row]})")
+    figure.suptitle(f"Observation {row} ({status})")
     return figure
 
 
@@ -144,9 +204,10 @@ def fit(
     result: Result,
     model: ForwardModel | GLLiM,
     y: ArrayLike,
-    row: int = 0,
+    row: Place = 0,
     *,
     noise: ArrayLike | None = None,
+    given: ArrayLike | None = None,
     along: ArrayLike | None = None,
     xlabel: str = "band",
 ) -> Figure:
@@ -159,35 +220,43 @@ def fit(
         y: All the observations (n, D).
         row: The one to draw.
         noise: Their standard deviations, for error bars.
+        given: Their known inputs, if the model takes any.
         along: Each band's position, such as its phase angle.
         xlabel: What `along` is.
     """
-    row = as_row_number(row, len(result))
-    if result.status[row] == "no_data":
-        raise ValueError(f"observation {row} has no data")
+    status = _status_of(result, row)
     point = result._best_point(row)
-    fitted = model.forward(point).mean[0] if isinstance(model, GLLiM) else model(point)
-    observations = as_rows(y, "y", len(fitted))
-    sds = as_noise(noise, observations.shape)
-    errors = None if sds is None else np.broadcast_to(sds, observations.shape)[row]
+    fitted = _values_at(point, model, given, result._flat_place(row), result)
+    place, layout = result._flat_place(row), result._layout
+    observations = as_rows(layout.flatten(y), "y", len(fitted))
+    sds = as_noise(layout.flatten(noise), observations.shape)
+    errors = None if sds is None else np.broadcast_to(sds, observations.shape)[place]
     at = _positions(along, len(fitted))
     figure, (top, bottom) = plt.subplots(
         2, figsize=(7, 4.5), sharex=True, height_ratios=[3, 1], layout="constrained"
     )
     style: dict[str, Any] = {"fmt": "o", "ms": 3, "color": "k", "elinewidth": 0.8}
-    top.errorbar(at, observations[row], errors, label="data", **style)
+    top.errorbar(at, observations[place], errors, label="data", **style)
     is_curve = np.all(np.diff(at) > 0)
     top.plot(at, fitted, "-" if is_curve else "o", color=_MAIN, mfc="none", label="model")
-    top.set(ylabel="value", title=f"Observation {row} ({result.status[row]})")
+    top.set(ylabel="value", title=f"Observation {row} ({status})")
     top.legend(frameon=False)
-    if isinstance(result, Refined) and result.model_error[row] > 0:
-        error = result.model_error[row]
+    if isinstance(result, Refined) and (error := result.model_error.flat[place]) > 0:
         bottom.axhspan(-error, error, color=_MAIN, alpha=0.15, lw=0, label="model error")
         bottom.legend(frameon=False, fontsize="small")
     bottom.axhline(0, color=_MAIN, lw=1)
-    bottom.errorbar(at, observations[row] - fitted, errors, **style)
+    bottom.errorbar(at, observations[place] - fitted, errors, **style)
     bottom.set(xlabel=xlabel, ylabel="data − model")
     return figure
+
+
+def _values_at(
+    point: Floats, model: ForwardModel | GLLiM, given: Any, place: int, result: Result
+) -> Floats:
+    if isinstance(model, GLLiM):
+        return model.forward(point).mean[0]
+    inputs = as_given(model, given, result.shape)
+    return model(point, None if inputs is None else inputs.reshape(result.size, -1)[place])
 
 
 def calibration(
@@ -208,7 +277,9 @@ def calibration(
     else:
         levels, used = np.linspace(0.05, 0.95, 19), found.status != "no_data"
         low, high = found.quantile([(1 - levels) / 2, (1 + levels) / 2])
-        known = as_rows(truth, "truth", len(found.names))
+        known = as_rows(found._layout.flatten(truth), "truth", len(found.names)).reshape(
+            found.mean.shape
+        )
         coverage = ((low <= known) & (known <= high))[:, used].mean(axis=1)
     figure, ax = _axes(ax, (4.5, 4.5))
     ax.plot([0, 1], [0, 1], "--", color=_GREY, lw=1)

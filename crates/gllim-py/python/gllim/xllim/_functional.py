@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from .. import _forward_models as models
 from .._arrays import Floats, as_count, as_floats
 from .._forward import ForwardModel
-from .._refined import Imis, Plain, refine_settings
+from .._job import Job, observed
+from .._refined import Imis, Plain, Refined, refine_settings
 from ._columns import rows_of, sds_of
 from ._results import FullGMMResult, ImportanceSamplingResult, MergedGMMResult
 
@@ -117,7 +118,8 @@ class FunctionalModel:
             proposals = _one_component(*proposals, as_count(idx_gaussian, "idx_gaussian"))
         settings = refine_settings(model_error=0.0, seed=seed, sampler=sampler, kept_draws=1)
         arrays = tuple(np.ascontiguousarray(array) for array in proposals)
-        refined = self.model._refine(arrays, rows, noise, settings)
+        job = Job(self.model, arrays, observed(self.model, rows, noise, None, None)[0], settings)
+        refined = Refined._of(job, physical=False)
         refined._warn_of_statuses()
         return ImportanceSamplingResult(
             predictions=refined.mean.T,

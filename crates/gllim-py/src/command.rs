@@ -1,0 +1,62 @@
+//! The `gllim` command.
+
+use std::ffi::OsString;
+
+use gllim_cli::{Invocation, conclude};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::failure::{Failure, Outcome};
+use crate::forward::Forward;
+use crate::priors::Priors;
+use crate::run;
+
+/// A command line that has been understood, and has not yet run.
+#[pyclass(module = "gllim._native")]
+struct Command {
+    invocation: Option<Invocation>,
+    #[pyo3(get)]
+    threads: Option<usize>,
+    /// `FILE.py:NAME`, and the changes to its prior.
+    #[pyo3(get)]
+    python_model: Option<(String, Py<Priors>)>,
+}
+
+#[pymethods]
+impl Command {
+    /// A command, or the exit code after printing help or a mistake.
+    #[staticmethod]
+    fn parse(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<Py<PyAny>> {
+        let invocation = match Invocation::parse(arguments) {
+            Ok(invocation) => invocation,
+            Err(code) => return code.into_py_any(py),
+        };
+        let python_model = match invocation.python_model() {
+            Ok(Some((name, changes))) => Some((name.to_owned(), Py::new(py, Priors(changes))?)),
+            Ok(None) => None,
+            Err(failure) => return conclude(Err(failure)).into_py_any(py),
+        };
+        let command = Self {
+            threads: invocation.threads(),
+            invocation: Some(invocation),
+            python_model,
+        };
+        command.into_py_any(py)
+    }
+
+    /// Gives the exit code, or raises what the model raised.
+    fn run(&mut self, py: Python<'_>, model: Option<Forward>) -> Outcome<u8> {
+        let invocation = self
+            .invocation
+            .take()
+            .ok_or(Failure::value("the command has run"))?;
+        Ok(conclude(match model {
+            Some(model) => model.run(py, usize::MAX, |model, _| Ok(invocation.run(Some(model))))?,
+            None => run::long(py, |_| Ok(invocation.run(None)))?,
+        }))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Command>()
+}
