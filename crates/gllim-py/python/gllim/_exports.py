@@ -44,7 +44,7 @@ def to_arviz(sample: Floats, names: list[str], columns: Columns, layout: Layout)
 
     dims = ("chain", "draw", *layout.axis_names())
     draws = np.moveaxis(sample, -2, 0)[None]
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": xarray.Dataset(
             {name: (dims, draws[..., at]) for at, name in enumerate(names)},
             {"chain": [0], "draw": np.arange(draws.shape[1]), **layout.coords},
