@@ -7,7 +7,7 @@ use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
 use crate::draws::{Normal, draw};
 use crate::error::require;
-use crate::{GmmError, Marginal, Mixture};
+use crate::{GmmError, Marginal};
 use vecmath::panels::log_normal;
 
 /// Weighted Gaussians, neither checked nor factored: cheap to refill for each of many mixtures.
@@ -182,17 +182,7 @@ impl Components {
         Marginal::truncated(parts, lower, upper)
     }
 
-    /// Checks and factors the components.
-    pub fn to_mixture(&self) -> Result<Mixture, GmmError> {
-        let count = self.weights.len();
-        let factored = (0..count)
-            .map(|k| self.factor(k))
-            .collect::<Result<_, _>>()?;
-        let means = MatRef::from_column_major_slice(&self.means, self.dim, count);
-        Mixture::new(self.weights.clone(), means, factored)
-    }
-
-    /// [`Mixture::sample_into`], which factors only the components that are drawn from.
+    /// [`Mixture::sample_into`](crate::Mixture::sample_into), which factors only the components that are drawn from.
     pub fn sample_into<R: Rng + ?Sized>(
         &self,
         out: &mut [f64],
@@ -213,7 +203,7 @@ impl Components {
         draw(&self.weights, self.dim, prepare, out, &mut rng)
     }
 
-    fn factor(&self, component: usize) -> Result<Full, GmmError> {
+    pub(crate) fn factor(&self, component: usize) -> Result<Full, GmmError> {
         let dim = self.dim;
         let matrix = &self.covariances[component * dim * dim..][..dim * dim];
         Full::mended(dim, |i, j| matrix[i + j * dim])

@@ -60,8 +60,20 @@ impl Block {
     }
 }
 
+impl<C: Covariance> Mixture<C> {
+    /// The density, prepared for many evaluations.
+    pub fn density(&self) -> Density {
+        Density::new(self)
+    }
+
+    /// The log density at each column: NaN where a column holds NaN.
+    pub fn log_density(&self, points: MatRef<'_, f64>) -> Result<Vec<f64>, GmmError> {
+        self.density().log_density(&[points])
+    }
+}
+
 impl Density {
-    pub(crate) fn new<C: Covariance>(mixture: &Mixture<C>) -> Self {
+    fn new<C: Covariance>(mixture: &Mixture<C>) -> Self {
         let dim = mixture.dim();
         let prepare = |k: usize| {
             let covariance = &mixture.covariances()[k];

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::draws::{Normal, draw};
 use crate::error::{expect_finite, expect_len, require};
-use crate::{Components, Density, GmmError, Marginal, Merger};
+use crate::{Components, GmmError, Marginal, Merger};
 
 /// Σₖ wₖ N(μₖ, Cₖ), with at least one component and weights that sum to 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,16 +135,6 @@ impl<C: Covariance> Mixture<C> {
         }))
     }
 
-    /// The density, prepared for many evaluations.
-    pub fn density(&self) -> Density {
-        Density::new(self)
-    }
-
-    /// The log density at each column: NaN where a column holds NaN.
-    pub fn log_density(&self, points: MatRef<'_, f64>) -> Result<Vec<f64>, GmmError> {
-        self.density().log_density(&[points])
-    }
-
     /// `count` independent draws, as columns.
     pub fn sample<R: Rng + ?Sized>(&self, count: usize, rng: &mut R) -> Mat<f64> {
         let mut values = vec![0.0; self.dim() * count];
@@ -176,5 +166,17 @@ impl<C: Covariance> Mixture<C> {
             covariance.add_into(matrix, 1.0);
         }
         components
+    }
+}
+
+impl Components {
+    /// Checks and factors the components.
+    pub fn to_mixture(&self) -> Result<Mixture, GmmError> {
+        let count = self.weights().len();
+        let factored = (0..count)
+            .map(|k| self.factor(k))
+            .collect::<Result<_, _>>()?;
+        let means = MatRef::from_column_major_slice(self.means(), self.dim(), count);
+        Mixture::new(self.weights().to_vec(), means, factored)
     }
 }

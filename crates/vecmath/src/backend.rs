@@ -347,6 +347,8 @@ macro_rules! vector {
 /// The vectors of one instruction set, given the registers of its doubles and of its singles.
 macro_rules! backend {
     ($module:ident: $S:ty, $R:literal = $doubles:tt, $Q:literal = $singles:tt) => {
+        // For plain arrays, a cast changes nothing.
+        #[allow(clippy::useless_transmute)]
         mod $module {
             use pulp::Simd as _;
 
