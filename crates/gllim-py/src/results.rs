@@ -94,6 +94,7 @@ fn save_results(
 fn load(py: Python<'_>, path: PathBuf) -> Outcome<Py<PyAny>> {
     Ok(match py.detach(|| Saved::load(&path))? {
         Saved::Model(trained) => Model::from(*trained).into_py_any(py)?,
+        Saved::Regression(fitted) => crate::gp::Regression(*fitted).into_py_any(py)?,
         Saved::Results(results) => {
             let SavedResults {
                 names,

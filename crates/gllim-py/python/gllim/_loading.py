@@ -14,10 +14,14 @@ from ._settings import Path
 
 
 def load(path: Path) -> Any:
-    """Read a model or a result, as its `save` wrote it."""
+    """Read a GLLiM, a sparse Gaussian process or a result, as its `save` wrote it."""
     found = _native.load(os.fspath(path))
     if isinstance(found, _native.Model):
         return GLLiM._of(found)
+    if isinstance(found, _native.Regression):
+        from .gp import SparseGP
+
+        return SparseGP._of(found)
     held, physical, names, shape, mask = found
     layout = Layout(tuple(shape), mask)
     if isinstance(held, _native.Refined):
