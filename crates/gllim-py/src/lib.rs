@@ -11,6 +11,7 @@ mod data;
 mod failure;
 mod forward;
 mod gp;
+mod infer;
 mod kernels;
 mod model;
 mod priors;
@@ -44,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     refinement::register(module)?;
     results::register(module)?;
     command::register(module)?;
+    infer::register(module)?;
     tables::register(module)?;
     gp::register(module)?;
     kernels::register(module)?;

@@ -16,6 +16,7 @@ import gllim
         "python-inducing.md",
         "inducing-points.md",
         "regression.md",
+        "simulators.md",
         "from-xllim.md",
         "scaling.md",
         "forward-models.md",

@@ -28,12 +28,14 @@
 //!
 //! [`invert_observations`] takes any likelihood, and inputs that are known for each observation.
 //! To keep the trained model, see [`Trained`]; to stream observations through it, [`Inversion`].
+//! For a simulator that is random inside, and so has no likelihood, there is [`infer()`].
 
 pub mod amortise;
 mod calibration;
 mod closed_form;
 mod error;
 pub mod gp;
+mod infer;
 mod inversion;
 mod marginals;
 mod overview;
@@ -51,8 +53,10 @@ pub use closed_form::ClosedForm;
 pub use emulation::calls;
 pub use error::Error;
 pub use gllim_core::{FitSettings, Gllim, Noise};
+pub use infer::{Batch, BatchSimulator, Inferred, infer, infer_in_batches};
 pub use inverse_problem::Status;
 pub use inversion::{Inversion, check_observations};
+pub use likelihood_free::{Doubt, InferSettings};
 pub use overview::{Overview, ParameterOverview};
 pub use physical::PhysicalPosterior;
 pub use pilot::Pilot;

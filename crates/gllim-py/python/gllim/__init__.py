@@ -20,6 +20,7 @@ from ._control import GllimWarning, get_threads, set_progress, set_threads
 from ._forward import ForwardModel, invert
 from ._forward_models import Hapke, Shkuratov, TestModel
 from ._function_model import FunctionModel
+from ._infer import infer
 from ._loading import load
 from ._model import GLLiM
 from ._native import __version__
@@ -47,6 +48,7 @@ __all__ = [
     "TestModel",
     "__version__",
     "get_threads",
+    "infer",
     "invert",
     "load",
     "noise",

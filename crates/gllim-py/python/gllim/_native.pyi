@@ -299,6 +299,15 @@ class Kernel:
     def matrix(self, a: Floats, b: Floats) -> Floats: ...
     def diagonal(self, x: Floats) -> Floats: ...
 
+def infer(
+    function: Any,
+    n_batches: int,
+    prior: Priors,
+    y: Floats,
+    settings: tuple[int, int],
+    store: str | None,
+    /,
+) -> tuple[Refined, list[str | None]]: ...
 def median_distance(x: Floats) -> float: ...
 
 # selectors.rs
