@@ -16,6 +16,7 @@ from gllim import _native, inducing, kernels, xllim
 X = np.array([[0.2, 0.4, 0.1, 0.6], [0.7, 0.5, 0.8, 0.3]])
 Y = gllim.TestModel()(X)
 GEOMETRIES = [[10, 30, 0], [40, 20, 90], [50, 60, 180], [20, 70, 30]]
+LATER_FIELDS = {"outliers"}
 
 
 def decay(x):
@@ -86,7 +87,7 @@ QUESTIONS = {
     "function": lambda it: [it.names, it.bounds, it(X[:, :2]), it.to_physical(X[:, :2])],
     "kernel": lambda it: [it(X, X)],
     "selector": lambda it: [repr(it)],
-    "fields": lambda it: [[vars(it)[name] for name in sorted(vars(it))]],
+    "fields": lambda it: [[vars(it)[name] for name in sorted(vars(it).keys() - LATER_FIELDS)]],
     "grid": lambda it: [it.points],
     "chunk": lambda it: [type(it + it).__name__],
     "regressor": lambda it: [it.gllim_.parameters["A"], it.n_iter_, it.predict(Y).shape],

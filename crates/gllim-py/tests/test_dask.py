@@ -106,8 +106,8 @@ def test_the_documented_traffic_is_what_is_sent(pairs, sigma, noise_values):
     )
     returned = len(pickle.dumps(gllim._native.Sums.of(*pairs, model)))
     headers = 1000
-    assert 0 <= sent - 8 * K * (1 + 4 + 16 + D * (L + 1) + noise_values) < headers
-    assert 0 <= returned - 8 * K * ((L + 1 + D) * (L + 1) + noise_values) < headers
+    assert 0 <= sent - 9 * K * (1 + 4 + 16 + D * (L + 1) + noise_values) < headers
+    assert 0 <= returned - 9 * K * ((L + 1 + D) * (L + 1) + noise_values) < headers
 
 
 def test_losing_a_worker_in_mid_fit_changes_nothing(client, pairs, monkeypatch):

@@ -11,6 +11,7 @@ import itertools
 import operator
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import dask
@@ -26,7 +27,7 @@ from ._forward import ForwardModel, check_forward_model, job_settings
 from ._frames import in_order, matched, numbered
 from ._job import Job
 from ._model import GLLiM, gaussian_sds
-from ._problem import Measured, as_given, split_noise
+from ._problem import as_given, split_noise
 from ._refined import Refined, refine_settings
 from ._results import Result
 from ._settings import Path
@@ -126,17 +127,17 @@ def _refine(
         inputs = [None] * len(rows)
     shared, shared_law = delayed(model, traverse=False), delayed(law, traverse=False)
     parts = [
-        (_task(_measured, shared, *chunk, shared_law, own), start)
+        (shared, *chunk, shared_law, own, start)
         for chunk, own, start in zip(chunks, inputs, _starts(rows), strict=True)
     ]
     guide: Any = copy.copy(g)
     count = sum(rows)
     if g is None:
-        pilot = _total([_task(_pilot, shared, *part) for part in parts])
+        pilot = _total([_task(_pilot, *part) for part in parts])
         guide, count = pilot.proposal(model._model, law, training, settings), pilot.n_rows
     settings["kept_draws"] = _native.Pilot.kept_draws(count, settings)
     job = delayed((guide, settings), traverse=False)
-    blocks = [_task(_refine_chunk, shared, job, *part) for part in parts]
+    blocks = [_task(_refine_chunk, job, *part) for part in parts]
     return LazyResult(blocks, rows, model.names, True)
 
 
@@ -159,22 +160,25 @@ def _invert_chunk(g: GLLiM, y: ArrayLike, noise: Any, first_row: int) -> Result:
         raise ValueError(f"in the chunk that starts at row {first_row}: {error}") from None
 
 
-def _measured(model: ForwardModel, y: ArrayLike, level: Any, law: Any, given: Any) -> Measured:
+def _job(
+    model: ForwardModel, y: ArrayLike, level: Any, law: Any, given: Any, first_row: int
+) -> Job:
+    """A chunk's arrays are converted in the task that uses them: a transfer may misalign them."""
     rows = as_rows(y, "y", model.n_bands)
-    return rows, as_noise(level, rows.shape), law, as_given(model, given, (len(rows),))
+    measured = rows, as_noise(level, rows.shape), law, as_given(model, given, (len(rows),))
+    return Job(model, None, measured, {}, first_row)
 
 
-def _pilot(model: ForwardModel, measured: Measured, first_row: int) -> _native.Pilot:
-    return _native.Pilot.of(model._model, measured, first_row)
+def _pilot(*chunk: Any) -> _native.Pilot:
+    job = _job(*chunk)
+    return _native.Pilot.of(job.model._model, job.measured, job.first_row)
 
 
-def _refine_chunk(
-    model: ForwardModel, job: tuple[Any, ...], measured: Measured, first_row: int
-) -> Result:
-    guide, settings = job
+def _refine_chunk(shared: tuple[Any, ...], *chunk: Any) -> Result:
+    job, (guide, settings) = _job(*chunk), shared
     if in_steps := isinstance(guide, GLLiM):
-        guide = guide._model.guide(measured)
-    return Refined._of(Job(model, guide, measured, settings, first_row), physical=not in_steps)
+        guide = guide._model.guide(job.measured)
+    return Refined._of(replace(job, guide=guide, settings=settings), physical=not in_steps)
 
 
 class LazyResult:
