@@ -89,5 +89,11 @@ fn python_package(folder: &Path, url: &str) -> Outcome {
     run(&mut python(
         "-m pip install --quiet --no-index --find-links wheels gllim",
     ))?;
+    run(std::process::Command::new(folder.join(if cfg!(windows) {
+        "venv/Scripts/gllim"
+    } else {
+        "venv/bin/gllim"
+    }))
+    .arg("demo"))?;
     run(python("-c").arg(PYTHON_JOB))
 }

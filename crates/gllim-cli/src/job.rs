@@ -190,18 +190,20 @@ impl Job {
         Ok(())
     }
 
-    fn write(&mut self, block: Block, summaries: &Summaries) -> Outcome {
+    fn write(&mut self, mut block: Block, summaries: &Summaries) -> Outcome {
         self.overview.add(summaries);
         let results = Rows {
             len: block.rows.len,
             values: summaries.values().to_vec(),
             sd: None,
-            labels: block.rows.labels,
+            labels: std::mem::take(&mut block.rows.labels),
         };
-        self.digest
-            .add(&results, &block.rows.values, &block.given, |row| {
-                summaries.best_fit(row)
-            });
+        self.digest.add(
+            &results,
+            &self.observations.as_predicted(&block.rows),
+            &block.given,
+            |row| summaries.best_fit(row),
+        );
         match self.table.as_mut().map(|table| table.write(&results)) {
             // The table's reader has gone, but the report is still wanted.
             Some(Err(error)) if error.is_closed_pipe() && self.report.is_some() => {

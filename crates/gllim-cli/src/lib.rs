@@ -13,12 +13,15 @@ mod text;
 
 use std::ffi::OsString;
 use std::io;
+use std::sync::Arc;
 
 use clap::Parser;
-use gllim::inverse_problem::{ForwardModel, Priors};
+use gllim::inverse_problem::{ForwardModel, Likelihood, Priors};
 
 use commands::Command;
 use console::Console;
+
+const NO_PYTHON: &str = "this gllim cannot run Python: use the one that the Python package installs, or python -m gllim";
 
 /// Why a command failed.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -56,6 +59,8 @@ struct Context<'a> {
     console: &'a Console,
     /// What `--model FILE.py:NAME` names, if Python has loaded it.
     python_model: Option<&'a dyn ForwardModel>,
+    /// Likewise for `--likelihood`.
+    python_likelihood: Option<Arc<dyn Likelihood>>,
 }
 
 /// A command line that has been understood.
@@ -89,11 +94,23 @@ impl Invocation {
             .transpose()
     }
 
+    /// The `FILE.py:NAME` of `--likelihood`.
+    pub fn python_likelihood(&self) -> Option<&str> {
+        match &self.0.command {
+            Command::Invert(command) => command.errors.python_likelihood(),
+            _ => None,
+        }
+    }
+
     /// Runs on the current thread pool. The caller has loaded any
-    /// [`python_model`](Self::python_model), with its changes.
+    /// [`python_model`](Self::python_model), with its changes, and any likelihood.
     ///
     /// A signal that stops the work ends the process.
-    pub fn run(self, python_model: Option<&dyn ForwardModel>) -> Outcome {
+    pub fn run(
+        self,
+        python_model: Option<&dyn ForwardModel>,
+        python_likelihood: Option<Arc<dyn Likelihood>>,
+    ) -> Outcome {
         let console = Console::new(self.0.quiet);
         console.catch_signals()?;
         keep_freed_blocks();
@@ -101,6 +118,7 @@ impl Invocation {
             seed: self.0.seed,
             console: &console,
             python_model,
+            python_likelihood,
         });
         console.clear();
         match outcome {

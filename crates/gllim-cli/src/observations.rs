@@ -1,10 +1,12 @@
 //! Observations, their noise and their known inputs, matched to a model and read in step.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
 
 use gllim::faer::MatRef;
-use gllim::inverse_problem::likelihoods::AnyLikelihood;
+use gllim::inverse_problem::likelihoods::{AnyLikelihood, Gaussian};
 use gllim::inverse_problem::{self, ForwardModel, Likelihood, Noise};
 use gllim::{Pilot, check_observations};
 use gllim_io::{Angles, Column, ReadOptions, Role, RowReader, Rows, Table};
@@ -18,7 +20,7 @@ use crate::text::grouped;
 
 pub struct Observations {
     pub reader: RowReader,
-    pub likelihood: AnyLikelihood,
+    pub likelihood: Arc<dyn Likelihood>,
     /// Each band's level, if all rows share them.
     shared_sd: Option<Vec<f64>>,
     /// Where the levels come from.
@@ -64,7 +66,7 @@ impl Observations {
         };
         Ok(Self {
             reader,
-            likelihood: AnyLikelihood::default(),
+            likelihood: Arc::new(Gaussian),
             shared_sd: None,
             noise_source: noise_source.to_owned(),
             sd_file: None,
@@ -112,9 +114,23 @@ impl Observations {
     }
 
     pub fn describe_noise(&self) -> String {
-        match self.likelihood.is_gaussian() {
-            true => self.noise_source.clone(),
-            false => format!("{}; level: {}", self.likelihood, self.noise_source),
+        match self.likelihood.stored() {
+            Some(AnyLikelihood::Gaussian) => self.noise_source.clone(),
+            Some(other) => format!("{other}; level: {}", self.noise_source),
+            None => "a likelihood of your own".to_owned(),
+        }
+    }
+
+    /// A block's values as the model predicts them: successes are a share of their trials.
+    pub fn as_predicted<'a>(&self, rows: &'a Rows) -> Cow<'a, [f64]> {
+        match rows.sd.as_ref().or(self.shared_sd.as_ref()) {
+            Some(trials) if self.likelihood.stored() == Some(AnyLikelihood::Binomial) => {
+                let pairs = rows.values.iter().zip(trials.iter().cycle());
+                pairs
+                    .map(|(successes, trials)| successes / trials)
+                    .collect()
+            }
+            _ => Cow::Borrowed(&rows.values),
         }
     }
 
@@ -207,7 +223,7 @@ impl Observations {
         Ok(inverse_problem::Observations::new(
             rows.matrix(),
             noise,
-            &self.likelihood,
+            &*self.likelihood,
             given,
             *first as u64,
         )?)

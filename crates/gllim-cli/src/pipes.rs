@@ -52,7 +52,7 @@ impl Copies {
     }
 
     /// `text`, with each copy called by the name that the user gave.
-    pub fn as_given(&self, text: &str) -> String {
+    fn as_given(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, copy| {
             text.replace(
                 &*copy.path.to_string_lossy(),

@@ -124,7 +124,7 @@ pub fn hash_values(values: &[f64], hasher: &mut DefaultHasher) {
         .for_each(|value| hasher.write_u64(value.to_bits()));
 }
 
-/// A hash of all that decides the results: the input's hash, the settings and the model's values.
+/// A hash of all that decides the results: the input's hash, the settings and the values of the model and of any likelihood written in Python.
 pub fn fingerprint(
     input: u64,
     settings: &str,
@@ -135,13 +135,23 @@ pub fn fingerprint(
     let priors = format!("{:?}", forward.prior().map(|priors| priors.stored()));
     (env!("CARGO_PKG_VERSION"), input, settings, priors).hash(&mut hasher);
     // With no row that has data, the model is never called.
-    if let Some(row) = sample.map(|sample| sample.row(0)) {
+    if let Some(sample) = sample {
+        let row = sample.row(0);
         let x = Design::Random.points(PROBES, forward.n_parameters(), 0)?;
         let x = MatRef::from_column_major_slice(&x, forward.n_parameters(), PROBES);
-        hash_values(
-            &evaluate_given(forward, x, row.given_for(PROBES))?,
-            &mut hasher,
-        );
+        let mut values = evaluate_given(forward, x, row.given_for(PROBES))?;
+        if sample.likelihood().stored().is_none() {
+            let (predicted, mut logs) = (
+                MatRef::from_row_major_slice(&values, PROBES, row.n_bands),
+                [0.0; PROBES],
+            );
+            sample
+                .likelihood()
+                .condition(&row, 0.0)?
+                .log_likelihood(predicted, &mut logs)?;
+            values.extend(logs);
+        }
+        hash_values(&values, &mut hasher);
     }
     Ok(hasher.finish())
 }

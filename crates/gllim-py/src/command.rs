@@ -9,7 +9,8 @@ use pyo3::prelude::*;
 use crate::failure::{Failure, Outcome};
 use crate::forward::Forward;
 use crate::priors::Priors;
-use crate::run;
+use crate::problem::Law;
+use crate::run::{self, Caller};
 
 /// A command line that has been understood, and has not yet run.
 #[pyclass(module = "gllim._native")]
@@ -20,6 +21,8 @@ struct Command {
     /// `FILE.py:NAME`, and the changes to its prior.
     #[pyo3(get)]
     python_model: Option<(String, Py<Priors>)>,
+    #[pyo3(get)]
+    python_likelihood: Option<String>,
 }
 
 #[pymethods]
@@ -38,6 +41,7 @@ impl Command {
         };
         let command = Self {
             threads: invocation.threads(),
+            python_likelihood: invocation.python_likelihood().map(str::to_owned),
             invocation: Some(invocation),
             python_model,
         };
@@ -45,14 +49,17 @@ impl Command {
     }
 
     /// Gives the exit code, or raises what the model raised.
-    fn run(&mut self, py: Python<'_>, model: Option<Forward>) -> Outcome<u8> {
+    fn run(&mut self, py: Python<'_>, model: Option<Forward>, law: Option<Law>) -> Outcome<u8> {
         let invocation = self
             .invocation
             .take()
             .ok_or(Failure::value("the command has run"))?;
+        let likelihood = |caller: &Caller| law.map(|law| law.bind(caller).into());
         Ok(conclude(match model {
-            Some(model) => model.run(py, usize::MAX, |model, _| Ok(invocation.run(Some(model))))?,
-            None => run::long(py, |_| Ok(invocation.run(None)))?,
+            Some(model) => model.run(py, usize::MAX, |model, caller| {
+                Ok(invocation.run(Some(model), likelihood(caller)))
+            })?,
+            None => run::long(py, |caller| Ok(invocation.run(None, likelihood(caller))))?,
         }))
     }
 }

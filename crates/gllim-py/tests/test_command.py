@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gllim
-from gllim.__main__ import load_model
+from gllim.__main__ import load_named
 
 SOURCE = """
 import numpy as np
@@ -29,6 +29,7 @@ prior = {"amplitude": (50, 200), "tau": (1, 10)}
 plain = gllim.FunctionModel(decay, prior=prior)
 gained = gllim.FunctionModel(decay, prior=prior, given=["gain"])
 broken = gllim.FunctionModel(failing, prior=prior, n_bands=6)
+squares = gllim.noise.Custom(lambda f, y: -0.5 * ((f - y) ** 2).sum(1))
 """
 Y = 120 * np.exp(-np.arange(6) / 4) + np.random.default_rng(0).normal(0, 1, (2, 6))
 
@@ -57,14 +58,24 @@ def test_its_table_is_pythons(command):
     frame.assign(gain=[1, 3]).to_csv("obs.csv", index=False)
     options = "--likelihood student:5 --noise 2 --prior tau=log-uniform:1,10"
     table = command(f"invert obs.csv --model curves.py:gained {options}")
-    model = load_model("curves.py:gained").with_prior({"tau": gllim.priors.LogUniform(1, 10)})
+    model = load_named("curves.py:gained", gllim.ForwardModel).with_prior(
+        {"tau": gllim.priors.LogUniform(1, 10)}
+    )
     expected = gllim.invert(model, frame, gllim.noise.Student(2, 5), given=[1, 3]).to_pandas()
     pandas.testing.assert_frame_equal(table.drop(columns="gain"), expected, check_dtype=False)
     assert_allclose(table["amplitude_mean"], 120, atol=3)
 
 
+def test_it_takes_a_likelihood_of_your_own(command):
+    own = command("invert obs.csv --model curves.py:plain --likelihood curves.py:squares")
+    usual = command("invert obs.csv --model curves.py:plain --noise 1")
+    assert_allclose(own[["tau_mean", "tau_sd"]], usual[["tau_mean", "tau_sd"]], rtol=0.1)
+
+
 def test_a_function_trained_in_python_gives_physical_units(command):
-    load_model("curves.py:plain").train(2000, n_components=8, n_hidden=0).save("model.gllim")
+    load_named("curves.py:plain", gllim.ForwardModel).train(2000, n_components=8, n_hidden=0).save(
+        "model.gllim"
+    )
     table = command("invert obs.csv --trained model.gllim --noise 1")
     assert_allclose(table["amplitude_mean"], 120, atol=3)
     Path("x.csv").write_text("amplitude,tau\n120,4\n")
@@ -85,7 +96,7 @@ def test_a_version_1_model_that_lost_its_bounds_needs_its_function(command, data
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--model curves.py:absent", "its models are plain, gained, broken"),
+        ("--model curves.py:absent", "it has plain, gained, broken"),
         ("--model absent.py:plain", "no such file"),
         ("--model curves.py:broken", "the solver's own message"),
         ("--model curves.py:gained", "given gain"),

@@ -160,13 +160,24 @@ impl<'a> Inversion<'a> {
                 settings,
             } => {
                 check_observations(*forward, observations)?;
-                amortise::refine(
+                match amortise::refine(
                     *forward,
                     proposal.as_deref(),
                     observations,
                     *settings,
                     observer,
-                )
+                ) {
+                    // Beside other rows these would have no data, so a later block is not refused.
+                    Err(Error::Forward(forward_models::Error::NoiseNeeded))
+                        if observations.first_row() > 0 =>
+                    {
+                        Ok(vec![
+                            Refined::no_data(forward.n_parameters());
+                            observations.len()
+                        ])
+                    }
+                    refined => refined,
+                }
             }
             Method::Alone { gllim, forward, .. } => {
                 let forward = forward.ok_or(Error::NoForwardModel)?;

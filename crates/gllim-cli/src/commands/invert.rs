@@ -62,7 +62,7 @@ pub struct Invert {
     #[arg(short = 'n', long, value_name = "N")]
     samples: Option<usize>,
     #[command(flatten)]
-    errors: Errors,
+    pub errors: Errors,
     #[command(flatten)]
     pub forward: Forward,
     #[command(flatten)]
@@ -174,7 +174,7 @@ impl Invert {
             console.say(format_args!("note: {}: {note}", self.file.display()));
         }
         let mut models = self.models(trained, &table, context)?;
-        let observations = self.observations(table, &models)?;
+        let observations = self.observations(table, &models, context)?;
         let likelihood = observations.likelihood.clone();
         if models.forward.is_none()
             && settings
@@ -205,13 +205,17 @@ impl Invert {
 
         let mut survey = None;
         if let Some(forward) = forward.filter(|_| refines || models.trained.is_none()) {
-            let again = self.observations(self.open(models.trained.as_ref(), context)?, &models)?;
+            let again = self.observations(
+                self.open(models.trained.as_ref(), context)?,
+                &models,
+                context,
+            )?;
             survey = Some(again.survey(forward, console)?);
         }
         if let (None, Some(chosen), Some(survey)) = (&models.trained, &models.forward, &survey)
             && (!refines || model_file.is_some())
         {
-            let trained = train(chosen, training.clone(), survey, &likelihood, context)?;
+            let trained = train(chosen, training.clone(), survey, &*likelihood, context)?;
             let parameters = trained.parameter_names().to_vec();
             let named = job
                 .band_names()
@@ -227,7 +231,7 @@ impl Invert {
                 let training = is_training_given.then_some(&training);
                 let choices = format!("{settings:?} {training:?} {likelihood:?} {trained:?}");
                 let fingerprint =
-                    fingerprint(*hash, &choices, forward, pilot.observations(&likelihood)?)?;
+                    fingerprint(*hash, &choices, forward, pilot.observations(&*likelihood)?)?;
                 unfinished = Unfinished::open(&self.output, fingerprint, console)?;
                 match (trained, unfinished.earlier.take()) {
                     (Some(trained), _) => trained.inversion_under(forward, Some(settings))?,
@@ -235,7 +239,7 @@ impl Invert {
                     (None, None) => Inversion::automatic(
                         forward,
                         pilot,
-                        &likelihood,
+                        &*likelihood,
                         settings,
                         training,
                         console,
@@ -334,14 +338,19 @@ impl Invert {
     }
 
     /// The observations of the models' bands, with their noise and their known inputs.
-    fn observations(&self, table: Table, models: &Models) -> Outcome<Observations> {
+    fn observations(
+        &self,
+        table: Table,
+        models: &Models,
+        context: &Context,
+    ) -> Outcome<Observations> {
         let (forward, bands) = (models.forward.as_ref(), models.names()?.1);
         let geometries = forward
             .and_then(ChosenModel::built_in)
             .and_then(geometries_of);
         let mut observations = Observations::new(table, &bands, geometries.as_deref())?;
         observations.set_noise(self.errors.noise.as_ref(), &self.reading.options())?;
-        observations.likelihood = self.errors.likelihood(bands.len())?;
+        observations.likelihood = self.errors.likelihood(bands.len(), context)?;
         let names = forward.map_or(&[][..], |forward| forward.as_dyn().given_names());
         let wanted = Wanted {
             names,

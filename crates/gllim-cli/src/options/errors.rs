@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use clap::Args;
-use gllim::inverse_problem::likelihoods::{AnyLikelihood, Correlated};
+use gllim::inverse_problem::Likelihood;
+use gllim::inverse_problem::likelihoods::{AnyLikelihood, Correlated, Gaussian};
 use gllim_io::{ReadOptions, Table, Wanted};
 
-use crate::Outcome;
+use crate::{Context, NO_PYTHON, Outcome};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Noise")]
@@ -15,12 +17,30 @@ pub struct Errors {
     /// The standard deviation, or the likelihood's own level: a number, or a file with one row or a row for each observation
     #[arg(long, value_name = "SD|FILE")]
     pub noise: Option<NoiseOption>,
-    /// gaussian, relative:FRACTION, log-normal, student[:DF], rician, poisson or binomial [default: gaussian]
+    /// gaussian, relative:FRACTION, log-normal, student[:DF], rician, poisson, binomial or FILE.py:NAME [default: gaussian]
     #[arg(long, value_name = "NAME")]
-    likelihood: Option<AnyLikelihood>,
+    likelihood: Option<LikelihoodOption>,
     /// The covariance matrix of Gaussian errors that are correlated between bands
     #[arg(long, value_name = "FILE", conflicts_with = "likelihood")]
     pub covariance: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+enum LikelihoodOption {
+    BuiltIn(AnyLikelihood),
+    /// `FILE.py:NAME`
+    Python(String),
+}
+
+impl FromStr for LikelihoodOption {
+    type Err = gllim::inverse_problem::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.contains(".py:") {
+            true => Ok(Self::Python(text.to_owned())),
+            false => text.parse().map(Self::BuiltIn),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -49,10 +69,23 @@ impl Errors {
         }
     }
 
+    pub fn python_likelihood(&self) -> Option<&str> {
+        match &self.likelihood {
+            Some(LikelihoodOption::Python(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// For a model with this many bands.
-    pub fn likelihood(&self, bands: usize) -> Outcome<AnyLikelihood> {
+    pub fn likelihood(&self, bands: usize, context: &Context) -> Outcome<Arc<dyn Likelihood>> {
         let Some(path) = &self.covariance else {
-            return Ok(self.likelihood.clone().unwrap_or_default());
+            return Ok(match &self.likelihood {
+                None => Arc::new(Gaussian),
+                Some(LikelihoodOption::BuiltIn(likelihood)) => Arc::new(likelihood.clone()),
+                Some(LikelihoodOption::Python(_)) => {
+                    context.python_likelihood.clone().ok_or(NO_PYTHON)?
+                }
+            });
         };
         let wanted = Wanted {
             width: Some(bands),
@@ -70,6 +103,6 @@ impl Errors {
                 format!("{path}: a covariance needs a row for each of the {bands} bands").into(),
             );
         }
-        Ok(AnyLikelihood::Correlated(Correlated::new(rows.values)?))
+        Ok(Arc::new(Correlated::new(rows.values)?))
     }
 }

@@ -185,9 +185,7 @@ impl Forward {
                 .map(ChosenModel::BuiltIn));
         };
         self.check_belong_to(model)?;
-        let loaded = context.python_model.ok_or(
-            "this gllim cannot run Python: use the one that the Python package installs, or python -m gllim",
-        )?;
+        let loaded = context.python_model.ok_or(crate::NO_PYTHON)?;
         Ok(Some(ChosenModel::Python(name.clone(), loaded)))
     }
 

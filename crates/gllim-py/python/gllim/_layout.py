@@ -57,10 +57,10 @@ class Layout:
     def rows(self, value: Any, name: str, width: int) -> Floats:
         """The rows inside the mask, of an array that broadcasts to (*shape, width)."""
         array, whole = as_floats(self.aligned(value), name), (*self.shape, width)
+        if array.shape == self.shape and array.shape != (width,):
+            array = array[..., None]
         try:
-            spread = np.broadcast_to(
-                array[..., None] if array.shape == self.shape else array, whole
-            )
+            spread = np.broadcast_to(array, whole)
         except ValueError:
             raise ValueError(f"{name} must fit the shape {whole}, but has {array.shape}") from None
         if self.mask is not None:

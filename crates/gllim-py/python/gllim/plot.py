@@ -13,13 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats, as_floats, as_noise, as_rows
+from ._arrays import Floats, as_floats, as_rows
 from ._forward import ForwardModel
+from ._layout import Layout
 from ._model import GLLiM
-from ._problem import as_given
+from ._problem import as_given, split_noise
 from ._refined import Refined
 from ._reports import Calibration
 from ._results import Place, Result
+from .noise import Binomial, Correlated, LogNormal, NoiseModel, Relative
 
 __all__ = ["calibration", "corner", "fit", "history", "inducing_points", "maps", "series"]
 
@@ -206,7 +208,7 @@ def fit(
     y: ArrayLike,
     row: Place = 0,
     *,
-    noise: ArrayLike | None = None,
+    noise: ArrayLike | NoiseModel | None = None,
     given: ArrayLike | None = None,
     along: ArrayLike | None = None,
     xlabel: str = "band",
@@ -219,7 +221,7 @@ def fit(
         model: The forward model, or the GLLiM if there is none.
         y: All the observations (n, D).
         row: The one to draw.
-        noise: Their standard deviations, for error bars.
+        noise: As in `gllim.invert`. If it has a standard deviation, that gives the error bars.
         given: Their known inputs, if the model takes any.
         along: Each band's position, such as its phase angle.
         xlabel: What `along` is.
@@ -229,8 +231,14 @@ def fit(
     fitted = _values_at(point, model, given, result._flat_place(row), result)
     place, layout = result._flat_place(row), result._layout
     observations = as_rows(layout.flatten(y), "y", len(fitted))
-    sds = as_noise(layout.flatten(noise), observations.shape)
-    errors = None if sds is None else np.broadcast_to(sds, observations.shape)[place]
+    levels = split_noise(noise)[1]
+    errors = (
+        None if levels is None else Layout(layout.shape).rows(levels, "noise", len(fitted))[place]
+    )
+    if isinstance(noise, Binomial):
+        observations = observations / errors
+    if isinstance(noise, Binomial | LogNormal | Relative | Correlated):
+        errors = None
     at = _positions(along, len(fitted))
     figure, (top, bottom) = plt.subplots(
         2, figsize=(7, 4.5), sharex=True, height_ratios=[3, 1], layout="constrained"

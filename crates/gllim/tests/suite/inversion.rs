@@ -163,6 +163,20 @@ fn packed_rows_come_back_bit_for_bit() {
 }
 
 #[test]
+fn a_later_block_with_too_few_bands_to_estimate_the_noise_has_no_data() {
+    let mut y = observations(2);
+    y.col_mut(1).subrows_mut(0, 10).fill(f64::NAN);
+    let inversion = TRAINED
+        .inversion(Noise::None, Some(RefineSettings::default()))
+        .unwrap();
+    let whole = inversion.summarise(0, y.as_ref(), None, &Silent).unwrap();
+    let tail = inversion
+        .summarise(1, y.subcols(1, 1), None, &Silent)
+        .unwrap();
+    assert_eq!([whole.status(1), tail.status(0)], [Status::NoData; 2]);
+}
+
+#[test]
 fn errors_name_the_row_of_the_whole_series() {
     let (y, mut sds) = (observations(2), Mat::full(12, 2, 0.01));
     sds[(4, 1)] = -1.0;
