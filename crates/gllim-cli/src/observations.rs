@@ -217,7 +217,15 @@ impl Observations {
         let noise = match (&rows.sd, &self.shared_sd) {
             (Some(own), _) => Noise::PerObservation(matrix(own)),
             (None, Some(shared)) => Noise::PerBand(shared),
-            (None, None) => Noise::None,
+            (None, None) => match self.likelihood.stored() {
+                Some(AnyLikelihood::Rician) => {
+                    return Err("Rician noise needs its sd: give --noise".into());
+                }
+                Some(AnyLikelihood::Binomial) => {
+                    return Err("binomial counts need their trials: give --noise".into());
+                }
+                _ => Noise::None,
+            },
         };
         let given = (!given.is_empty()).then(|| matrix(given));
         Ok(inverse_problem::Observations::new(

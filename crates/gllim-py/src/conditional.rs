@@ -12,7 +12,7 @@ use crate::arrays::{
 };
 use crate::failure::Outcome;
 use crate::priors::Priors;
-use crate::results::ResultTable;
+use crate::result_table::ResultTable;
 use crate::run::{self, Caller};
 use crate::stored::{self, Reduced};
 

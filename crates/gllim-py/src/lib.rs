@@ -5,6 +5,7 @@
 
 mod arrays;
 mod calibration;
+mod callback;
 mod command;
 mod conditional;
 mod data;
@@ -18,6 +19,7 @@ mod priors;
 mod problem;
 mod refined;
 mod refinement;
+mod result_table;
 mod results;
 mod run;
 mod selectors;

@@ -7,8 +7,8 @@ use forward_models::inverse_problem::{
 use pyo3::prelude::*;
 
 use crate::arrays::{Rows, Sds, columns};
+use crate::callback::Callback;
 use crate::failure::Outcome;
-use crate::forward::Callback;
 use crate::run::Caller;
 
 /// A likelihood, without its levels.

@@ -11,7 +11,7 @@ use run_control::stream;
 
 use crate::arrays::{Array, Labels, array, by_rows, labels};
 use crate::failure::{Failure, Outcome};
-use crate::results::ResultTable;
+use crate::result_table::ResultTable;
 use crate::run;
 use crate::stored::{self, Reduced};
 

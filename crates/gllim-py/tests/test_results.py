@@ -96,6 +96,14 @@ def test_the_labels_of_a_data_array_are_kept():
     assert maps["status"].sel(north=20).values.tolist() == ["ok", "ok", "no_data"]
 
 
+def test_the_index_of_a_frame_is_kept(inverting):
+    import pandas
+
+    result = inverting(pandas.DataFrame(Y).iloc[[4, 1, 2]], 1.0)
+    assert result.to_pandas().index.tolist() == [4, 1, 2]
+    assert result[[True, False, True]].to_pandas().index.tolist() == [4, 2]
+
+
 def test_arviz_finds_no_more_effective_draws_than_there_are():
     import arviz
 

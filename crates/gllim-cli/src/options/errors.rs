@@ -1,6 +1,6 @@
 //! The law and the size of the observations' errors.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -56,7 +56,8 @@ impl FromStr for NoiseOption {
         match text.parse::<f64>() {
             Ok(sd) if sd.is_finite() && sd >= 0.0 => Ok(Self::Level(sd)),
             Ok(_) => Err("a standard deviation is finite and not negative"),
-            Err(_) => Ok(Self::File(text.into())),
+            Err(_) if text == "-" || Path::new(text).exists() => Ok(Self::File(text.into())),
+            Err(_) => Err("it is neither a number, such as 0.002, nor a file"),
         }
     }
 }

@@ -97,7 +97,7 @@ pub struct Forward {
     #[arg(long)]
     model: Option<Model>,
     /// Fix a parameter (theta=20), narrow it (b=0.2:0.6) or give it another prior (h=log-normal:-2,0.5); may be repeated
-    #[arg(long, value_name = "NAME=PRIOR", requires = "model")]
+    #[arg(long, value_name = "NAME=PRIOR")]
     prior: Vec<PriorOption>,
     /// Each band's incidence, emergence and azimuth in degrees: CSV, JSON or NPZ; or a cube with those of each pixel
     #[arg(long, value_name = "FILE")]
@@ -200,6 +200,12 @@ impl Forward {
         own_geometries: Option<usize>,
     ) -> Outcome<Option<BuiltIn>> {
         let Some(model) = &self.model else {
+            if !self.prior.is_empty() {
+                return Err(
+                    "--prior needs --model: a trained model keeps the prior that it was trained on"
+                        .into(),
+                );
+            }
             return Ok(None);
         };
         self.check_belong_to(model)?;

@@ -45,6 +45,14 @@ fn a_failure_names_its_cause_and_leaves_the_old_output() {
         ("invert obs.csv --model hapke", "--geometries"),
         ("invert obs.csv", "--trained"),
         (
+            "invert obs.csv --trained model.gllim --noise 0,002",
+            "neither a number",
+        ),
+        (
+            "invert obs.csv --trained model.gllim --prior a=1",
+            "keeps the prior",
+        ),
+        (
             "invert obs.csv --trained model.gllim --model-error 0.1",
             "needs a forward model",
         ),

@@ -21,6 +21,7 @@ Columns: TypeAlias = dict[str, NDArray[Any]]
 def to_pandas(columns: Columns, layout: Layout, index: Any) -> pandas.DataFrame:
     import pandas
 
+    index = layout.index if index is None else index
     if index is None and len(layout.shape) > 1:
         sides = [range(side) for side in layout.shape]
         index = pandas.MultiIndex.from_product(sides, names=layout.axis_names())

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats, Noise, as_floats, as_measured, as_noise, as_rows
-from ._frames import matched, numbered
+from ._frames import is_pandas, matched, numbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,8 @@ class Layout:
     """Flat. None if every place has a row."""
     dims: tuple[str, ...] | None = None
     coords: dict[Any, Any] = field(default_factory=dict)
+    index: Any = None
+    """That of a data frame."""
 
     @classmethod
     def of(cls, y: Any, shape: tuple[int, ...], mask: Any) -> Layout:
@@ -31,14 +33,14 @@ class Layout:
             dims = tuple(y.dims[:-1])
             kept = (it for it in y.coords.items() if y.dims[-1] not in it[1].dims)
             coords = {name: coordinate.variable for name, coordinate in kept}
-        whole = cls(shape, None, dims, coords)
+        whole = cls(shape, None, dims, coords, _index_of(y, shape[0]))
         if mask is None:
             return whole
         # A mask from a file is often of 0 and 1, or of a region's labels.
         inside = np.nan_to_num(as_floats(whole.aligned(mask), "mask")) != 0
         if inside.shape != shape:
             raise ValueError(f"mask must have shape {shape}, but has {inside.shape}")
-        return cls(shape, inside.ravel(), dims, coords)
+        return replace(whole, mask=inside.ravel())
 
     def aligned(self, value: Any) -> Any:
         """A `DataArray` with its axes in the order of the observations'."""
@@ -82,13 +84,26 @@ class Layout:
         count = math.prod(self.shape) if self.mask is None else np.count_nonzero(self.mask)
         chosen = np.asarray(self.arrange(np.arange(count), -1)[key])
         inside = chosen.ravel() >= 0
-        return chosen.ravel()[inside], Layout(chosen.shape, None if inside.all() else inside)
+        index = (
+            self.index[np.arange(len(self.index))[key]]
+            if self.index is not None and chosen.ndim == 1
+            else None
+        )
+        layout = Layout(chosen.shape, None if inside.all() else inside, index=index)
+        return chosen.ravel()[inside], layout
 
     def axis_names(self) -> tuple[str, ...]:
         if self.dims is not None:
             return self.dims
         count = len(self.shape)
         return ("observation",) if count == 1 else tuple(f"dim_{at}" for at in range(count))
+
+
+def _index_of(y: Any, rows: int) -> Any:
+    """The index of a frame's rows, unless it only counts them."""
+    if not is_pandas(y) or not hasattr(y.index, "equals") or len(y) != rows:
+        return None
+    return None if np.array_equal(y.index, np.arange(rows)) else y.index
 
 
 def as_laid_out(
@@ -105,7 +120,7 @@ def as_laid_out(
     if values.ndim <= 2:
         values = as_rows(values, "y", width)
         noise = as_noise(noise, values.shape)
-        if mask is None and not hasattr(y, "isel"):
+        if mask is None and not hasattr(y, "isel") and _index_of(y, len(values)) is None:
             return values, noise, None
     elif values.shape[-1] != width:
         raise ValueError(f"y must have its {width} bands last, but its shape is {values.shape}")

@@ -194,7 +194,10 @@ class Result(Stored, ABC):
         return columns
 
     def to_pandas(self, index: Any = None) -> pandas.DataFrame:
-        """The `gllim` command's table: a row for each observation, in physical units if known."""
+        """The `gllim` command's table: a row for each observation, in physical units if known.
+
+        The index is by default that of y, if y was a data frame.
+        """
         return _exports.to_pandas(self._columns(), self._layout, index)
 
     def to_xarray(self, dims: list[str] | None = None) -> xarray.Dataset:

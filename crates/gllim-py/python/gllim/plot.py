@@ -235,7 +235,7 @@ def fit(
     errors = (
         None if levels is None else Layout(layout.shape).rows(levels, "noise", len(fitted))[place]
     )
-    if isinstance(noise, Binomial):
+    if isinstance(noise, Binomial) and errors is not None:
         observations = observations / errors
     if isinstance(noise, Binomial | LogNormal | Relative | Correlated):
         errors = None
