@@ -61,4 +61,6 @@ pub use {faer, gmm, inverse_problem, run_control};
 /// Runs the manual's examples.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/forward-models.md")]
+#[doc = include_str!("../../../docs/priors.md")]
+#[doc = include_str!("../../../docs/noise.md")]
 struct Manual;

@@ -20,6 +20,9 @@ import gllim
         "from-xllim.md",
         "scaling.md",
         "forward-models.md",
+        "priors.md",
+        "noise.md",
+        "examples.md",
     ],
 )
 def test_examples_run(repository, page, tmp_path, monkeypatch):
@@ -34,7 +37,8 @@ def test_examples_run(repository, page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "module", ["gllim", "dask", "inducing", "kernels", "plot", "sklearn", "xllim"]
+    "module",
+    ["gllim", "dask", "inducing", "kernels", "noise", "plot", "priors", "sklearn", "xllim"],
 )
 def test_public_names_have_docstrings(module):
     module = getattr(gllim, module, gllim)

@@ -229,3 +229,33 @@ def test_pools_run_lambdas_elsewhere_to_the_same_result(vectorized):
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_given_inputs_follow_their_rows_through_an_inversion():
+    model = gllim.FunctionModel(lambda x, g: x * g, prior={"a": priors.Normal(0, 2)}, given="gain")
+    gain = np.linspace(0.2, 3, 600)
+    y = 1.5 * gain[:, None]
+    gain[7] = np.nan
+    with pytest.warns(gllim.GllimWarning, match="no_data"):
+        result = gllim.invert(model, y, noise=0.5, given=gain)
+    sd = (gain**2 / 0.25 + 0.25) ** -0.5
+    assert_allclose(result.sd[:, 0], sd, rtol=0.15)
+    assert np.nanmax(abs(result.mean[:, 0] - sd**2 * gain * y[:, 0] / 0.25) / sd) < 0.2
+    evidence = stats.norm(0, np.hypot(2 * gain, 0.5)).logpdf(y[:, 0])
+    assert_allclose(result.log_evidence, evidence, atol=0.15)
+
+
+def test_each_row_may_have_its_own_trials():
+    model = identity({"p": stats.beta(2, 3)})
+    trials, successes = np.array([[1], [10], [500]]), np.array([[1], [0], [321]])
+    result = gllim.invert(model, successes, noise=noise.Binomial(trials), target_ess=10_000)
+    exact = stats.beta(2 + successes, 3 + trials - successes)
+    assert np.all(abs(result.mean - exact.mean()) < 0.04 * exact.std())
+    assert_allclose(result.sd, exact.std(), rtol=0.04)
+    evidence = stats.betabinom(trials, 2, 3).logpmf(successes)
+    assert_allclose(result.log_evidence, evidence[:, 0], atol=0.04)
+
+
+def test_a_custom_likelihoods_exception_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        gllim.invert(identity({"a": (0, 1)}), [[0.5]], noise=noise.Custom(lambda f, y: 1 / 0))

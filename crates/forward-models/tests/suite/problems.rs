@@ -277,7 +277,7 @@ fn a_model_that_does_not_fit_is_a_misfit_under_every_likelihood() {
 
 #[test]
 fn eleven_fractions_match_rejection_sampling() {
-    const SD: f64 = 0.08;
+    const SD: f64 = 0.1;
     let mut rng = stream(0, 0);
     let spectra = Mat::<f64>::from_fn(30, 11, |_, _| rng.random());
     let mix = move |x: &[f64], y: &mut [f64]| {
@@ -290,15 +290,16 @@ fn eleven_fractions_match_rejection_sampling() {
         }
     };
     let mut fractions = || {
-        let gaps: [f64; 11] = std::array::from_fn(|_| -rng.random::<f64>().ln());
-        (
-            gaps.map(|gap| gap / gaps.iter().sum::<f64>()),
-            rng.random::<f64>(),
-        )
+        let gaps: [f64; 11] = std::array::from_fn(|_| rng.sample(rand_distr::Exp1));
+        let total: f64 = gaps.iter().sum();
+        (gaps.map(|gap| gap / total), rng.random::<f64>())
     };
     // With no noise in y, the likelihood's greatest value is known.
     let (mut y, mut f) = ([0.0; 30], [0.0; 30]);
-    mix(&fractions().0, &mut y);
+    mix(
+        &[0.3, 0.2, 0.1, 0.1, 0.1, 0.05, 0.05, 0.05, 0.05, 0.0, 0.0],
+        &mut y,
+    );
     let (mut accepted, mut tries) = (Vec::new(), 0.0);
     while accepted.len() < 10_000 {
         let (x, chance) = fractions();
