@@ -44,7 +44,7 @@ def decay(x):
         (None, stats.pareto(1.5)),
         (None, stats.loguniform(1, 10, loc=3)),
         (None, stats.skewnorm(4)),
-        (None, stats.exponnorm(1.5)),
+        (None, stats.fisk(3)),
         (None, stats.halfnorm()),
     ],
 )
@@ -213,6 +213,14 @@ def test_pools_run_lambdas_elsewhere_to_the_same_result(vectorized):
         (lambda: identity({"k": stats.gamma(-1)}), ValueError, "prior of k: .* not valid"),
         (lambda: identity({"k": stats.norm([0, 1])}), ValueError, "prior of k: .* single"),
         (lambda: identity({("a", "b"): priors.Dirichlet([1] * 3)}), ValueError, "a, b: expected 3"),
+        (lambda: identity({"k": stats.norm}), TypeError, "prior of k: it is a family"),
+        (
+            lambda: gllim.invert(
+                identity([(0, 1)]), [1], noise.Custom(lambda f, y: f[:, 0] * np.nan)
+            ),
+            ValueError,
+            "NaN at all",
+        ),
         (lambda: identity({"k": 1}), ValueError, "at least one parameter"),
         (lambda: gllim.TestModel().with_prior({"w": 1}), ValueError, 'no parameter "w"'),
         (lambda: noise.Correlated([[1, 2], [2, 1]]), ValueError, "not positive definite"),

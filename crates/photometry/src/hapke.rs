@@ -1,5 +1,7 @@
 //! Hapke's photometric model: its parameters and their prior.
 
+use std::ops::RangeInclusive;
+
 use faer::{MatMut, MatRef};
 use inverse_problem::checks::{require, require_non_negative};
 use inverse_problem::priors::{Albedo, Uniform};
@@ -41,10 +43,35 @@ impl Hapke {
         })
     }
 
-    #[inline]
-    fn is_physical(parameter: usize, value: f64) -> bool {
+    /// The values that a surface may have. Under a prior that goes beyond them, the model is NaN.
+    pub fn physical_range(parameter: usize) -> RangeInclusive<f64> {
         // c passes 1 in the relation that gives it from b.
-        let most = [1.0, 90.0, 1.0, f64::MAX, f64::MAX, f64::MAX];
-        (0.0..=most[parameter]).contains(&value)
+        0.0..=*[1.0, 90.0, 1.0].get(parameter).unwrap_or(&f64::INFINITY)
+    }
+
+    /// Refuses a prior or a fixed value that lies wholly outside its
+    /// [`physical_range`](Self::physical_range).
+    pub fn check_prior(prior: &Priors) -> Result<(), Error> {
+        let fixed = prior
+            .fixed()
+            .into_iter()
+            .map(|(name, value)| (name, [value; 2]));
+        let free =
+            (prior.names().into_iter().enumerate()).map(|(i, name)| (name, prior.support(i)));
+        for (name, [low, high]) in fixed.chain(free) {
+            let Some(parameter) = NAMES.iter().position(|known| *known == name) else {
+                continue;
+            };
+            let (least, most) = Self::physical_range(parameter).into_inner();
+            let inside = match low == high {
+                true => least <= low && low <= most,
+                false => low < most && least < high,
+            };
+            if !inside {
+                let problem = format!("Hapke's model has values only from {least} to {most}");
+                return Err(Error::InPrior(name, Box::new(Error::Prior(problem))));
+            }
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Shkuratov's photometric model.
 
 use std::f64::consts::PI;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use faer::{MatMut, MatRef};
@@ -127,8 +128,8 @@ impl Shkuratov {
         })
     }
 
-    fn is_physical(_: usize, _: f64) -> bool {
-        true
+    fn physical_range(_: usize) -> RangeInclusive<f64> {
+        f64::NEG_INFINITY..=f64::INFINITY
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) struct Stored<S> {
 }
 
 /// What Hapke's and Shkuratov's models have in common. `$model` has the fields `views`, `settings`
-/// and `prior`, and the functions `prior_of(&settings)`, which checks them, and `is_physical`.
+/// and `prior`, and the functions `prior_of(&settings)`, which checks them, and `physical_range`.
 macro_rules! photometric_model {
     ($model:ident, $settings:ty, $kernel:ty) => {
         impl $model {
@@ -152,8 +152,9 @@ macro_rules! photometric_model {
                 let mut unit = x.transpose().to_owned();
                 for parameter in 0..x.nrows() {
                     // Another prior may reach values that no surface has.
+                    let range = Self::physical_range(parameter);
                     for value in unit.col_as_slice_mut(parameter) {
-                        *value = if Self::is_physical(parameter, *value) {
+                        *value = if range.contains(value) {
                             *value
                         } else {
                             f64::NAN

@@ -25,6 +25,9 @@ impl BuiltIn {
     /// The same model, with `changes` in place of the priors or fixed values of the same names.
     pub fn with_prior(&self, changes: &Priors) -> Result<Self, Error> {
         let prior = inverse_problem::priors_of(self)?.replaced(changes)?;
+        if let Self::Hapke(_) = self.base() {
+            Hapke::check_prior(&prior)?;
+        }
         if self.base().prior() == Some(&prior) {
             return Ok(self.base().clone());
         }

@@ -369,6 +369,19 @@ fn a_geometry_for_each_observation_gives_what_its_own_model_would() {
 }
 
 #[test]
+fn hapke_refuses_a_prior_that_no_surface_meets() {
+    let model = BuiltIn::from(Hapke::per_observation(1, HapkeSettings::default()).unwrap());
+    let error = model.with_prior(&priors("theta=200")).unwrap_err();
+    assert!(error.to_string().contains("prior of theta"), "{error}");
+    assert!(model.with_prior(&priors("w=1:2")).is_err());
+    assert!(
+        model
+            .with_prior(&priors("w=1 theta=normal:0,9 b0=0"))
+            .is_ok()
+    );
+}
+
+#[test]
 fn a_jacobian_follows_a_change_of_prior() {
     let product = |x: &[f64], y: &mut [f64]| y.copy_from_slice(&[x[0] * x[1], x[2] * x[0]]);
     let model = FunctionModel::from_prior(priors("a=1:2 b=0:1 c=2:3"), 2, product).unwrap();

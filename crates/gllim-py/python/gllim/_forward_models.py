@@ -81,7 +81,7 @@ class _Photometric(_BuiltIn):
 
     @property
     def geometries(self) -> Floats:
-        """Incidence, emergence and azimuth in degrees: (D, 3), or each observation's (..., D, 3)."""
+        """Incidence, emergence and azimuth in degrees: (D, 3), or each pixel's (..., D, 3)."""
         geometries = self.settings["geometries"]
         return np.empty((0, geometries, 3)) if isinstance(geometries, int) else np.array(geometries)
 

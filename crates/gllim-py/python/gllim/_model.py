@@ -66,7 +66,12 @@ class GLLiM:
 
     gamma, sigma, seed, start = Setting(), Setting(), Setting(), Setting()
     max_iter, tol, n_init, floor, floor_type = Setting(), Setting(), Setting(), Setting(), Setting()
-    tails, tied, n_models, keep_outliers = Setting("gaussian"), Setting(), Setting(1), Setting(False)
+    tails, tied, n_models, keep_outliers = (
+        Setting("gaussian"),
+        Setting(),
+        Setting(1),
+        Setting(False),
+    )
 
     def __init__(
         self,
@@ -118,7 +123,9 @@ class GLLiM:
         components, _, hidden, _ = model.sizes
         floor_type, floor = model.floor or ("absolute", None)
         tails, tied, n_models = model.family
-        new = cls(-(-components // n_models), *model.kinds, hidden, floor=floor, floor_type=floor_type)
+        new = cls(
+            -(-components // n_models), *model.kinds, hidden, floor=floor, floor_type=floor_type
+        )
         new.tails, new.tied, new.n_models = tails, None if tied == "none" else tied, n_models
         return new._hold(model)
 
@@ -418,7 +425,10 @@ class GLLiM:
         """
         components, observed, hidden, bands = self._model.sizes
         shapes = _parameters.shapes(components, bands, observed + hidden, *self._model.kinds)
-        arrays, degrees = _parameters.as_dict(self._model.parameters(), shapes), self.degrees_of_freedom
+        arrays, degrees = (
+            _parameters.as_dict(self._model.parameters(), shapes),
+            self.degrees_of_freedom,
+        )
         return arrays if degrees is None else arrays | {"Nu": degrees}
 
     @property

@@ -122,7 +122,8 @@ def point_by_point(f: Callable[..., Any], bands: int, *arrays: Floats) -> Floats
     """The values (n, D) of a function of one point. A single NaN stands for all its bands."""
     y = np.empty((len(arrays[0]), bands))
     shape = (bands,)
-    for row, value in enumerate(map(f, *arrays)):
+    for row, point in enumerate(zip(*arrays, strict=True)):
+        value = f(*point)
         if type(value) is not np.ndarray or value.shape != shape or value.dtype.kind != "f":
             value = as_real(value, "f(x)")
             failed = value.ndim == 0 and np.isnan(value)

@@ -69,6 +69,9 @@ def _one(name: str, value: Any) -> _native.Prior:
 def _convert(value: Any) -> _native.Prior:
     if isinstance(value, Prior):
         return value._prior
+    family = type(value).__module__.startswith("scipy") and type(value).__name__.endswith("_gen")
+    if family or isinstance(value, type):
+        raise TypeError("it is a family of distributions: call it with its arguments")
     if type(value).__name__ == "multivariate_normal_frozen":
         return MultivariateNormal(value.mean, value.cov)._prior
     if type(value).__name__ == "dirichlet_frozen":

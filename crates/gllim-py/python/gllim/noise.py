@@ -152,6 +152,7 @@ class Custom(NoiseModel):
         if not callable(log_likelihood):
             raise TypeError(f"log_likelihood must be callable, but is {log_likelihood!r}")
         self.function = log_likelihood
+        self._has_worked = False
 
     def _parts(self) -> tuple[Law, Any]:
         return self._values, None
@@ -162,16 +163,26 @@ class Custom(NoiseModel):
         if values.shape != (len(predicted),):
             shapes = f"{predicted.shape} gave {values.shape}"
             raise ValueError(f"log_likelihood must map (m, D) and (D,) to (m,), but {shapes}")
-        missing = np.isnan(y)
-        if missing.any() and np.isnan(values).all() and np.isfinite(predicted).all():
-            # The NaN may also mean that these points are impossible, which is no fault.
-            completed = np.where(missing, predicted[0], y)
+        if np.isnan(values).all():
+            self._explain_nans(predicted[np.isfinite(predicted).all(axis=1)], y)
+        else:
+            self._has_worked = True
+        return values
+
+    def _explain_nans(self, predicted: Floats, y: Floats) -> None:
+        """Raise, unless a batch of NaNs may just mean that these points are impossible."""
+        if len(predicted) and np.isnan(y).any():
+            completed = np.where(np.isnan(y), predicted[0], y)
             if not np.isnan(as_floats(self.function(predicted, completed), "it")).all():
                 raise ValueError(
                     "log_likelihood gave NaN for an observation with a missing band: "
                     "skip the bands where it is NaN, as np.nansum does"
                 )
-        return values
+        if len(predicted) >= 32 and not self._has_worked:
+            raise ValueError(
+                f"log_likelihood gave NaN at all of {len(predicted)} predictions: "
+                "return -inf where one is impossible"
+            )
 
     def __repr__(self) -> str:
         return f"Custom({getattr(self.function, '__name__', self.function)})"
