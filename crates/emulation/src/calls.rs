@@ -98,6 +98,9 @@ impl Fingerprint {
 /// Takes the result of one of the points that were asked for, by its place among them.
 pub type Done<'a> = dyn Fn(usize, &[f64]) -> Result<(), ModelError> + Sync + 'a;
 
+/// Calls a function at the points in some places, and reports each result.
+pub type AtPlaces<'a> = dyn Fn(&[usize], &Done) -> Result<(), ModelError> + 'a;
+
 /// One run's account of its calls.
 pub struct Ledger<'a> {
     store: Option<&'a dyn CallStore>,
@@ -157,6 +160,12 @@ impl<'a> Ledger<'a> {
         })
     }
 
+    /// Counts calls that were made outside the ledger against the budget.
+    pub fn after_calls(mut self, spent: usize) -> Self {
+        self.allowed = self.allowed.saturating_sub(spent).max(self.used());
+        self
+    }
+
     /// The calls that other runs had stored when this one first began.
     pub fn earlier(&self) -> &[Call] {
         &self.earlier
@@ -185,7 +194,7 @@ impl<'a> Ledger<'a> {
     pub fn call(
         &mut self,
         points: &[Vec<f64>],
-        function: &dyn Fn(&[usize], &Done) -> Result<(), ModelError>,
+        function: &AtPlaces,
     ) -> Result<Vec<Call>, ModelError> {
         assert!(points.len() <= self.remaining(), "over the budget");
         let first = self.next;

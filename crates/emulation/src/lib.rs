@@ -1,3 +1,48 @@
-//! Work with a function that is too slow to call freely.
+//! Inversion of a forward model that is too slow to call freely.
+//!
+//! A Gaussian process emulator is trained where the posteriors lie, and sampled in the model's
+//! place. Fresh calls of the model check it, and an observation that fails is `Unreliable`.
+//!
+//! ```
+//! use emulation::Emulation;
+//! use emulation::calls::Budget;
+//! use forward_models::faer::MatRef;
+//! use forward_models::{FunctionModel, Noise, RefineSettings, Status};
+//! use inverse_problem::Observations;
+//!
+//! let model = FunctionModel::new(vec![[0.0, 10.0], [0.0, 2.0]], 5, |x, y| {
+//!     for (time, y) in y.iter_mut().enumerate() {
+//!         *y = x[0] * (-x[1] * time as f64).exp();
+//!     }
+//! })?;
+//! let y = MatRef::from_column_major_slice(&[4.02, 2.41, 1.49, 0.88, 0.55], 5, 1);
+//! let observations = Observations::gaussian(y, Noise::Uniform(0.02))?;
+//!
+//! let budget = Budget { calls: 100, store: None };
+//! let found = Emulation::new(&model, RefineSettings::default(), budget).invert(&observations)?;
+//! assert!(found.calls <= 100 && found.results[0].status == Status::Ok);
+//! assert!((found.results[0].physical.mean()[1] - 0.5).abs() < 0.01);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod accuracy;
 pub mod calls;
+mod carried;
+mod design;
+mod emulator;
+mod error;
+mod failures;
+mod inputs;
+mod metric;
+mod outputs;
+mod run;
+mod settings;
+mod stand_in;
+mod survey;
+mod timing;
+mod training;
+
+pub use error::Error;
+pub use run::Emulated;
+pub use settings::{Emulation, Function};
+pub use timing::TimeEstimate;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use gllim::emulation::Emulated;
 use gllim::faer::MatRef;
 use gllim::forward_models::RefineSettings;
 use gllim::inverse_problem::evaluate_physical;
@@ -29,6 +30,8 @@ const BLOCK_TIME: Duration = Duration::from_secs(1);
 /// How the observations are inverted.
 pub struct Method<'a> {
     pub inversion: &'a Inversion<'a>,
+    /// Every row's result, if an emulator has found them.
+    pub emulated: Option<&'a Emulated>,
     pub forward: Option<&'a ChosenModel<'a>>,
     pub trained: Option<&'a Trained>,
     /// The number of observations, if they have been counted.
@@ -114,7 +117,7 @@ impl Job {
             .is_some()
             .then(|| self.page(method, console))
             .transpose()?;
-        let statuses = self.advice().table(&self.overview);
+        let statuses = self.advice(method).table(&self.overview);
         self.table.map(TableWriter::finish).transpose()?;
         if let Some((file, page)) = self.report.zip(page) {
             file.finish(page.as_bytes())?;
@@ -138,8 +141,9 @@ impl Job {
         Ok(self.digest)
     }
 
-    fn advice(&self) -> Advice {
+    fn advice(&self, method: &Method) -> Advice {
         Advice {
+            has_budget: method.emulated.is_some(),
             model_error_is_automatic: self.refining.is_some_and(|it| it.model_error.is_none()),
         }
     }
@@ -176,9 +180,18 @@ impl Job {
                 }
             };
             let observations = self.observations.checked(&block)?;
-            let summaries = method
-                .inversion
-                .table(&observations, &console.part("inverting", span))?;
+            let summaries = match method.emulated {
+                Some(all) => {
+                    let rows = all.results.get(block.first..block.first + block.rows.len);
+                    Summaries::of_refined(
+                        self.parameters.len(),
+                        rows.ok_or("the observations changed while they were read")?,
+                    )?
+                }
+                None => {
+                    (method.inversion).table(&observations, &console.part("inverting", span))?
+                }
+            };
             unfinished.record(&summaries)?;
             self.write(block, &summaries)?;
             let (time, row_time) = (began.elapsed(), began.elapsed() / most as u32);
@@ -217,6 +230,19 @@ impl Job {
     /// The model's bands at the best parameters of each of the digest's observations.
     fn fitted(&self, method: &Method, console: &Console) -> Outcome<Vec<f64>> {
         let shown = &self.digest.observations.items;
+        if let Some(all) = method.emulated {
+            // The budget allows no more calls.
+            let bands = all.fitted.len() / all.results.len().max(1);
+            let of_best = |best: &[f64]| {
+                let row = all
+                    .results
+                    .iter()
+                    .position(|row| row.physical.best_fit() == best);
+                (0..bands)
+                    .map(move |band| row.map_or(f64::NAN, |row| all.fitted[row * bands + band]))
+            };
+            return Ok(shown.iter().flat_map(|it| of_best(&it.best)).collect());
+        }
         let best: Vec<f64> = shown.iter().flat_map(|it| &it.best).copied().collect();
         let best = MatRef::from_column_major_slice(&best, self.parameters.len(), shown.len());
         Ok(
@@ -252,7 +278,9 @@ impl Job {
             (None, Some(_)) => {
                 "a GLLiM for these observations, which only guides the sampler".to_owned()
             }
-            (None, None) => "none".to_owned(),
+            (None, None) => method.emulated.map_or("none".to_owned(), |all| {
+                format!("an emulator, from {}", count(all.calls, "call"))
+            }),
         };
         let trained_names = || method.trained.map(|trained| trained.band_names().to_vec());
         let bands = self.band_names().or_else(trained_names);
@@ -266,7 +294,7 @@ impl Job {
             digest: &self.digest,
             fitted: &self.fitted(method, console)?,
             overview: &self.overview,
-            advice: self.advice(),
+            advice: self.advice(method),
             settings: &[
                 (
                     "Forward model",

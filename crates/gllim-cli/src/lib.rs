@@ -61,7 +61,11 @@ struct Context<'a> {
     python_model: Option<&'a dyn ForwardModel>,
     /// Likewise for `--likelihood`.
     python_likelihood: Option<Arc<dyn Likelihood>>,
+    python_calls: Option<PythonCalls<'a>>,
 }
+
+/// How to call a Python model point by point, and how many calls loading it took.
+pub type PythonCalls<'a> = (&'a gllim::emulation::Function<'a>, usize);
 
 /// A command line that has been understood.
 pub struct Invocation(Arguments);
@@ -110,6 +114,7 @@ impl Invocation {
         self,
         python_model: Option<&dyn ForwardModel>,
         python_likelihood: Option<Arc<dyn Likelihood>>,
+        python_calls: Option<PythonCalls>,
     ) -> Outcome {
         let console = Console::new(self.0.quiet);
         console.catch_signals()?;
@@ -119,6 +124,7 @@ impl Invocation {
             console: &console,
             python_model,
             python_likelihood,
+            python_calls,
         });
         console.clear();
         match outcome {

@@ -14,7 +14,7 @@ fn main() -> ExitCode {
         .use_current_thread()
         .build();
     conclude(match pool {
-        Ok(pool) => pool.install(|| invocation.run(None, None)),
+        Ok(pool) => pool.install(|| invocation.run(None, None, None)),
         Err(error) => Err(error.into()),
     })
     .into()

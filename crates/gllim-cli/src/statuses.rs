@@ -8,6 +8,7 @@ use crate::text::{aligned, grouped};
 pub struct Advice {
     /// Whether a misfit has been allowed for already.
     pub model_error_is_automatic: bool,
+    pub has_budget: bool,
 }
 
 impl Advice {
@@ -19,6 +20,9 @@ impl Advice {
             }
             Status::Misfit => {
                 "The model misses the data by more than their errors. Check that --model-error covers that, or use auto."
+            }
+            Status::Unreliable if self.has_budget => {
+                "The emulator failed its check, or the sampler did not converge. Raise --budget."
             }
             Status::Unreliable => {
                 "The sampler did not converge. Raise --max-evaluations, and use the adaptive sampler."

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use gllim::calls::{Call, CallStore, Fingerprint, Origin, Signature};
-use gllim::forward_models::ModelError;
+use gllim::forward_models::{BuiltIn, ModelError};
 use tables::{
     Column, Error, Field, ReadOptions, Result, Role, Rows, Side, Table, TableLayout, TableWriter,
     Wanted, about,
@@ -77,6 +77,17 @@ impl CallFile {
                 state: Mutex::new(state),
             })
         })
+    }
+
+    /// [`open`](Self::open) for a forward model. A built-in one is told by its settings too.
+    pub fn for_model(path: &Path, built_in: Option<&BuiltIn>) -> Result<Self> {
+        let description = built_in
+            .map(|model| serde_json::to_string(model.base()))
+            .transpose();
+        Self::open(
+            path,
+            &description.map_err(io::Error::from)?.unwrap_or_default(),
+        )
     }
 
     /// Writes the NPZ file and removes the journal. Dropping the store does the same, but cannot

@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 
+use gllim::calls::Done;
 use gllim_cli::{Invocation, conclude};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use crate::emulation::Calling;
 use crate::failure::{Failure, Outcome};
 use crate::forward::Forward;
 use crate::priors::Priors;
@@ -49,7 +51,14 @@ impl Command {
     }
 
     /// Gives the exit code, or raises what the model raised.
-    fn run(&mut self, py: Python<'_>, model: Option<Forward>, law: Option<Law>) -> Outcome<u8> {
+    fn run(
+        &mut self,
+        py: Python<'_>,
+        model: Option<Bound<'_, PyAny>>,
+        law: Option<Law>,
+    ) -> Outcome<u8> {
+        let calling = model.as_ref().map(Calling::of).transpose()?.flatten();
+        let model = model.map(|model| model.extract::<Forward>()).transpose()?;
         let invocation = self
             .invocation
             .take()
@@ -57,9 +66,20 @@ impl Command {
         let likelihood = |caller: &Caller| law.map(|law| law.bind(caller).into());
         Ok(conclude(match model {
             Some(model) => model.run(py, usize::MAX, |model, caller| {
-                Ok(invocation.run(Some(model), likelihood(caller)))
+                let Some(calling) = &calling else {
+                    return Ok(invocation.run(Some(model), likelihood(caller), None));
+                };
+                let function =
+                    |points: &[&[f64]], done: &Done| calling.call(caller, model, points, done);
+                Ok(invocation.run(
+                    Some(model),
+                    likelihood(caller),
+                    Some((&function, calling.spent)),
+                ))
             })?,
-            None => run::long(py, |caller| Ok(invocation.run(None, likelihood(caller))))?,
+            None => run::long(py, |caller| {
+                Ok(invocation.run(None, likelihood(caller), None))
+            })?,
         }))
     }
 }

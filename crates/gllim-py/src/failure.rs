@@ -15,6 +15,11 @@ pub struct Failure(PyErr);
 pub type Outcome<T> = Result<T, Failure>;
 
 impl Failure {
+    /// The exception for an error whose type is hidden.
+    pub fn boxed(error: Box<dyn Error + Send + Sync>) -> Self {
+        classify(error)
+    }
+
     /// A `ValueError`, which is a `MemoryError` too if it says that memory is lacking.
     pub fn value(message: impl Into<String>) -> Self {
         let message = message.into();

@@ -9,6 +9,7 @@ mod callback;
 mod command;
 mod conditional;
 mod data;
+mod emulation;
 mod failure;
 mod forward;
 mod gp;
@@ -49,6 +50,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     command::register(module)?;
     infer::register(module)?;
     tables::register(module)?;
+    emulation::register(module)?;
     gp::register(module)?;
     kernels::register(module)?;
     selectors::register(module)?;

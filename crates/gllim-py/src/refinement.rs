@@ -21,7 +21,7 @@ use crate::stored::{self, Reduced};
 /// What `gllim._refined.refine_settings` makes.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Settings {
+pub struct Settings {
     sampler: Sampler,
     model_error: Option<f64>,
     target_ess: f64,
@@ -48,7 +48,7 @@ enum Sampler {
 }
 
 impl Settings {
-    fn build(self) -> Outcome<RefineSettings> {
+    pub fn build(self) -> Outcome<RefineSettings> {
         let sampler = match self.sampler {
             Sampler::Named(name) => name.parse()?,
             Sampler::Plain { draws, component } => AnySampler::Plain(Plain { draws, component }),

@@ -16,6 +16,7 @@ import gllim
         "python-inducing.md",
         "inducing-points.md",
         "regression.md",
+        "slow-models.md",
         "simulators.md",
         "from-xllim.md",
         "scaling.md",

@@ -130,6 +130,7 @@ impl Demo {
         )?;
         let pilot = observations()?.survey(&model, console)?.pilot;
         let method = Method {
+            emulated: None,
             inversion: &Inversion::automatic(&model, &pilot, &Gaussian, settings, None, console)?,
             forward: Some(&ChosenModel::BuiltIn(model.clone())),
             trained: None,

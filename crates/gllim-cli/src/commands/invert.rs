@@ -14,7 +14,9 @@ use gllim_io::{
 use super::{Context, check_paths};
 use crate::job::{Job, Method};
 use crate::observations::{Observations, Survey};
-use crate::options::{ChosenModel, Errors, Fitting, Forward, Reading, Refining};
+use crate::options::{
+    Budgeting, ChosenModel, Errors, Fitting, Forward, Reading, Refining, say_if_slow,
+};
 use crate::pipes::Copies;
 use crate::resuming::{Unfinished, fingerprint};
 use crate::text::numbered;
@@ -27,6 +29,8 @@ const EXAMPLES: &str = "Examples:
     gllim invert obs.csv --model hapke --geometries g.csv --noise 0.002 -o result.csv
   Your own model, under Rician noise, with one parameter fixed:
     gllim invert obs.csv --model ivim.py:model --likelihood rician --noise 0.02 --prior s0=1
+  A slow model, in at most 2,000 calls that are kept:
+    gllim invert obs.csv --model slow.py:model --noise 0.01 --budget 2000 --store calls.npz
   With a trained model:
     gllim invert obs.csv --trained model.gllim --noise sd.csv -o result.csv
   An image cube, without refinement:
@@ -67,6 +71,8 @@ pub struct Invert {
     pub forward: Forward,
     #[command(flatten)]
     refining: Refining,
+    #[command(flatten)]
+    budgeting: Budgeting,
     #[command(flatten)]
     fitting: Fitting,
     #[command(flatten)]
@@ -112,6 +118,7 @@ impl Invert {
                 Some(&self.output),
                 self.report.as_deref(),
                 self.save_model.as_deref(),
+                self.budgeting.store.as_deref(),
             ],
             &[
                 Some(&self.file),
@@ -212,6 +219,22 @@ impl Invert {
             )?;
             survey = Some(again.survey(forward, console)?);
         }
+        let mut emulated = None;
+        if let Some((chosen, Survey { pilot, n_rows, .. })) =
+            models.forward.as_ref().zip(survey.as_ref())
+        {
+            if self.budgeting.budget.is_some() {
+                let mut all = self.observations(self.open(None, context)?, &models, context)?;
+                let block = all.next_block((*n_rows).max(1), false)?;
+                let invert = |block| {
+                    self.budgeting
+                        .invert(chosen, &all.checked(block)?, settings, context)
+                };
+                emulated = block.as_ref().map(invert).transpose()?;
+            } else if refines && let Some(some_rows) = pilot.observations(&*likelihood)? {
+                say_if_slow(&some_rows, pilot.n_rows(), context)?;
+            }
+        }
         if let (None, Some(chosen), Some(survey)) = (&models.trained, &models.forward, &survey)
             && (!refines || model_file.is_some())
         {
@@ -226,6 +249,10 @@ impl Invert {
         let mut unfinished = Unfinished::nothing(console);
         let trained = models.trained.as_ref();
         let inversion = match (forward, &survey) {
+            // It is only a stand-in: the results are all there.
+            (Some(forward), _) if self.budgeting.budget.is_some() => {
+                Inversion::sampling(forward, None, settings)?
+            }
             (Some(forward), Some(Survey { pilot, hash, .. })) if refines => {
                 let settings = Pilot::sparing_memory(pilot.n_rows(), settings);
                 let training = is_training_given.then_some(&training);
@@ -255,6 +282,7 @@ impl Invert {
         };
         let method = Method {
             inversion: &inversion,
+            emulated: emulated.as_ref(),
             forward: models.forward.as_ref(),
             trained,
             n_rows: survey.as_ref().map(|survey| survey.n_rows),

@@ -1,5 +1,6 @@
 //! Groups of options that several subcommands share. Defaults come from the libraries.
 
+mod budget;
 mod errors;
 mod fitting;
 mod forward;
@@ -7,6 +8,7 @@ mod reading;
 mod refining;
 mod selecting;
 
+pub use budget::{Budgeting, say_if_slow};
 pub use errors::{Errors, NoiseOption};
 pub use fitting::Fitting;
 pub use forward::{ChosenModel, Forward, describe_forward, describe_prior};

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import Floats, as_count, as_floats, as_rows
+from ._budget import invert_within, warn_if_slow
 from ._conditional import PhysicalPosterior, Posterior
 from ._control import warn
 from ._frames import in_order
@@ -17,7 +18,7 @@ from ._job import Job, observed
 from ._priors import NamedPriors, as_dictionary, as_priors
 from ._problem import as_given
 from ._refined import Imis, Plain, Refined, refine_settings
-from ._settings import fit_settings, simulated_training, simulation_settings
+from ._settings import Path, fit_settings, simulated_training, simulation_settings
 
 if TYPE_CHECKING:
     from ._model import GLLiM
@@ -240,6 +241,8 @@ def invert(
     *,
     given: Any = None,
     mask: ArrayLike | None = None,
+    budget: int | None = None,
+    store: Path | None = None,
     n_samples: int | None = None,
     n_components: int | None = None,
     seed: int = 0,
@@ -258,6 +261,11 @@ def invert(
             for each pixel. With None they are estimated. Or a model from `gllim.noise`.
         given: The known inputs (..., G) of a model that takes them.
         mask: True where an observation is to be inverted (...). The others are "no_data".
+        budget: For a slow model: call it at no more than this many points, for all observations
+            together, and sample an emulator of it. Where fresh calls find the emulator wrong, the
+            status is "unreliable".
+        store: With a budget, an NPZ file that keeps every call as it finishes. A later run uses
+            them, and those that were made for the same observations count against its budget.
         n_samples: Train on this many simulations.
         n_components: Train a GLLiM with this K.
         seed: Fixes the result, on any number of threads.
@@ -265,8 +273,15 @@ def invert(
     """
     check_forward_model(model)
     training, settings = job_settings(n_samples, n_components, seed, **refining)
+    if budget is not None:
+        if training is not None:
+            raise TypeError("with a budget no GLLiM is trained: drop n_samples and n_components")
+        return invert_within(model, (y, noise, given, mask), settings, budget, store)
+    if store is not None:
+        raise TypeError("store needs a budget")
     measured, layout = observed(model, y, noise, given, mask)
     pilot = _native.Pilot.of(model._model, measured, 0)
+    warn_if_slow(model, measured, pilot.n_rows)
     settings["kept_draws"] = pilot.kept_draws(pilot.n_rows, settings)
     proposal = pilot.proposal(model._model, measured[2], training, settings)
     result = Refined._of(Job(model, proposal, measured, settings), physical=True)

@@ -328,6 +328,16 @@ class Selector:
 
 def inducing_quality(data: SelectionData, points: Floats) -> list[Any]: ...
 
+# emulation.rs
+def emulate(
+    model: Forward,
+    measured: Any,
+    settings: dict[str, Any],
+    budget: int,
+    store: str | PathLike[str] | None,
+) -> Refined: ...
+def time_estimate(model: Forward, measured: Any, rows: int) -> tuple[str, int] | None: ...
+
 # gp.rs
 GP_POINTS: int
 Scores: TypeAlias = list[tuple[float, float]]

@@ -237,11 +237,12 @@ class Result(Stored, ABC):
         present = (name for name in ("ok", *_MEANINGS) if name in names)
         return {name: int(np.count_nonzero(codes == names.index(name))) for name in present}
 
-    def _warn_of_statuses(self) -> None:
+    def _warn_of_statuses(self, **meanings: str) -> None:
         total = self._count()
         for name, count in self._status_counts().items():
             if name != "ok":
-                warn(f"{count} of {total} observations have status {name!r}: {_MEANINGS[name]}")
+                meaning = meanings.get(name, _MEANINGS[name])
+                warn(f"{count} of {total} observations have status {name!r}: {meaning}")
 
     def _describe(self, detail: str) -> str:
         counts = [f"{count} {name}" for name, count in self._status_counts().items()]

@@ -68,7 +68,9 @@ impl AnySelector {
         if let Some(m) = self.settings.m {
             lengthscales = shortened(lengthscales, m, problem);
         }
-        Ok(Some(SqExponential.with_lengthscales(lengthscales)?.into()))
+        Ok(Some(
+            AnyKernel::from(SqExponential.with_lengthscales(lengthscales)?).simplified(),
+        ))
     }
 
     /// A one-off set. An online algorithm takes the points as one batch.

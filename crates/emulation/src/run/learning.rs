@@ -1,0 +1,267 @@
+//! Rounds of calls where the posteriors lie and the emulator is unsure.
+
+use faer::Mat;
+use run_control::map_blocks;
+
+use super::Run;
+use crate::accuracy::{Check, DRAWS, Gauge, calibration};
+use crate::design::{CANDIDATES_PER_CALL, least_known};
+use crate::emulator::Emulator;
+use crate::error::Error;
+use crate::survey::{Outlook, Survey};
+use crate::training::{has_failed, quantile};
+
+/// The rounds end once this share of the widened posteriors has a shift under `AIM`.
+const AIM: f64 = 0.15;
+const SHARE: f64 = 0.97;
+/// Up to this many observations are all surveyed in each round. Of more, `ROUND_ROWS` are.
+const ALL_ROWS: usize = 200;
+const ROUND_ROWS: usize = 128;
+/// Up to this many observations are each searched for in little-known places.
+const FEW_ROWS: usize = 4;
+/// That search goes on for at most this many calls for each coordinate.
+const SEARCH_CALLS: usize = 150;
+/// Up to this M² times observations, a search is affordable: it takes the error at each point.
+const SEARCH_COST: usize = 8_000_000;
+const CLEAR_FAILURES: usize = 30;
+const MOST_BATCH: usize = 1000;
+
+impl Run<'_> {
+    /// Improves the emulator for the observations in `focus`, until it suffices or only the calls
+    /// for the checks are left.
+    pub(super) fn learn(
+        &mut self,
+        mut emulator: Emulator,
+        focus: &[usize],
+        pass: usize,
+    ) -> Result<Emulator, Error> {
+        let dimension = self.inputs.dimension();
+        // Observations that no round has seen may need calls of their own afterwards.
+        let spare = if focus.len() > ALL_ROWS {
+            self.ledger.remaining() / 5
+        } else {
+            0
+        };
+        let reserve = self.n_checks(focus.len()) + spare;
+        for round in 0.. {
+            let growth = if focus.len() > FEW_ROWS { 3 } else { 8 };
+            let batch =
+                (self.calls.len() / growth).clamp(2 * dimension, MOST_BATCH.max(2 * dimension));
+            let batch = batch.min(self.ledger.remaining().saturating_sub(reserve));
+            let (rows, n_fair) = self.round_rows(focus, round);
+            let surveys = self.survey(&emulator, &rows, batch, false, round)?;
+            let is_steady = self.take_note(&emulator, &rows, &surveys)?;
+            let searched = self.rows_to_search(&emulator, &rows);
+            let searches = self.survey(&emulator, &searched, batch, true, round)?;
+            let factor = self.calibration.unwrap_or(1.0);
+            for (&at, search) in searched.iter().zip(&searches) {
+                self.subjects[at].is_unexplored = factor
+                    * search
+                        .expected
+                        .squared_error(search.expected.mean_variance())
+                    > 4.0;
+            }
+            let open = Vec::from_iter(
+                searched
+                    .iter()
+                    .zip(&searches)
+                    .filter(|(at, _)| self.subjects[**at].is_unexplored),
+            );
+            let shift = quantile(
+                rows[..n_fair]
+                    .iter()
+                    .map(|&at| self.subjects[at].shift)
+                    .collect(),
+                SHARE,
+            );
+            // After a failed check, one round is made whatever the emulator thinks.
+            let suffices =
+                shift <= AIM && is_steady && self.calibration.is_some() && (round > 0 || pass == 0);
+            let is_searching = !open.is_empty() && self.calls.len() < SEARCH_CALLS * dimension;
+            // A few failures cannot tell whether they lie together.
+            let failures = self
+                .calls
+                .iter()
+                .filter(|call| has_failed(call, &self.is_used))
+                .count();
+            let is_unclear = (1..CLEAR_FAILURES).contains(&failures)
+                && self.calls.len() < SEARCH_CALLS * dimension / 2;
+            if batch == 0 || (suffices && !is_searching && !is_unclear) {
+                break;
+            }
+
+            let surveyor = self.surveyor(&emulator);
+            let n_far = match (is_searching, suffices) {
+                (false, _) => 0,
+                (true, true) => batch * 3 / 4,
+                (true, false) => batch / 8,
+            };
+            let near = least_known(&surveyor, &Vec::from_iter(&surveys), batch - n_far)?;
+            let open = Vec::from_iter(open.into_iter().map(|(_, search)| search));
+            let far = least_known(&surveyor, &open, n_far)?;
+            let mut points = Vec::from_iter(
+                near.iter()
+                    .map(|&(at, draw)| surveys[at].draws[draw].clone()),
+            );
+            points.extend(far.iter().map(|&(at, draw)| open[at].draws[draw].clone()));
+            if rows.len() <= FEW_ROWS && batch > 2 * rows.len() && !suffices {
+                // Calls at the best fits are steps of an optimiser, and take the last draws' places.
+                points.truncate(batch - rows.len());
+                points.extend(surveys.iter().map(|survey| survey.best_fit.clone()));
+            }
+            let asked = points.clone();
+            let calls = self.call(points)?;
+            if calls.is_empty() {
+                break;
+            }
+            let (surveyor, mut checks) = (self.surveyor(&emulator), Vec::new());
+            for (place, call) in calls
+                .iter()
+                .filter(|(_, call)| !has_failed(call, &self.is_used))
+            {
+                if let Some(&(at, draw)) = near
+                    .get(*place)
+                    .filter(|&&(at, draw)| surveys[at].draws[draw] == asked[*place])
+                {
+                    let (gauge, expected) = (
+                        surveyor.gauge(&self.row(rows[at]), self.model_error(rows[at]))?,
+                        &surveys[at].expected,
+                    );
+                    let found = gauge.squared_error(&surveyor.predict(&call.x), &call.y)?;
+                    checks.push(Check {
+                        found,
+                        expected: expected.squared_error(expected.variances[draw]),
+                    });
+                }
+            }
+            self.calibration = calibration(&checks).or(self.calibration);
+            emulator = self.train(&emulator.metric, &rows)?;
+        }
+        Ok(emulator)
+    }
+
+    /// The observations of one round, and how many at its start are a fair sample. The rest are the
+    /// worst so far.
+    fn round_rows(&self, focus: &[usize], round: usize) -> (Vec<usize>, usize) {
+        if focus.len() <= ALL_ROWS {
+            return (focus.to_vec(), focus.len());
+        }
+        let step = focus.len().div_ceil(ROUND_ROWS * 3 / 4);
+        let mut rows = Vec::from_iter(focus.iter().copied().skip(round % step).step_by(step));
+        let n_fair = rows.len();
+        let is_known = |at: &usize| self.subjects[*at].shift.is_finite() && !rows.contains(at);
+        let mut worst = Vec::from_iter(focus.iter().copied().filter(is_known));
+        worst.sort_by(|&a, &b| self.subjects[b].shift.total_cmp(&self.subjects[a].shift));
+        rows.extend(worst.into_iter().take(ROUND_ROWS / 4));
+        (rows, n_fair)
+    }
+
+    /// All of a few observations. Of many, those with the largest model errors, as they may have
+    /// found a poor optimum.
+    fn rows_to_search(&self, emulator: &Emulator, rows: &[usize]) -> Vec<usize> {
+        let is_open = |&at: &usize| self.subjects[at].is_unexplored || rows.len() <= FEW_ROWS;
+        let mut rows = Vec::from_iter(rows.iter().copied().filter(is_open));
+        rows.sort_by(|&a, &b| self.model_error(b).total_cmp(&self.model_error(a)));
+        rows.truncate(FEW_ROWS.min(SEARCH_COST / emulator.size().pow(2)));
+        rows
+    }
+
+    /// Widened posteriors, or with `is_search` far wider ones that favour little-known places.
+    fn survey(
+        &mut self,
+        emulator: &Emulator,
+        rows: &[usize],
+        batch: usize,
+        is_search: bool,
+        round: usize,
+    ) -> Result<Vec<Survey>, Error> {
+        let seed = self.seed();
+        // The emulator's error widens a posterior, and calls all over a wide one are slow to find
+        // its peak. So every other round all but ignores the error, as an optimiser would.
+        let error_share = [1.0, 0.01][round % 2];
+        let outlook = Outlook {
+            widening: if is_search { 2.0 } else { 1.4 },
+            variance: None,
+            calibration: self.calibration.unwrap_or(1.0).clamp(1.0, 10.0),
+            draws: ((CANDIDATES_PER_CALL * batch).max(200) / rows.len().max(1)).max(DRAWS),
+            max_evaluations: if rows.len() > FEW_ROWS { 6_000 } else { 20_000 },
+        };
+        // No likelihood at the posterior is far above the best call's, once calls have come near.
+        let ceiling = |gauge: &Gauge| {
+            let values = Mat::from_fn(self.calls.len(), self.is_used.len(), |j, b| {
+                self.calls[j].y[b]
+            });
+            let logs = gauge.response(values.as_ref())?;
+            Ok(logs.col_as_slice(0).iter().copied().fold(-1e300, f64::max) + 50.0)
+        };
+        map_blocks(rows.len(), 1, |block| {
+            let at = rows[block.start];
+            let own = self.subjects[at].variance.unwrap_or(f64::INFINITY);
+            let variance = (!is_search).then(|| error_share * own.min(self.typical_variance));
+            // A search hopes for a fit within the stated noise.
+            let model_error = match self.job.settings.model_error {
+                None if is_search && self.subjects[at].is_stated => 0.0,
+                _ => self.model_error(at),
+            };
+            let surveyor = self.surveyor(emulator);
+            let mut survey = surveyor.survey(
+                &self.row(at),
+                model_error,
+                Outlook {
+                    variance,
+                    ..outlook
+                },
+                &ceiling,
+                seed,
+            )?;
+            if model_error != self.model_error(at) {
+                survey.expected = surveyor.expected(
+                    &surveyor.gauge(&self.row(at), self.model_error(at))?,
+                    &survey.draws,
+                )?;
+            }
+            Ok(survey)
+        })
+    }
+
+    /// Keeps what the surveys found. It returns whether the model errors have stopped changing.
+    fn take_note(
+        &mut self,
+        emulator: &Emulator,
+        rows: &[usize],
+        surveys: &[Survey],
+    ) -> Result<bool, Error> {
+        let is_automatic = self.job.settings.model_error.is_none()
+            && self.observations.likelihood().takes_model_error();
+        let mut changed = 0;
+        for (&at, survey) in rows.iter().zip(surveys) {
+            if is_automatic {
+                let (before, subject) = (self.model_error(at), self.subjects[at]);
+                let error = self.surveyor(emulator).model_error(
+                    &self.row(at),
+                    &survey.best_fit,
+                    subject.is_stated,
+                )?;
+                changed += usize::from(
+                    subject.model_error.is_some() && error.max(before) > 1.5 * error.min(before),
+                );
+                self.subjects[at].model_error = Some(error);
+            }
+            let subject = &mut self.subjects[at];
+            subject.variance = Some(quantile(survey.expected.variances.clone(), 0.2));
+            subject.shift = survey.expected.shift(self.calibration.unwrap_or(1.0), &[]);
+        }
+        self.typical_variance = quantile(
+            rows.iter()
+                .filter_map(|&at| self.subjects[at].variance)
+                .collect(),
+            0.5,
+        );
+        let errors = rows.iter().map(|&at| self.model_error(at));
+        let typical = quantile(errors.collect(), 0.5);
+        if typical > 0.0 || self.subjects.iter().all(|subject| subject.is_stated) {
+            self.typical_model_error = typical;
+        }
+        Ok(changed * 10 <= rows.len())
+    }
+}

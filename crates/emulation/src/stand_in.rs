@@ -1,0 +1,54 @@
+//! A function of the emulator's coordinates, as a forward model of one observation.
+
+use faer::{Mat, MatMut, MatRef};
+use inverse_problem::{ForwardModel, ModelError, Priors, repeated_column};
+
+use crate::error::Error;
+use crate::inputs::Inputs;
+
+/// From coordinates (d, n) to values (n, bands).
+type OfCoordinates<'a> = dyn Fn(MatRef<f64>) -> Result<Mat<f64>, Error> + Sync + 'a;
+
+pub(crate) struct StandIn<'a> {
+    pub inputs: &'a Inputs,
+    /// The observation's known inputs.
+    pub given: &'a [f64],
+    pub n_bands: usize,
+    pub function: &'a OfCoordinates<'a>,
+}
+
+impl ForwardModel for StandIn<'_> {
+    fn n_parameters(&self) -> usize {
+        self.inputs.priors.n_parameters()
+    }
+
+    fn n_bands(&self) -> usize {
+        self.n_bands
+    }
+
+    fn prior(&self) -> Option<&Priors> {
+        Some(&self.inputs.priors)
+    }
+
+    fn evaluate_into(&self, x: MatRef<f64>, y: MatMut<f64>) -> Result<(), ModelError> {
+        let physical = self.inputs.priors.physical_points(x)?;
+        self.evaluate_physical_into(
+            physical.transpose(),
+            inverse_problem::no_given(x.ncols()),
+            y,
+        )
+    }
+
+    fn evaluate_physical_into(
+        &self,
+        x: MatRef<f64>,
+        _: MatRef<f64>,
+        mut y: MatMut<f64>,
+    ) -> Result<(), ModelError> {
+        let coordinates = self
+            .inputs
+            .coordinates(x, repeated_column(self.given, x.ncols()));
+        y.copy_from((self.function)(coordinates.as_ref())?.transpose());
+        Ok(())
+    }
+}
