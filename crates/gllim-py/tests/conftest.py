@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -48,10 +49,6 @@ def hapke():
 
 
 @pytest.fixture(scope="session")
-def command(repository):
+def command():
     """The words that run the `gllim` command."""
-    target = repository / os.environ.get("CARGO_TARGET_DIR", "target")
-    built = [*target.glob("*/gllim"), *target.glob("*/gllim.exe")]
-    if not built:
-        pytest.skip("the command is not built")
-    return [max(built, key=os.path.getmtime)]
+    return [sys.executable, "-m", "gllim"]

@@ -1,5 +1,7 @@
 """Labels and masks mean the same at every entry point, and what they mean in a file."""
 
+import subprocess
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gllim
 import gllim.dask
-from gllim.sklearn import GLLiMRegressor
+from gllim.sklearn import GLLiMRegressor, SparseGPRegressor
 
 ORDER = [3, 0, 8, 1, 2, 7, 5, 4, 6]
 SD = np.linspace(0.01, 0.3, 9)
@@ -87,6 +89,9 @@ def test_scikit_learn_matches_labels(pairs, spelling):
     assert_array_equal(regressor.predict(frame[:3]), expected)
     if spelling != "words":  # scikit-learn itself refuses words in another order
         assert_array_equal(regressor.predict(frame.iloc[:3, ORDER]), expected)
+        process = SparseGPRegressor(8, fit_kernel=False, kernel=gllim.kernels.SqExponential(3))
+        process.fit(frame, x)
+        assert_array_equal(process.predict(frame.iloc[:3, ORDER]), process.predict(y[:3]))
 
 
 MASKS = {
@@ -127,3 +132,18 @@ def test_an_online_state_keeps_its_columns(tmp_path):
     selector.start(frame[:20]).save(tmp_path / "state")
     found = gllim.inducing.load(tmp_path / "state").update(frame.iloc[20:, ::-1])
     assert_array_equal(found.points, selector.start(frame.values[:20]).update(frame.values[20:]))
+
+
+def test_a_covariance_is_matched_by_name_and_text_is_a_label(pairs, command, tmp_path):
+    model, y, labels = gllim.TestModel(), pairs[1][:2], LABELS["words"][0]
+    cov = np.outer(SD, SD) * 0.5 ** abs(np.subtract.outer(range(9), range(9)))
+    expected = gllim.invert(model, y, gllim.noise.Correlated(cov)).mean
+    frame = pd.DataFrame(y, columns=labels).assign(site=["moor", "lake"])
+    swapped = pd.DataFrame(cov, labels, labels).iloc[ORDER, ORDER]
+    assert_array_equal(gllim.invert(model, frame, gllim.noise.Correlated(swapped)).mean, expected)
+
+    frame.to_csv(tmp_path / "y.csv")
+    swapped.to_csv(tmp_path / "cov.csv")
+    words = "invert y.csv --model test --covariance cov.csv -o result.csv --quiet"
+    subprocess.run([*command, *words.split()], cwd=tmp_path, check=True)
+    assert_allclose(pd.read_csv(tmp_path / "result.csv").filter(like="_mean"), expected, 1e-9)

@@ -73,6 +73,36 @@ impl RowReader {
             .retain(|&at| table.columns[at].role != Role::Value);
         table.read(selection)
     }
+
+    /// Reads the covariance of this reader's bands, row by row in the order of its values.
+    ///
+    /// The file's columns are matched by name, and otherwise are in that order already. Its rows
+    /// are in the order of its columns.
+    pub fn read_covariance(&self, path: &Path) -> Result<Vec<f64>> {
+        let (names, width) = (self.value_names().unwrap_or_default(), self.width());
+        let wanted = Wanted {
+            names: if names.is_empty() {
+                &self.model_names
+            } else {
+                &names
+            },
+            width: Some(width),
+            ..Wanted::default()
+        };
+        let table = Table::open(path, &wanted, &ReadOptions::default())?;
+        let columns = table.match_noise(&[&names, &self.model_names], &Vec::from_iter(0..width))?;
+        let (ranks, selection) = (ranks(&columns), table.selection(columns, false));
+        match table.read(selection)?.next_block(width + 1)? {
+            Some(rows) if rows.len == width => {
+                let row = |rank: usize| &rows.values[rank * width..][..width];
+                Ok(ranks.into_iter().flat_map(row).copied().collect())
+            }
+            _ => {
+                let message = format!("a covariance needs a row for each of the {width} bands");
+                Err(Error::mismatch(message).in_file(path))
+            }
+        }
+    }
 }
 
 impl Table {
@@ -155,10 +185,10 @@ impl Table {
         if numbered != columns {
             return Ok(numbered);
         }
-        let mut sorted = places.to_vec();
-        sorted.sort_unstable();
-        let rank = |place| sorted.partition_point(|other| other < place);
-        Ok(places.iter().map(|place| columns[rank(place)]).collect())
+        Ok(ranks(places)
+            .into_iter()
+            .map(|rank| columns[rank])
+            .collect())
     }
 
     /// The `width` values of one column as a table of one row.
@@ -214,6 +244,14 @@ impl Table {
                 .then(|| all.collect())
         })
     }
+}
+
+/// How many of `places` come before each.
+fn ranks(places: &[usize]) -> Vec<usize> {
+    let mut sorted = places.to_vec();
+    sorted.sort_unstable();
+    let rank = |place| sorted.partition_point(|other| other < place);
+    places.iter().map(rank).collect()
 }
 
 /// `red` for `red_sd` or `red_SD`.

@@ -378,7 +378,7 @@ impl Invert {
             .and_then(geometries_of);
         let mut observations = Observations::new(table, &bands, geometries.as_deref())?;
         observations.set_noise(self.errors.noise.as_ref(), &self.reading.options())?;
-        observations.likelihood = self.errors.likelihood(bands.len(), context)?;
+        observations.likelihood = self.errors.likelihood(&observations.reader, context)?;
         let names = forward.map_or(&[][..], |forward| forward.as_dyn().given_names());
         let wanted = Wanted {
             names,

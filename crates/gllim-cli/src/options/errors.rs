@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 use gllim::inverse_problem::Likelihood;
 use gllim::inverse_problem::likelihoods::{AnyLikelihood, Correlated, Gaussian};
-use gllim_io::{ReadOptions, Table, Wanted};
+use gllim_io::RowReader;
 
 use crate::{Context, NO_PYTHON, Outcome};
 
@@ -77,8 +77,8 @@ impl Errors {
         }
     }
 
-    /// For a model with this many bands.
-    pub fn likelihood(&self, bands: usize, context: &Context) -> Outcome<Arc<dyn Likelihood>> {
+    /// For the observations that `bands` reads.
+    pub fn likelihood(&self, bands: &RowReader, context: &Context) -> Outcome<Arc<dyn Likelihood>> {
         let Some(path) = &self.covariance else {
             return Ok(match &self.likelihood {
                 None => Arc::new(Gaussian),
@@ -88,22 +88,6 @@ impl Errors {
                 }
             });
         };
-        let wanted = Wanted {
-            width: Some(bands),
-            ..Wanted::default()
-        };
-        let table = Table::open(path, &wanted, &ReadOptions::default())?;
-        let selection = table.selection(table.by_position(bands)?, false);
-        let rows = table
-            .read(selection)?
-            .next_block(bands + 1)?
-            .unwrap_or_default();
-        if rows.len != bands {
-            let path = path.display();
-            return Err(
-                format!("{path}: a covariance needs a row for each of the {bands} bands").into(),
-            );
-        }
-        Ok(Arc::new(Correlated::new(rows.values)?))
+        Ok(Arc::new(Correlated::new(bands.read_covariance(path)?)?))
     }
 }

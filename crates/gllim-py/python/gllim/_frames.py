@@ -94,6 +94,36 @@ def angles_in_order(geometries: Any) -> Any:
         return _take(geometries, _native.match_angles(labels), len(labels))
 
 
+def covariance_order(cov: Any, y: Any, names: list[str]) -> list[int] | None:
+    """Each band's place in a covariance of the observations `y`, if it has labels."""
+    labels = _labels(cov, names)
+    if labels is None:
+        return None
+    own = _labels(matched(y, 0.0, "y", names)[0], names) or []
+    with _about("the covariance"):
+        return _native.match_noise(labels, [own, names], list(range(len(names))))
+
+
+def _without_text(value: Any, names: list[str]) -> Any:
+    """A pandas frame that will go by position, without its text and dates, which are labels."""
+    is_wide = is_pandas(value) and value.ndim == 2 and len(value.columns) > len(names) > 0
+    if not is_wide or names != numbered(names[0][:1], len(names)):
+        return value
+    kept = [
+        at
+        for at, dtype in enumerate(value.dtypes)
+        if dtype.kind in "biuf" or any(map(_is_number, value.iloc[:, at].head(20)))
+    ]
+    return _take(value, kept, len(value.columns))
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        return bool(np.isfinite(float(cell)))
+    except (TypeError, ValueError):
+        return False
+
+
 def matched(
     value: Any, noise: Any, name: str, names: list[str], parameters: bool = False
 ) -> tuple[Any, Any]:
@@ -102,6 +132,7 @@ def matched(
     Noise with no labels is in the order of `value`'s columns. With no noise, any `NAME_sd` columns
     of observations are the noise. `parameters` may also be the `NAME_mean` columns of a result.
     """
+    value = _without_text(value, names)
     found, places = _labels(value, names) or names, list(range(len(names)))
     if found != names:
         with _about(name):

@@ -9,8 +9,9 @@ import numpy as np
 
 from . import _native
 from ._arrays import Floats
+from ._frames import numbered
 from ._layout import Layout, as_laid_out
-from ._problem import Measured, as_given, split_complex, split_noise
+from ._problem import Measured, as_given, noise_of, split_complex
 
 if TYPE_CHECKING:
     from ._forward import ForwardModel
@@ -23,7 +24,7 @@ def observed(
     model: ForwardModel, y: Any, noise: Any, given: Any, mask: Any, bands: list[str] | None = None
 ) -> tuple[Measured, Layout | None]:
     """The rows inside the mask of observations (..., D), and how they are laid out."""
-    law, level = split_noise(noise)
+    law, level = noise_of(y, noise, bands or numbered("y", model.n_bands))
     y, level = split_complex(model, y, level)
     rows, levels, layout = as_laid_out(y, level, mask, bands, model.n_bands)
     if layout is None:

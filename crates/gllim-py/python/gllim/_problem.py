@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ._arrays import Floats, Noise, as_floats, as_measured
-from ._frames import in_order
-from .noise import Gaussian, Law, NoiseModel
+from ._frames import covariance_order, in_order, numbered
+from .noise import Correlated, Gaussian, Law, NoiseModel
 
 if TYPE_CHECKING:
     from ._forward import ForwardModel
@@ -25,6 +25,13 @@ def split_noise(noise: Any) -> tuple[Law, Any]:
     if isinstance(noise, type) and issubclass(noise, NoiseModel):
         raise TypeError(f"noise must be an instance: write {noise.__name__}(...)")
     return noise._parts() if isinstance(noise, NoiseModel) else (_GAUSSIAN, noise)
+
+
+def noise_of(y: Any, noise: Any, bands: list[str]) -> tuple[Law, Any]:
+    """`split_noise`, with a labelled covariance put in the order of the `bands`."""
+    if isinstance(noise, Correlated) and (order := covariance_order(noise.cov, y, bands)):
+        noise = Correlated(as_floats(noise.cov, "cov")[np.ix_(order, order)], noise.sd)
+    return split_noise(noise)
 
 
 def as_real(value: Any, name: str) -> Floats:
@@ -83,6 +90,6 @@ def _spread(values: Floats, shape: tuple[int, ...], width: int, name: str) -> Fl
 
 def measured(model: ForwardModel, y: Any, noise: Any, given: Any = None) -> Measured:
     """All of the above, for observations (n, D) or one (D,)."""
-    law, level = split_noise(noise)
+    law, level = noise_of(y, noise, numbered("y", model.n_bands))
     rows, levels = as_measured(*split_complex(model, y, level), "y", None, model.n_bands)
     return rows, levels, law, as_given(model, given, (len(rows),))

@@ -27,7 +27,7 @@ from ._forward import ForwardModel, check_forward_model, job_settings
 from ._frames import in_order, matched, numbered
 from ._job import Job
 from ._model import GLLiM, gaussian_sds
-from ._problem import as_given, split_noise
+from ._problem import as_given, noise_of
 from ._refined import Refined, refine_settings
 from ._results import Result
 from ._settings import Path
@@ -117,8 +117,9 @@ def _refine(
     g: GLLiM | None, model: ForwardModel, y: Any, noise: Any, given: Any, **choices: Any
 ) -> LazyResult:
     training, settings = (None, refine_settings(**choices)) if g else job_settings(**choices)
-    law, level = split_noise(noise)
-    rows, chunks = _observed_chunks(y, level, g.band_names if g else numbered("y", model.n_bands))
+    bands = g.band_names if g else numbered("y", model.n_bands)
+    law, level = noise_of(y, noise, bands)
+    rows, chunks = _observed_chunks(y, level, bands)
     if dask.is_dask_collection(given):
         inputs = _blocks(_by_rows(in_order(given, model.given, "given"), "given", rows=rows))
     elif (known := as_given(model, given, (sum(rows),))) is not None:

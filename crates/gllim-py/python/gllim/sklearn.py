@@ -127,10 +127,7 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         finite = "allow-nan" if self.allow_missing else True
-        # scikit-learn checks labels that are strings, and would ignore numbers.
-        if getattr(self, "_labels", None) and not hasattr(self, "feature_names_in_"):
-            X = in_order(X, self.gllim_.band_names, "X")
-        X = validate_data(self, unmasked(X, "X"), reset=False, ensure_all_finite=finite)
+        X = validate_data(self, _prepared(self, X), reset=False, ensure_all_finite=finite)
         return self.gllim_.invert(X, self.noise)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
@@ -192,13 +189,22 @@ class SparseGPRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The means, shaped like y, and with `return_std` the sds of new observations too."""
         check_is_fitted(self)
-        X = validate_data(self, unmasked(X, "X"), reset=False)
+        X = validate_data(self, _prepared(self, X), reset=False)
         return self.gp_.predict(X, True) if return_std else self.gp_.predict(X)
 
     def _pairs(self, X: Any, y: Any, reset: bool) -> tuple[Floats, Floats]:
-        X, y = unmasked(X, "X"), unmasked(y, "y")
+        if reset:
+            self._labels = column_names(X)
+        X, y = _prepared(self, X), unmasked(y, "y")
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True)
         return X, y
+
+
+def _prepared(estimator: BaseEstimator, X: Any) -> Any:
+    """X with its mask as NaN. scikit-learn checks labels that are strings, but ignores numbers."""
+    if not hasattr(estimator, "feature_names_in_"):
+        X = in_order(X, getattr(estimator, "_labels", None), "X")
+    return unmasked(X, "X")
 
 
 def _seed(random_state: Any) -> int:

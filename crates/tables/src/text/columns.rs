@@ -108,9 +108,10 @@ pub fn settle_row_numbers(
     }
     let values = value_count(columns);
     let is_asked_for = options.header == Header::Absent || wanted.names.iter().any(|it| it == "1");
+    let could_be_chance = body.len() == 2 && body[0].cells[0] == "1";
     match wanted.width {
         Some(width) if width + 1 == values => columns[0].role = Role::Ignored,
-        None if values > 1 && !is_asked_for => {
+        None if values > 1 && !is_asked_for && !could_be_chance => {
             let message = "this column may be row numbers or data: give --labels 1 to set it aside, or --header none to use it";
             return Err(Error::ambiguous(message)
                 .on_line(body[0].number)
