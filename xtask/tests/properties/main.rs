@@ -1,5 +1,6 @@
 //! Seeded properties that cross the boundaries between crates.
 
+mod circles;
 mod inducing;
 mod inversion;
 mod layering;
