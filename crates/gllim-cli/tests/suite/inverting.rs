@@ -210,7 +210,7 @@ fn a_cube_gives_a_cube_and_maps() {
         5
     );
     assert_eq!(cells(&folder.run(invert).0, "sample"), ["1", "2", "3"]);
-    folder.assert_fails(&format!("{invert} -o cube.bsq"), "would replace");
+    folder.assert_fails(&format!("{invert} -o cube.img"), "would replace");
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn other_likelihoods_are_checked_and_used() {
         &format!("{invert} --likelihood rician --noise 1 --no-refine"),
         "only Gaussian",
     );
-    folder.write("obs.csv", "1,2,3,4,5,6,7,8\n1,2,-3,4,5,6,7,8\n");
+    folder.write("obs.csv", "3,0,1,4,1,0,2,2\n1,2,-3,0,1,1,0,2\n");
     folder.assert_fails(&format!("{invert} --likelihood poisson"), "negative");
 }
 
