@@ -65,6 +65,18 @@ def test_counts_and_constant_and_dependent_outputs():
     assert_posterior(result, exact.mean(), exact.std())
 
 
+def test_outputs_of_yes_or_no():
+    y, exact = [1] * 5 + [0] * 15, stats.beta(6, 16)
+    result = gllim.infer(lambda x, rng: rng.random((len(x), 20)) < x, [(0, 1)], y, 3000)
+    assert_posterior(result, exact.mean(), exact.std(), 0.2)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_the_unit_of_the_outputs_does_not_matter(unit):
+    result = gllim.infer(lambda x, rng: unit * noisy(x, rng), NORMAL, unit * Y, 1500)
+    assert_posterior(result, MEAN, SD)
+
+
 def test_heavy_tails_and_an_outlier():
     y = np.array([0.4, 0.6, 9.0, 0.3, 0.5])
     result = gllim.infer(lambda x, r: x + 0.2 * r.standard_t(2, (len(x), 5)), [(-2, 2)], y, 5000)
@@ -147,6 +159,16 @@ def test_rounds_that_have_not_settled_are_unreliable():
     y = sharp(np.array([[0.3, 0.6]]), np.random.default_rng(0))
     with pytest.warns(gllim.GllimWarning, match="not settled"):
         assert gllim.infer(sharp, [(-1, 1)] * 2, y, 300).status[0] == "unreliable"
+
+
+def test_intervals_that_miss_the_held_back_simulations_are_unreliable():
+    def uneven(x, rng):
+        y = noisy(x, rng)
+        y[::10] += 2  # every tenth is held back
+        return y
+
+    with pytest.warns(gllim.GllimWarning, match="intervals miss"):
+        assert set(gllim.infer(uneven, NORMAL, np.zeros((9, 2)), 1600).status) == {"unreliable"}
 
 
 @pytest.mark.parametrize("vectorized", [True, False])

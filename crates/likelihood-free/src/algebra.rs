@@ -73,11 +73,18 @@ impl Standardiser {
         let (mut means, mut sds) = (Vec::new(), Vec::new());
         for column in samples.col_iter() {
             let count = samples.nrows() as f64;
-            let mean = column.iter().sum::<f64>() / count;
-            let squares: f64 = column.iter().map(|value| (value - mean).powi(2)).sum();
-            means.push(mean);
+            // In this unit no square overflows, and none that matters underflows.
+            let unit = column
+                .iter()
+                .fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()));
+            let mean = column.iter().map(|value| value / unit).sum::<f64>() / count;
+            let squares: f64 = column
+                .iter()
+                .map(|value| (value / unit - mean).powi(2))
+                .sum();
+            means.push(mean * unit);
             sds.push(if squares > 0.0 {
-                (squares / count).sqrt()
+                (squares / count).sqrt() * unit
             } else {
                 1.0
             });

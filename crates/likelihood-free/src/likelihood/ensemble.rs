@@ -75,8 +75,10 @@ pub(super) struct Ensemble {
 }
 
 impl Ensemble {
+    /// `sharp` has the targets without their blur.
     pub fn fit(
         examples: Examples,
+        sharp: MatRef<f64>,
         effort: Effort,
         seed: u64,
         observer: &dyn Observer,
@@ -159,7 +161,16 @@ impl Ensemble {
             (ensemble.weight, ensemble.gllims) = (1.0, Vec::new());
         }
         if effort == Effort::Final {
-            ensemble.add_tilted(of_white, child_seed(seed, 1 << 32), observer)?;
+            // It needs no density, and the blur would only hide what discrete outputs say.
+            let sharp = ensemble.whiten(sharp);
+            ensemble.add_tilted(
+                Examples {
+                    targets: sharp.as_ref(),
+                    ..examples
+                },
+                child_seed(seed, 1 << 32),
+                observer,
+            )?;
         }
         Ok(ensemble)
     }

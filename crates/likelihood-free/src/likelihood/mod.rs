@@ -107,10 +107,10 @@ impl LearntLikelihood {
         let raw_inputs = coordinates.inputs(good.scores.as_ref());
         let whitening = Standardiser::whitening(raw_inputs.as_ref(), 1e-9)?;
         let inputs = whitening.apply(raw_inputs.as_ref());
-        let (summariser, summaries) = Summariser::fit(
+        let (summariser, [summaries, sharp]) = Summariser::fit(
             &relevance,
             inputs.as_ref(),
-            good.outputs.as_ref(),
+            [good.outputs.as_ref(), all.outputs.as_ref()],
             held_back,
             rng,
         )?;
@@ -119,7 +119,15 @@ impl LearntLikelihood {
             targets: summaries.as_ref(),
             held_back,
         };
-        let fit = || Ensemble::fit(examples, effort, child_seed(seed, 0), observer);
+        let fit = || {
+            Ensemble::fit(
+                examples,
+                sharp.as_ref(),
+                effort,
+                child_seed(seed, 0),
+                observer,
+            )
+        };
         let mut likelihood = Self {
             coordinates: coordinates.clone(),
             whitening,
@@ -132,7 +140,7 @@ impl LearntLikelihood {
             },
             design: Proposal::fit(nearby.scores.as_ref(), rng)?,
         };
-        likelihood.held_back.outputs = likelihood.whiten(summaries.subrows(0, held_back));
+        likelihood.held_back.outputs = likelihood.whiten(sharp.subrows(0, held_back));
         if good.len() < nearby.len() {
             likelihood.success = Some(likelihood.learn_success(nearby, effort, rng, observer)?);
         }

@@ -33,6 +33,8 @@ enum Power {
 pub(super) struct ColumnMap {
     power: Power,
     shift: f64,
+    median: f64,
+    /// The power of the median.
     centre: f64,
     scale: f64,
     /// The spacing of discrete values, or 0.
@@ -66,6 +68,7 @@ impl ColumnMap {
         let mut map = Self {
             power,
             shift,
+            median: quantile(values, 0.5),
             centre: 0.0,
             scale: 1.0,
             spacing,
@@ -153,6 +156,11 @@ impl ColumnMap {
             (LINEAR_RANGE + excess.ln_1p()).copysign(standard),
             slope / (1.0 + excess),
         )
+    }
+
+    /// The map's tangent at the median.
+    pub fn tangent(&self, value: f64) -> f64 {
+        (value - self.median) * self.raise(self.median).1 / self.scale
     }
 
     pub fn apply(&self, value: f64) -> f64 {

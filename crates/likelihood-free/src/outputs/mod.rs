@@ -21,6 +21,8 @@ const MOST_SUMMARIES: usize = 32;
 const SIMULATIONS_PER_SUMMARY: usize = 5;
 /// Products of outputs join a projection's features up to this total.
 const MOST_FEATURES: usize = 800;
+/// The simulations from a wider region that guide a projection.
+const MOST_SURVEYED: usize = 4000;
 
 fn varying_columns(outputs: MatRef<f64>) -> Vec<usize> {
     let varies = |&j: &usize| outputs.col(j).iter().any(|value| *value != outputs[(0, j)]);
@@ -41,14 +43,16 @@ pub(crate) struct Summariser {
 }
 
 impl Summariser {
-    /// The summariser for these simulations, and their summaries. None may have failed.
+    /// The summariser for these simulations, and their summaries: blurred, so that they have a
+    /// density, and as an observation's would be. `everywhere` has the outputs of simulations from
+    /// a wider region. None may have failed.
     pub fn fit(
         relevance: &Relevance,
         inputs: MatRef<f64>,
-        outputs: MatRef<f64>,
+        [outputs, everywhere]: [MatRef<f64>; 2],
         held_back: usize,
         rng: &mut Stream,
-    ) -> Result<(Self, Mat<f64>), Error> {
+    ) -> Result<(Self, [Mat<f64>; 2]), Error> {
         let varying = varying_columns(outputs);
         let values = select_columns(outputs, &varying);
         let maps = ColumnMap::choose(inputs, &values, rng)?;
@@ -83,11 +87,21 @@ impl Summariser {
         };
         let features = summariser.features(mapped.as_ref());
         if !projected {
-            return Ok((summariser, features));
+            let sharp = summariser.apply(outputs);
+            return Ok((summariser, [features, sharp]));
         }
-        let (projection, summaries) = Projection::fit(inputs, features.as_ref())?;
+        let step = everywhere.nrows().div_ceil(MOST_SURVEYED);
+        let linearised = Mat::from_fn(
+            everywhere.nrows() / step,
+            summariser.relevant.len(),
+            |i, j| {
+                let column = summariser.relevant[j];
+                summariser.maps[column].tangent(everywhere[(i * step, summariser.varying[column])])
+            },
+        );
+        let (projection, summaries) = Projection::fit(inputs, features.as_ref(), linearised)?;
         summariser.projection = Some(projection);
-        Ok((summariser, summaries))
+        Ok((summariser, [summaries.clone(), summaries]))
     }
 
     fn map(&self, outputs: MatRef<f64>) -> Mat<f64> {

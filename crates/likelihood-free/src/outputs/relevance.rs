@@ -101,7 +101,7 @@ impl Relevance {
 }
 
 /// Whether each column's mean varies with the `inputs`: linearly, quadratically, or along any one.
-fn depend_on(inputs: MatRef<f64>, samples: MatRef<f64>) -> Result<Vec<bool>, Error> {
+pub(super) fn depend_on(inputs: MatRef<f64>, samples: MatRef<f64>) -> Result<Vec<bool>, Error> {
     let (count, samples) = (
         inputs.nrows(),
         Standardiser::of_columns(samples).apply(samples),
