@@ -66,6 +66,6 @@ fn on_laboratory_data() -> Outcome {
         return Ok(());
     }
     run(&mut cargo(&format!(
-        "test {SCOPE} --all-targets --quiet -- --ignored jsc1"
+        "test {SCOPE} --tests --quiet -- --ignored jsc1"
     )))
 }
