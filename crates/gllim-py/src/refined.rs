@@ -38,7 +38,8 @@ fn estimate(row: &Row, physical: bool) -> &Estimate {
 }
 
 impl From<PackedRows> for Refined {
-    fn from(rows: PackedRows) -> Self {
+    fn from(mut rows: PackedRows) -> Self {
+        rows.shrink_to_fit();
         Self {
             dim: rows.dim(),
             rows: Rows::Packed(rows),

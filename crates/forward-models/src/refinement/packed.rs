@@ -72,6 +72,12 @@ impl PackedRows {
         Ok(())
     }
 
+    /// Gives back the room that was reserved for more rows.
+    pub fn shrink_to_fit(&mut self) {
+        self.values.shrink_to_fit();
+        self.ends.shrink_to_fit();
+    }
+
     /// The number of parameters.
     pub fn dim(&self) -> usize {
         self.dim

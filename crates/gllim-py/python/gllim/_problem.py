@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ._arrays import Floats, Noise, as_floats, as_measured
-from ._frames import covariance_order, in_order, numbered
+from ._arrays import Floats, Noise, as_floats
+from ._frames import covariance_order, in_order
 from .noise import Correlated, Gaussian, Law, NoiseModel
 
 if TYPE_CHECKING:
@@ -86,10 +86,3 @@ def _spread(values: Floats, shape: tuple[int, ...], width: int, name: str) -> Fl
         return values.reshape(full)
     expected = f"{full} or ({width},)" if width > 1 else f"{shape} or be one number"
     raise ValueError(f"{name} must have the shape {expected}, but its shape is {values.shape}")
-
-
-def measured(model: ForwardModel, y: Any, noise: Any, given: Any = None) -> Measured:
-    """All of the above, for observations (n, D) or one (D,)."""
-    law, level = noise_of(y, noise, numbered("y", model.n_bands))
-    rows, levels = as_measured(*split_complex(model, y, level), "y", None, model.n_bands)
-    return rows, levels, law, as_given(model, given, (len(rows),))
