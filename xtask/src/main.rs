@@ -1,5 +1,6 @@
 //! The workspace's chores: `cargo xtask` lists them.
 
+mod battery;
 mod compare;
 mod install_check;
 mod lint;
@@ -18,6 +19,7 @@ usage: cargo xtask TASK
   test                  every Rust and Python test, and each benchmark once
   lint                  rustfmt, clippy, ruff and mypy
   compare [WORD...]     time the peers beside gllim; words pick cases by name
+  battery [WORD...]     check the calibration of `ok` results on varied models
   regress BASE [REV]    fail if REV (default: the working tree) is slower than BASE
   install-check         install the last commit as users do, outside the checkout
   gallery               draw the pictures of docs/inducing-points.md";
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         ["test"] => test::everything(),
         ["lint"] => lint::everything(),
         ["compare", ref words @ ..] => compare::with_peers(words),
+        ["battery", ref arguments @ ..] => battery::calibration(arguments),
         ["regress", base] => regress::check(base, None),
         ["regress", base, revision] => regress::check(base, Some(revision)),
         ["install-check"] => install_check::everything(),

@@ -273,7 +273,13 @@ impl Job {
                         settings.target_ess
                     )
                 });
-        let training = match (method.trained, method.inversion.proposal()) {
+        let training = match (
+            method.trained,
+            method
+                .inversion
+                .proposal()
+                .and_then(|proposal| proposal.gllim()),
+        ) {
             (Some(trained), _) => trained.to_string(),
             (None, Some(_)) => {
                 "a GLLiM for these observations, which only guides the sampler".to_owned()

@@ -61,22 +61,22 @@ impl ClosedForm {
         observations: &Observations,
         observer: &dyn Observer,
     ) -> Result<Posterior, Error> {
-        let (first_row, likelihood) =
-            (observations.first_row() as usize, observations.likelihood());
-        if likelihood.is_gaussian() {
-            let (y, noise) = (observations.values(), observations.noise());
-            return self.posterior(first_row, y, noise, observer);
+        let first_row = observations.first_row() as usize;
+        if observations.likelihood().is_gaussian() {
+            return self.posterior(
+                first_row,
+                observations.values(),
+                observations.noise(),
+                observer,
+            );
         }
-        let mut y = Mat::full(observations.n_bands(), observations.len(), f64::NAN);
-        let mut sds = y.clone();
-        for row in 0..observations.len() {
-            for band in observations.bands(row) {
-                let at = (band.index, row);
-                [y[at], sds[at]] = likelihood.gaussian_approximation(&band);
-            }
-        }
-        let noise = Noise::PerObservation(sds.as_ref());
-        self.posterior(first_row, y.as_ref(), noise, observer)
+        let [y, sds] = gaussian_approximation(observations, 0);
+        self.posterior(
+            first_row,
+            y.as_ref(),
+            Noise::PerObservation(sds.as_ref()),
+            observer,
+        )
     }
 
     /// Like [`posterior`](Self::posterior), but keeps only what `summarise` makes of each row.
@@ -156,4 +156,21 @@ impl ClosedForm {
         *cache() = Some((shared, inverter.clone()));
         Ok(inverter)
     }
+}
+
+/// The values and sds of the Gaussian noise that most resembles the observations' own, with room
+/// for `extra` bands. A band that is too large to square is missing.
+pub(crate) fn gaussian_approximation(observations: &Observations, extra: usize) -> [Mat<f64>; 2] {
+    const LARGEST: f64 = 1e100;
+    let mut y = Mat::full(observations.n_bands() + extra, observations.len(), f64::NAN);
+    let mut sds = Mat::zeros(y.nrows(), y.ncols());
+    for row in 0..observations.len() {
+        for band in observations.bands(row) {
+            let [value, sd] = observations.likelihood().gaussian_approximation(&band);
+            if value.abs().max(sd) < LARGEST {
+                (y[(band.index, row)], sds[(band.index, row)]) = (value, sd);
+            }
+        }
+    }
+    [y, sds]
 }

@@ -114,6 +114,25 @@ impl<'a> Inversion<'a> {
         })
     }
 
+    /// Fits the sampler's effort to the pilot's rows, as [`automatic`](Self::automatic) does, but
+    /// keeps the GLLiM that it was given.
+    pub fn suited_to(
+        mut self,
+        pilot: &Pilot,
+        likelihood: &dyn Likelihood,
+        observer: &dyn Observer,
+    ) -> Result<Self, Error> {
+        if let Method::Sampling {
+            forward,
+            proposal: Some(proposal),
+            settings,
+        } = &mut self.method
+        {
+            *proposal = Arc::new(proposal.tried(*forward, pilot, likelihood, settings, observer)?);
+        }
+        Ok(self)
+    }
+
     /// Whether its results are refined.
     pub fn refines(&self) -> bool {
         matches!(self.method, Method::Sampling { .. })

@@ -42,7 +42,7 @@ impl Pilot {
             has_levels: !matches!(observations.noise(), Noise::None),
             ..Self::default()
         };
-        for at in sampled(rows, |&row| first.wrapping_add(row as u64)) {
+        for at in sampled(rows, Self::MOST_ROWS, |&row| first.wrapping_add(row as u64)) {
             let (row, start) = (observations.row(at), pilot.values.len());
             pilot.values.resize(start + row.n_bands, f64::NAN);
             pilot.levels.resize(start + row.n_bands, 0.0);
@@ -58,14 +58,24 @@ impl Pilot {
 
     /// The pilot of both blocks, which are parts of one input.
     pub fn merged(&self, other: &Self) -> Self {
+        Self::joined(&[self, other], Self::MOST_ROWS)
+    }
+
+    /// The same with an even sample of at most `count` rows.
+    pub(crate) fn thinned(&self, count: usize) -> Self {
+        Self::joined(&[self], count)
+    }
+
+    fn joined(parts: &[&Self], count: usize) -> Self {
         let mut pilot = Self {
-            n_rows: self.n_rows + other.n_rows,
-            has_levels: self.has_levels || other.has_levels,
+            n_rows: parts.iter().map(|part| part.n_rows).sum(),
+            has_levels: parts.iter().any(|part| part.has_levels),
             ..Self::default()
         };
-        let rows = [self, other].map(|part| (0..part.numbers.len()).map(move |at| (part, at)));
-        let rows = rows.into_iter().flatten().collect();
-        for (part, at) in sampled(rows, |&(part, at)| part.numbers[at]) {
+        let rows = parts
+            .iter()
+            .flat_map(|part| (0..part.numbers.len()).map(move |at| (part, at)));
+        for (part, at) in sampled(rows.collect(), count, |&(part, at)| part.numbers[at]) {
             pilot.numbers.push(part.numbers[at]);
             let row = |values| part.matrix(values).col(at).iter();
             pilot.values.extend(row(&part.values));
@@ -131,10 +141,10 @@ impl Pilot {
 }
 
 /// Those of `rows` that the sample keeps, in the order of their numbers.
-fn sampled<T>(mut rows: Vec<T>, number: impl Fn(&T) -> u64) -> Vec<T> {
-    if rows.len() > Pilot::MOST_ROWS {
-        rows.select_nth_unstable_by_key(Pilot::MOST_ROWS, |row| number(row).wrapping_mul(GOLDEN));
-        rows.truncate(Pilot::MOST_ROWS);
+fn sampled<T>(mut rows: Vec<T>, count: usize, number: impl Fn(&T) -> u64) -> Vec<T> {
+    if rows.len() > count {
+        rows.select_nth_unstable_by_key(count, |row| number(row).wrapping_mul(GOLDEN));
+        rows.truncate(count);
     }
     rows.sort_unstable_by_key(number);
     rows

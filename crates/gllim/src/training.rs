@@ -80,7 +80,10 @@ impl Training {
 
     /// Simulates, and fits. Points where the model has no value, or an enormous one, are left out.
     pub fn fit(&self, forward: &dyn ForwardModel, observer: &dyn Observer) -> Result<Fit, Error> {
-        let pairs = self.simulate(forward, observer)?;
+        self.fit_pairs(&self.simulate(forward, observer)?, observer)
+    }
+
+    pub(crate) fn fit_pairs(&self, pairs: &Pairs, observer: &dyn Observer) -> Result<Fit, Error> {
         let settings = self.settings_for(pairs.len());
         Ok(in_unit_cube(settings.fit(
             pairs.x(),
@@ -170,7 +173,7 @@ fn in_unit_cube(fit: Fit) -> Fit {
 }
 
 /// Simulations whose values a fit can square.
-struct Pairs {
+pub(crate) struct Pairs {
     x: Vec<f64>,
     y: Vec<f64>,
     parameters: usize,
@@ -184,11 +187,20 @@ impl Pairs {
         settings: &SimulationSettings,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
-        let (parameters, bands) = (forward.n_parameters(), forward.n_bands());
-        let (mut x, mut y) = match simulate(forward, tried, settings, observer) {
+        let (x, y) = match simulate(forward, tried, settings, observer) {
             Err(forward_models::Error::NothingSimulated(_)) => Default::default(),
             simulation => simulation?.into_parts(),
         };
+        Self::squarable(x, y, [forward.n_parameters(), forward.n_bands()], tried)
+    }
+
+    /// The pairs among these, which lie end to end, that have no enormous value.
+    pub fn squarable(
+        mut x: Vec<f64>,
+        mut y: Vec<f64>,
+        [parameters, bands]: [usize; 2],
+        tried: usize,
+    ) -> Result<Self, Error> {
         let mut kept = 0;
         for pair in 0..y.len() / bands {
             let values = pair * bands..(pair + 1) * bands;

@@ -26,10 +26,9 @@ pub(crate) struct MarginalShape {
 }
 
 impl VarianceInfluence {
-    /// Of the first `dim` axes.
-    pub fn new(points: &Points, weights: &[f64], dim: usize) -> Self {
+    pub fn new(points: &Points, weights: &[f64]) -> Self {
         let shape = |axis| with_simd!(|simd| marginal_shape(simd, points.axis(axis), weights));
-        let marginals = (0..dim).map(shape).collect();
+        let marginals = (0..points.dim()).map(shape).collect();
         Self { marginals }
     }
 

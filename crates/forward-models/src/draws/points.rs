@@ -1,7 +1,7 @@
 //! Points stored coordinate by coordinate, so that vectors run across points.
 
 use faer::{MatMut, MatRef};
-use vecmath::{LANES, Simd, Vector, ln, with_simd};
+use vecmath::{LANES, Mask, Simd, Vector, ln, with_simd};
 
 use super::tile::{TILE, VECTORS, load_tile};
 
@@ -9,7 +9,7 @@ use super::tile::{TILE, VECTORS, load_tile};
 pub(crate) struct Points {
     dim: usize,
     len: usize,
-    /// The distance between axes: an odd number of vectors, so that they fall in different cache sets.
+    /// The distance between axes.
     stride: usize,
     values: Vec<f64>,
 }
@@ -38,7 +38,7 @@ impl Points {
 
     /// Gives the points another shape in the same memory. Their values are then arbitrary.
     pub fn reshape(&mut self, dim: usize, len: usize) {
-        (self.dim, self.len, self.stride) = (dim, len, (len.div_ceil(LANES) | 1) * LANES);
+        (self.dim, self.len, self.stride) = (dim, len, stride_for(len));
         if self.values.len() < dim * self.stride {
             self.values.resize(dim * self.stride, 0.0);
         }
@@ -64,15 +64,25 @@ impl Points {
     /// The parts one after another. There must be at least one.
     pub fn joined<'a>(parts: impl Iterator<Item = &'a Points> + Clone) -> Self {
         let dim = parts.clone().next().map_or(0, Points::dim);
-        let mut joined = Self::zeros(dim, parts.clone().map(Points::len).sum());
-        let mut start = 0;
-        for part in parts {
-            for axis in 0..dim {
-                joined.axis_mut(axis)[start..][..part.len].copy_from_slice(part.axis(axis));
-            }
-            start += part.len;
+        Self::from_axes(dim, parts.clone().map(Points::len).sum(), |values, axis| {
+            (parts.clone()).for_each(|part| values.extend_from_slice(part.axis(axis)));
+        })
+    }
+
+    /// `append` adds the values of each axis in turn, which spares filling them first.
+    fn from_axes(dim: usize, len: usize, append: impl Fn(&mut Vec<f64>, usize)) -> Self {
+        let stride = stride_for(len);
+        let mut values = Vec::with_capacity(dim * stride);
+        for axis in 0..dim {
+            append(&mut values, axis);
+            values.resize((axis + 1) * stride, 0.0);
         }
-        joined
+        Self {
+            dim,
+            len,
+            stride,
+            values,
+        }
     }
 
     pub fn dim(&self) -> usize {
@@ -118,33 +128,38 @@ impl Points {
     }
 
     pub fn select(&self, indices: &[usize]) -> Self {
-        let mut chosen = Self::zeros(self.dim(), indices.len());
-        for axis in 0..self.dim() {
-            let values = self.axis(axis);
-            for (out, &index) in chosen.axis_mut(axis).iter_mut().zip(indices) {
-                *out = values[index];
-            }
-        }
-        chosen
+        let gather = |values: &mut Vec<f64>, axis: usize| {
+            let from = self.axis(axis);
+            values.extend(indices.iter().map(|&index| from[index]));
+        };
+        Self::from_axes(self.dim, indices.len(), gather)
     }
 
     /// The positions of the points that are strictly inside the unit cube.
     pub fn inside_cube(&self) -> Vec<usize> {
-        let mut inside = vec![true; self.len()];
-        for axis in 0..self.dim() {
-            for (inside, &x) in inside.iter_mut().zip(self.axis(axis)) {
-                *inside &= (x > 0.0) & (x < 1.0);
+        let (mut found, mut count) = (vec![0; self.len + LANES], 0);
+        with_simd!(|simd| for first in (0..self.len).step_by(LANES) {
+            let mut inside = u32::MAX;
+            for axis in 0..self.dim {
+                let x = simd.load_partial(&self.axis(axis)[first..], 0.0);
+                inside &= (simd.zero().lt(x) & x.lt(simd.splat(1.0))).bits();
             }
-        }
-        positions(inside.into_iter())
+            for lane in 0..LANES {
+                found[count] = first + lane;
+                count += (inside >> lane & 1) as usize;
+            }
+        });
+        found.truncate(count);
+        found
     }
 
     /// These axes, followed by the logit of each.
     pub fn with_logits(&self) -> Self {
         let dim = self.dim();
-        let mut both = Self::zeros(2 * dim, self.len());
+        let mut both = Self::from_axes(2 * dim, self.len, |values, axis| {
+            values.extend_from_slice(self.axis(axis % dim))
+        });
         for axis in 0..dim {
-            both.axis_mut(axis).copy_from_slice(self.axis(axis));
             let logits = both.axis_mut(dim + axis).chunks_mut(LANES);
             with_simd!(
                 |simd| for (x, out) in self.axis(axis).chunks(LANES).zip(logits) {
@@ -156,15 +171,15 @@ impl Points {
         both
     }
 
-    pub fn leading_axes(mut self, dim: usize) -> Self {
-        self.dim = dim;
-        self
-    }
-
     pub fn moments(&self, weights: &[f64]) -> Moments {
-        let axes: Vec<&[f64]> = (0..self.dim()).map(|axis| self.axis(axis)).collect();
+        let axes: Vec<&[f64]> = (0..self.dim).map(|axis| self.axis(axis)).collect();
         with_simd!(|simd| moments(simd, &axes, weights))
     }
+}
+
+/// An odd number of vectors, so that the axes fall in different cache sets.
+fn stride_for(len: usize) -> usize {
+    (len.div_ceil(LANES) | 1) * LANES
 }
 
 /// The positions of the true values, found without branches.

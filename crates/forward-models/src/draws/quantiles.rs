@@ -1,57 +1,77 @@
-//! Quantiles of weighted values.
+//! Quantiles of weighted values, from histograms: a sort would take longer than the sampling.
+
+use vecmath::{LANES, Simd, Vector, with_simd};
+
+use super::positions;
 
 const BINS: usize = 256;
+/// A quantile beside a bin with more weight than this gets a finer histogram.
+const COARSE: f64 = 0.05;
+const MAX_DEPTH: usize = 8;
 
-/// The quantiles of values whose weights sum to 1. Each value stands at the middle of its own
-/// weight, and lines join them. Only the values near a quantile are sorted.
+/// The quantiles of values whose weights sum to 1.
 pub(crate) fn weighted_quantiles(
     values: &[f64],
     weights: &[f64],
     probabilities: &[f64],
 ) -> Vec<f64> {
-    let extremes = |(low, high): (f64, f64), &x: &f64| {
-        (
-            if x < low { x } else { low },
-            if x > high { x } else { high },
-        )
-    };
-    let (low, high) = values.iter().fold((f64::MAX, f64::MIN), extremes);
-    let scale = (BINS - 1) as f64 / (high - low).max(1e-300);
-    let bins: Vec<u8> = values.iter().map(|x| ((x - low) * scale) as u8).collect();
-    let mut below = [0.0; BINS + 1];
-    for (&bin, weight) in bins.iter().zip(weights) {
-        below[usize::from(bin) + 1] += weight;
+    let mut quantiles = probabilities.to_vec();
+    match values.len() {
+        0 => quantiles.fill(f64::NAN),
+        _ => locate(values, weights, &mut quantiles, 0),
     }
-    (0..BINS).for_each(|bin| below[bin + 1] += below[bin]);
-
-    let mut wanted = [false; BINS];
-    for &p in probabilities {
-        let bin = below[1..BINS].partition_point(|&weight| weight < p);
-        let occupied = |&bin: &usize| below[bin + 1] > below[bin];
-        let neighbours = [(0..bin).rfind(occupied), (bin + 1..BINS).find(occupied)];
-        (neighbours.into_iter().flatten().chain([bin])).for_each(|bin| wanted[bin] = true);
-    }
-    let mut near = super::positions(bins.iter().map(|&bin| wanted[usize::from(bin)]));
-    near.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
-    let knot = |index: usize| {
-        let below = &mut below[usize::from(bins[index])];
-        *below += weights[index];
-        (*below - weights[index] / 2.0, values[index])
-    };
-    let knots: Vec<(f64, f64)> = near.into_iter().map(knot).collect();
-    let quantile = |&p: &f64| interpolate(&knots, p).unwrap_or(f64::NAN);
-    probabilities.iter().map(quantile).collect()
+    quantiles
 }
 
-/// The line through `(position, value)` knots, level beyond the ends.
-fn interpolate(knots: &[(f64, f64)], position: f64) -> Option<f64> {
-    let next = knots.partition_point(|knot| knot.0 < position);
-    let before = knots.get(next.saturating_sub(1))?;
-    let after = knots.get(next).unwrap_or(before);
-    Some(if after.0 > before.0 {
-        before.1 + (after.1 - before.1) * (position - before.0) / (after.0 - before.0)
-    } else {
-        after.1
+/// Replaces each weight in `places` by the value that has this weight below it.
+fn locate(values: &[f64], weights: &[f64], places: &mut [f64], depth: usize) {
+    let (low, high) = extremes(values);
+    let width = (high - low) / BINS as f64;
+    let scale = 1.0 / width.max(1e-300);
+    let bin_of = |x: &f64| ((x - low) * scale) as u8;
+    let mut below = [0.0; BINS + 1];
+    for (x, weight) in values.iter().zip(weights) {
+        below[usize::from(bin_of(x)) + 1] += weight;
+    }
+    (0..BINS).for_each(|bin| below[bin + 1] += below[bin]);
+    let mass = |bin: usize| below[bin + 1] - below[bin];
+    let holder = |place: f64| below[1..BINS].partition_point(|&weight| weight < place);
+
+    let mut rest = places;
+    while let Some(&place) = rest.first() {
+        let bin = holder(place);
+        let (first, last) = (bin.saturating_sub(1), (bin + 1).min(BINS - 1));
+        let near = |place: &&f64| (first..=last).contains(&holder(**place));
+        let (together, later) = rest.split_at_mut(rest.iter().take_while(near).count());
+        rest = later;
+        if depth < MAX_DEPTH && width > 0.0 && (first..=last).any(|bin| mass(bin) > COARSE) {
+            let members = positions(
+                values
+                    .iter()
+                    .map(|x| (first..=last).contains(&usize::from(bin_of(x)))),
+            );
+            let [values, weights] =
+                [values, weights].map(|all| members.iter().map(|&i| all[i]).collect::<Vec<_>>());
+            together.iter_mut().for_each(|place| *place -= below[first]);
+            locate(&values, &weights, together, depth + 1);
+            continue;
+        }
+        for place in together {
+            let bin = holder(*place);
+            let share = (*place - below[bin]) / mass(bin).max(f64::MIN_POSITIVE);
+            *place = (low + (bin as f64 + share.clamp(0.0, 1.0)) * width).min(high);
+        }
+    }
+}
+
+fn extremes(values: &[f64]) -> (f64, f64) {
+    with_simd!(|simd| {
+        let (mut low, mut high) = (simd.splat(values[0]), simd.splat(values[0]));
+        for chunk in values.chunks(LANES) {
+            let x = simd.load_partial(chunk, values[0]);
+            (low, high) = (low.min(x), high.max(x));
+        }
+        (low.smallest(), high.largest())
     })
 }
 
@@ -62,25 +82,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn they_are_those_of_a_whole_sort() {
-        let mut rng = run_control::stream(2, 0);
-        for count in [1, 2, 7, 3000] {
-            let mut pairs: Vec<(f64, f64)> = (0..count).map(|_| rng.random()).collect();
-            let total: f64 = pairs.iter().map(|pair| pair.1).sum();
-            (pairs.iter_mut()).for_each(|pair| *pair = (pair.0.powi(-1), pair.1 / total));
-            let (values, weights): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
-            pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let mut below = 0.0;
-            let knot = |&(value, weight): &(f64, f64)| {
-                below += weight;
-                (below - weight / 2.0, value)
-            };
-            let knots: Vec<_> = pairs.iter().map(knot).collect();
-            let probabilities = [0.0, 0.003, 0.3, 0.5, 0.95, 0.999, 1.0];
-            let found = weighted_quantiles(&values, &weights, &probabilities);
-            for (p, found) in probabilities.into_iter().zip(found) {
-                assert!((found / interpolate(&knots, p).unwrap() - 1.0).abs() < 1e-9);
+    fn each_has_its_probability_below_it() {
+        let shapes: [fn(f64) -> f64; 4] = [
+            |u| u,
+            |u| u.powi(-3),
+            |u| (3.0 * u).floor() + 1e-9 * u,
+            |u| 1e6 + u.ln(),
+        ];
+        let (mut rng, count) = (run_control::stream(2, 0), 4000);
+        for shape in shapes {
+            let values: Vec<f64> = (0..count).map(|_| shape(rng.random())).collect();
+            let weights: Vec<f64> = (0..count)
+                .map(|i| (1 + i % 2 * 2) as f64 / (2 * count) as f64)
+                .collect();
+            let probabilities = [0.0, 0.003, 0.95, 0.3, 0.301, 0.5, 0.999, 1.0];
+            for (p, found) in
+                probabilities
+                    .into_iter()
+                    .zip(weighted_quantiles(&values, &weights, &probabilities))
+            {
+                let below = values.iter().zip(&weights).filter(|(x, _)| **x <= found);
+                let below: f64 = below.map(|(_, weight)| weight).sum();
+                assert!((below - p).abs() < 0.005, "{p}: {below}");
             }
         }
+        assert_eq!(
+            weighted_quantiles(&[2.0], &[1.0], &[0.0, 0.4, 1.0]),
+            [2.0; 3]
+        );
     }
 }

@@ -16,10 +16,8 @@ pub(crate) fn load_tile<S: Simd>(simd: S, values: &[f64], start: usize, fill: f6
             *vector = simd.load(&whole[i * LANES..]);
         }
     } else {
-        let mut padded = [fill; TILE];
-        padded[..values.len() - start].copy_from_slice(&values[start..]);
-        for (i, vector) in tile.iter_mut().enumerate() {
-            *vector = simd.load(&padded[i * LANES..]);
+        for (vector, chunk) in tile.iter_mut().zip(values[start..].chunks(LANES)) {
+            *vector = simd.load_partial(chunk, fill);
         }
     }
     tile
@@ -28,14 +26,15 @@ pub(crate) fn load_tile<S: Simd>(simd: S, values: &[f64], start: usize, fill: f6
 /// Writes from `start`, as far as there is room.
 #[inline(always)]
 pub(crate) fn store_tile<S: Simd>(tile: Tile<S>, out: &mut [f64], start: usize) {
-    let mut values = [0.0; TILE];
-    for (i, vector) in tile.iter().enumerate() {
-        vector.store(&mut values[i * LANES..]);
-    }
     let rest = &mut out[start..];
-    match rest.first_chunk_mut::<TILE>() {
-        Some(whole) => *whole = values,
-        None => rest.copy_from_slice(&values[..rest.len()]),
+    if let Some(whole) = rest.first_chunk_mut::<TILE>() {
+        for (i, vector) in tile.iter().enumerate() {
+            vector.store(&mut whole[i * LANES..]);
+        }
+    } else {
+        for (vector, chunk) in tile.iter().zip(rest.chunks_mut(LANES)) {
+            vector.store_partial(chunk);
+        }
     }
 }
 

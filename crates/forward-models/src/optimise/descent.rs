@@ -193,6 +193,7 @@ pub(super) async fn descend(
     for _ in 0..limits.steps {
         let costs = descents.iter().map(|descent| descent.at.cost);
         let best = costs.fold(limits.best_cost, f64::min);
+        let base = limits.tolerance * target.excess_variance(best);
         let (mut trials, mut pending) = (Vec::new(), Vec::new());
         for index in 0..descents.len() {
             if matches!(descents[index].next, Next::Finished)
@@ -204,9 +205,12 @@ pub(super) async fn descend(
             // The leader may be reported as the best fit, while a hopeless one need not be precise.
             let (cost, noise) = (descents[index].at.cost, descents[index].at.cost_noise);
             let tolerance = match cost - best {
-                ..=0.0 => 0.1 * limits.tolerance + 1e-9 * cost.abs(),
+                ..=0.0 => 0.1 * base,
                 behind => {
-                    limits.tolerance + 0.01 * (behind - NEGLIGIBLE_COST).max(1e-5 * cost.abs())
+                    base + 0.01
+                        * (behind - NEGLIGIBLE_COST)
+                            .max(0.0)
+                            .min(target.fall_to_zero(cost))
                 }
             };
             if let Some(trial) = descents[index].propose(tolerance + noise) {

@@ -117,6 +117,16 @@ impl GaussNewtonModel {
         (next, fall)
     }
 
+    /// The same quadratic, about another point.
+    pub(super) fn moved_to(mut self, point: Vec<f64>) -> Self {
+        self.cost += self.predicted_rise(&point);
+        self.gradient = (0..point.len())
+            .map(|j| self.gradient[j] + self.turn(j, &point))
+            .collect();
+        self.x = point;
+        self
+    }
+
     pub(super) fn predicted_rise(&self, point: &[f64]) -> f64 {
         let slope = |j: usize| (point[j] - self.x[j]) * self.gradient[j];
         (0..point.len()).map(slope).sum::<f64>() + 0.5 * self.squared_length(point)

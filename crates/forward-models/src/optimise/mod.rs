@@ -7,6 +7,7 @@ mod linearise;
 mod optima;
 mod profile;
 mod search;
+mod sharpen;
 
 pub(crate) use gauss_newton::{GaussNewtonModel, PRIOR_PRECISION};
 pub(crate) use laplace::{LaplaceApproximation, laplace_approximations};
@@ -14,6 +15,7 @@ pub(crate) use linearise::residuals_and_slopes_at;
 pub(crate) use optima::Optima;
 pub(crate) use profile::{ProfilePoint, trace_profiles};
 pub(crate) use search::{find_optima, leading_components, leading_means, search_harder};
+pub(crate) use sharpen::sharpen;
 
 /// A point whose cost is this far above the best one's carries no weight worth sampling.
 pub(crate) const NEGLIGIBLE_COST: f64 = 16.0;

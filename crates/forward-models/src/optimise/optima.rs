@@ -28,6 +28,8 @@ pub(crate) struct Optima {
     solutions: Vec<f64>,
     /// The independent starts so far. Without any, no hills are probed, and all optima count as apart.
     pub(super) starts: usize,
+    /// The least difference in cost that may matter, once a misfit has been given its model error.
+    pub(super) cost_unit: f64,
     /// The search ended while it was still finding separate solutions.
     pub crowded: bool,
     /// The search ended while a better fit was still likely.
@@ -46,6 +48,13 @@ impl Optima {
 
     pub fn best_cost(&self) -> f64 {
         self.best().map_or(f64::INFINITY, |best| best.cost)
+    }
+
+    /// The optima that fit clearly worse than the best.
+    pub fn n_poor(&self) -> usize {
+        self.points()
+            .filter(|at| at.cost > self.best_cost() + HILL)
+            .count()
     }
 
     pub fn n_solutions(&self) -> usize {
@@ -146,6 +155,7 @@ impl Optima {
         for end in ends {
             self.merge(target, end).await?;
         }
+        self.cost_unit = target.excess_variance(self.best_cost());
         Ok(())
     }
 

@@ -35,7 +35,7 @@ impl Optima {
     /// The starts that ended about as well as the best.
     fn leading_hits(&self) -> usize {
         let Some(best) = self.best() else { return 0 };
-        let limit = best.cost + LEADING + 3.0 * best.cost_noise;
+        let limit = best.cost + LEADING * self.cost_unit + 3.0 * best.cost_noise;
         let leading = self.found.iter().filter(|one| one.at.cost < limit);
         leading.map(|one| one.hits).sum()
     }
@@ -109,9 +109,14 @@ pub(crate) async fn find_optima(
         }
         let affordable = (target.affordable_jacobians() / PLANNED_STEPS).max(1);
         let wave = (wanted - done).clamp(4, 128).min(affordable);
-        // Where basins are small, a candidate costs far less than a descent.
+        // Where basins are small, a candidate costs far less than a descent, at least in few
+        // dimensions.
         let rugged = doubtful && done >= 2 * LEAST_STARTS;
-        let candidates = if rugged { (2 * done).min(256) } else { 16 };
+        let candidates = if rugged {
+            (2 * done).min((800 / target.n_parameters()).clamp(16, 256))
+        } else {
+            16
+        };
         let before = optima.best_cost();
         optima.starts += wave;
         let screened = screen(target, wave, candidates, rugged, rng).await?;
@@ -120,11 +125,11 @@ pub(crate) async fn find_optima(
         optima
             .extend(target, std::mem::take(&mut starts), 1e-3)
             .await?;
-        if optima.best_cost() < before - 1.0 {
+        if optima.best_cost() < before - optima.cost_unit {
             let starts = hops(target, optima).await?;
             optima.descend_from(target, starts).await?;
         }
-        improved = before.is_finite() && optima.best_cost() < before - 1.0;
+        improved = before.is_finite() && optima.best_cost() < before - optima.cost_unit;
     }
     optima.cross_seams(target).await?;
     optima.crowded = optima.starts < optima.starts_wanted();
@@ -143,7 +148,7 @@ pub(crate) async fn search_harder(
     let starts = screen(target, 4, 256, true, rng).await?;
     let starts = starts.into_iter().map(|x| (Start::at(x), 1));
     optima.extend(target, starts.collect(), 1e-3).await?;
-    let improved = optima.best_cost() < before - 1.0;
+    let improved = optima.best_cost() < before - optima.cost_unit;
     if improved {
         find_optima(target, optima, None, rng).await?;
     }

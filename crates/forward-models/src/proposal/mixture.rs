@@ -10,8 +10,8 @@ use vecmath::variates::{fill_normal, fill_uniform};
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
 use super::student::{Student, freedom};
+use crate::draws::Points;
 use crate::draws::tile::{TILE, VECTORS, load_tile, store_tile};
-use crate::draws::{Points, log_add};
 
 /// A weight and its density.
 pub(crate) type Component = (f64, Rc<Student>);
@@ -88,17 +88,27 @@ impl StudentMixture {
         points
     }
 
-    /// The log density at points with logits.
     pub fn log_density(&self, points: &Points) -> Vec<f64> {
+        let needs_logits =
+            |(_, part): &Component| part.frame().0.axes.iter().any(|&axis| axis >= self.dim);
+        let with_logits = self
+            .components
+            .iter()
+            .any(needs_logits)
+            .then(|| points.with_logits());
+        let points = with_logits.as_ref().unwrap_or(points);
         let (nu, dim) = (freedom(self.dim) as f64, self.dim as f64);
         let constant = ln_gamma((nu + dim) / 2.0) - ln_gamma(nu / 2.0) - dim / 2.0 * (nu * PI).ln();
         let (shift, heights) = self.heights();
         let mut sums = vec![0.0; points.len()];
-        with_simd!(|simd| self.sum_terms(simd, points, &heights, &mut sums, None));
-        let log_uniform = self.uniform_share().ln();
+        self.sum_terms(points, &heights, &mut sums, None);
+        // The taller of the two kinds of density is scaled to 1.
+        let (log_students, log_uniform) = (shift + constant, self.uniform_share().ln());
+        let log_scale = log_students.max(log_uniform);
+        let [students, uniform] = [log_students, log_uniform].map(|log| (log - log_scale).exp());
         with_simd!(|simd| for sums in sums.chunks_mut(LANES) {
-            let students = ln(simd, simd.load_partial(sums, 1.0)) + (shift + constant);
-            log_add(simd, students, simd.splat(log_uniform)).store_partial(sums);
+            let density = simd.load_partial(sums, 1.0) * students + uniform;
+            (ln(simd, density.max(simd.splat(f64::MIN_POSITIVE))) + log_scale).store_partial(sums);
         });
         sums
     }
@@ -108,7 +118,7 @@ impl StudentMixture {
         let mut terms = Points::zeros(self.components.len(), points.len());
         let mut sums = vec![0.0; points.len()];
         let heights = self.heights().1;
-        with_simd!(|simd| self.sum_terms(simd, points, &heights, &mut sums, Some(&mut terms)));
+        self.sum_terms(points, &heights, &mut sums, Some(&mut terms));
         for sum in &mut sums {
             *sum = 1.0 / sum.max(f64::MIN_POSITIVE);
         }
@@ -135,8 +145,18 @@ impl StudentMixture {
         (shift, logs.map(|log| (log - shift).exp()).collect())
     }
 
+    fn sum_terms(
+        &self,
+        points: &Points,
+        heights: &[f64],
+        sums: &mut [f64],
+        terms: Option<&mut Points>,
+    ) {
+        with_simd!(|simd| self.sum_terms_by_tiles(simd, points, heights, sums, terms));
+    }
+
     #[inline(always)]
-    fn sum_terms<S: Simd>(
+    fn sum_terms_by_tiles<S: Simd>(
         &self,
         simd: S,
         points: &Points,
@@ -148,8 +168,8 @@ impl StudentMixture {
             .components
             .iter()
             .map(|part| part.1.frame().0.n_terms());
-        let mut space = vec![[simd.zero(); VECTORS]; 2 * self.dim + n_terms.max().unwrap_or(0)];
-        let (x, scratch) = space.split_at_mut(2 * self.dim);
+        let mut space = vec![[simd.zero(); VECTORS]; points.dim() + n_terms.max().unwrap_or(0)];
+        let (x, scratch) = space.split_at_mut(points.dim());
         for start in (0..points.len()).step_by(TILE) {
             for (axis, tile) in x.iter_mut().enumerate() {
                 *tile = load_tile(simd, points.axis(axis), start, 0.5);
@@ -194,7 +214,7 @@ mod tests {
             let mut mixture = StudentMixture::uniform(dim);
             mixture.add(0.8, &[(1.0, warped.into()), (2.0, plain.into())]);
             let draws = mixture.draw(200_000, &mut run_control::stream(1, 0));
-            let inside = draws.select(&draws.inside_cube()).with_logits();
+            let inside = draws.select(&draws.inside_cube());
             let densities = mixture.log_density(&inside);
             let volume = densities.iter().map(|log| (-log).exp()).sum::<f64>() / 200_000.0;
             assert!((volume - 1.0).abs() < 0.012, "{dim}: {volume}");

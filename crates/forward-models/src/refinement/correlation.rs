@@ -12,7 +12,7 @@ const GRID_POINTS: usize = 27;
 const SIGNIFICANT: f64 = 3.0;
 /// The correlation is taken at this quantile of its posterior, since too low a value narrows
 /// intervals far more than too high a one widens them.
-const CAUTIOUS_QUANTILE: f64 = 0.6;
+const CAUTIOUS_QUANTILE: f64 = 0.75;
 
 /// The correlation of neighbouring residuals, as 1 − d/2 for Durbin and Watson's d.
 pub(super) fn serial_correlation(residuals: &[f64], links: &[Link]) -> f64 {
@@ -97,6 +97,10 @@ impl LinearFit {
             return None;
         }
         let mut posterior = if known { known_scale } else { free_scale };
+        // Jeffreys' prior, uniform in the correlation's arcsine.
+        for (step, log) in posterior.iter_mut().enumerate() {
+            *log -= (GRID_STEP * step as f64).cosh().ln();
+        }
         vecmath::softmax_in_place(&mut posterior);
         let (mut step, mut missing) = (0, CAUTIOUS_QUANTILE);
         while step + 1 < GRID_POINTS && posterior[step] < missing {

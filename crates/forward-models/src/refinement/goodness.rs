@@ -197,5 +197,6 @@ fn is_gross_pattern(target: &Target, residuals: &[f64], prediction: &[f64]) -> b
     let (rest, _) = centred(residuals.to_vec());
     let followed = vecmath::dot(&rest, &fitted).powi(2) / square(&fitted).max(f64::MIN_POSITIVE);
     let unexplained = (square(&rest) - followed).max(0.0) / square(residuals);
-    smooth.min(unexplained.powf(spare / 2.0)) < NOT_WHITE
+    (serial >= STRONG_CORRELATION.0 && smooth < NOT_WHITE)
+        || unexplained.powf(spare / 2.0) < NOT_WHITE
 }

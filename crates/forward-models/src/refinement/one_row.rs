@@ -14,7 +14,7 @@ use crate::target::{Errors, Target};
 
 const MAX_ATTEMPTS: usize = 3;
 /// A draw that beats the best optimum by this cost shows that the search missed one.
-const CONTRADICTION: f64 = 1.0;
+const CONTRADICTION: f64 = 3.0;
 
 /// How to sample.
 #[derive(Clone, Copy)]
@@ -62,7 +62,8 @@ impl Method<'_> {
     ) -> Result<Outcome, Error> {
         let first_errors = target.errors();
         let mut optima = Optima::default();
-        if let (Effort::Guided, None, Some(proposal)) = (self.effort, self.other_sampler, proposal)
+        if let (Effort::FromProposal | Effort::FromOptima, None, Some(proposal)) =
+            (self.effort, self.other_sampler, proposal)
         {
             if let Some(outcome) = self.guided(target, &mut optima, proposal, rng).await? {
                 return Ok(outcome);
@@ -71,18 +72,27 @@ impl Method<'_> {
             target.set_errors(first_errors)?;
             optima.follow_errors(target, NEGLIGIBLE_COST, best).await?;
         }
-        let mut attempts = 1;
+        // The points that beat the search under the final errors, which need not be optima under the first.
+        let mut missed = Vec::new();
         loop {
-            let (mut outcome, contradicted) =
-                self.searched(target, &mut optima, proposal, rng).await?;
-            if !contradicted || attempts == MAX_ATTEMPTS || target.affordable_jacobians() == 0 {
+            let (mut outcome, contradicted) = self
+                .searched(target, &mut optima, &missed, proposal, rng)
+                .await?;
+            if !contradicted
+                || missed.len() + 1 == MAX_ATTEMPTS
+                || target.affordable_jacobians() == 0
+            {
                 outcome.sample.converged &= !contradicted;
                 return Ok(outcome);
             }
-            let best = target.best().map(|best| best.x.clone());
+            let Some(best) = target.best().map(|best| best.x.clone()) else {
+                return Ok(outcome);
+            };
+            missed.push(best.clone());
             target.set_errors(first_errors)?;
-            optima.follow_errors(target, f64::INFINITY, best).await?;
-            attempts += 1;
+            optima
+                .follow_errors(target, f64::INFINITY, Some(best))
+                .await?;
         }
     }
 
@@ -95,7 +105,8 @@ impl Method<'_> {
         rng: &mut Stream,
     ) -> Result<Option<Outcome>, Error> {
         let (errors, hopeless) = (target.errors(), hopeless_cost(target));
-        let sample = sample_from_proposal(target, optima, proposal, hopeless, rng).await?;
+        let sample =
+            sample_from_proposal(target, optima, proposal, self.effort, hopeless, rng).await?;
         let Some(sample) = sample.filter(|sample| sample.converged) else {
             return Ok(None);
         };
@@ -122,6 +133,7 @@ impl Method<'_> {
         self,
         target: &mut Target<'_>,
         optima: &mut Optima,
+        missed: &[Vec<f64>],
         proposal: Option<&Mixture>,
         rng: &mut Stream,
     ) -> Result<(Outcome, bool), Error> {
@@ -139,6 +151,7 @@ impl Method<'_> {
             if adjustable {
                 correlate(target, optima, &mut found, rng).await?;
             }
+            optima.descend_from(target, missed.to_vec()).await?;
             assessment = Some(found);
         }
         let sample = match self.other_sampler {
@@ -159,10 +172,13 @@ impl Method<'_> {
         let mut contradicted = searches && target.best_cost() < optima.best_cost() - slack;
         if searches && !contradicted && sample.converged {
             contradicted = misses_best_fit(target, optima, &sample);
+        }
+        let reported = improved && stated && target.errors() == errors;
+        if searches && reported && !contradicted {
             optima.polish_best(target).await?;
         }
         let assessment = match assessment {
-            Some(earlier) if !(improved && stated && target.errors() == errors) => earlier,
+            Some(earlier) if !reported => earlier,
             earlier => {
                 let mut fit = Goodness::measure(target, optima, stated, rng).await?;
                 fit.patterned |= earlier.is_some_and(|earlier| earlier.fit.patterned);

@@ -26,7 +26,7 @@ pub(super) fn separate(
     searched: Option<usize>,
     rng: &mut Stream,
 ) -> Vec<Vec<f64>> {
-    let influence = VarianceInfluence::new(points, weights, points.dim());
+    let influence = VarianceInfluence::new(points, weights);
     let mut parts = Vec::new();
     if let Some(searched) = searched
         && cut_at_clear_gaps(points, weights.to_vec(), &influence, &mut parts)
@@ -103,7 +103,7 @@ fn cut_at_clear_gaps(
         let side: Vec<f64> = pairs
             .map(|(&x, &weight)| if (x < cut) == low { weight } else { 0.0 })
             .collect();
-        (VarianceInfluence::new(points, &side, points.dim()), side)
+        (VarianceInfluence::new(points, &side), side)
     });
     let [low, high] = [0, 1].map(|side| sides[side].0.marginals[axis]);
     high.mean - low.mean > 1.3 * APART * (low.variance.sqrt() + high.variance.sqrt())

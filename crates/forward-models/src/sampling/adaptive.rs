@@ -17,6 +17,8 @@ const THOROUGH_FIRST_ROUND: usize = 1024;
 const MAX_ROUNDS: usize = 24;
 const MAX_GUIDED_ROUNDS: usize = 8;
 const GUIDED_STARTS: usize = 8;
+/// More poor ends than this among them show a rugged cost, whose best fit they may all have missed.
+const MAX_POOR_OPTIMA: usize = 2;
 /// The effective share of its draws that a first proposal has when the posterior is nearly Gaussian.
 const FAIR_EFFICIENCY: f64 = 0.3;
 /// Laplace approximations this efficient leave no ridge to be traced.
@@ -42,9 +44,12 @@ pub enum Effort {
     Thorough,
     /// It searches the whole prior, and stops at `target_ess`.
     Lean,
-    /// As `Lean`, but the proposal takes the place of the search, unless a check fails. The
+    /// As `Lean`, but it draws from the proposal at once, and searches only if a check fails. The
     /// proposals must be known to reach every solution.
-    Guided,
+    FromProposal,
+    /// The same, but it draws around the optima that the proposal's components lead to. This suits
+    /// posteriors that are far narrower than their proposals.
+    FromOptima,
 }
 
 impl Sampler for Adaptive {
@@ -113,33 +118,44 @@ pub(crate) async fn sample_around_optima(
 /// The sample from a proposal that is trusted to reach every solution. A broad posterior is drawn
 /// from it at once. A narrow one is found by descents from its leading components.
 ///
-/// `None` if the best fit is so poor that sampling would be wasted.
+/// `None` if the descents show that only a search will do.
 pub(crate) async fn sample_from_proposal(
     target: &mut Target<'_>,
     optima: &mut Optima,
     proposal: &Mixture,
+    effort: Effort,
     hopeless_cost: f64,
     rng: &mut Stream,
 ) -> Result<Option<Sample>, Error> {
-    let mut defensive = DefensiveProposal::new(target, Some(proposal));
-    let size =
-        |target: &Target| first_round(target, Effort::Guided).min(target.evaluations_left() / 4);
-    let mut first = Round::draw(target, defensive.first_proposal(), size(target), rng).await?;
-    if first.efficiency() < LEAST_GUIDED_EFFICIENCY {
+    let size = first_round(target, effort).min(target.evaluations_left() / 8);
+    let mut broad = None;
+    if effort == Effort::FromProposal {
+        let defensive = DefensiveProposal::sharpened(target, proposal).await?;
+        let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
+        broad = Some((defensive, first))
+            .filter(|(_, first)| first.efficiency() >= LEAST_GUIDED_EFFICIENCY);
+    }
+    let (defensive, first) = if let Some(broad) = broad {
+        broad
+    } else {
+        let mut defensive = DefensiveProposal::new(target, Some(proposal));
         let mut starts = leading_means(target, proposal, GUIDED_STARTS - 1);
         starts.extend(target.best().map(|best| best.x.clone()));
         optima.descend_from(target, starts).await?;
-        optima.cross_seams(target).await?;
-        if optima.best_cost() >= hopeless_cost {
+        if optima.best_cost() >= hopeless_cost || optima.n_poor() > MAX_POOR_OPTIMA {
             return Ok(None);
         }
+        optima.cross_seams(target).await?;
         defensive.add_optima(target, optima).await?;
-        first = Round::draw(target, defensive.first_proposal(), size(target), rng).await?;
-        if first.efficiency() < GAUSSIAN_EFFICIENCY && defensive.add_ridges(target).await? {
-            first = Round::draw(target, defensive.first_proposal(), 2 * size(target), rng).await?;
-        }
-    }
-    let goal = goal(target, optima, Effort::Guided, MAX_GUIDED_ROUNDS);
+        let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
+        let first =
+            match first.efficiency() < GAUSSIAN_EFFICIENCY && defensive.add_ridges(target).await? {
+                true => Round::draw(target, defensive.first_proposal(), 2 * size, rng).await?,
+                false => first,
+            };
+        (defensive, first)
+    };
+    let goal = goal(target, optima, effort, MAX_GUIDED_ROUNDS);
     let goal = Goal {
         reserve: target.evaluations_left() / 2,
         ..goal
@@ -153,10 +169,11 @@ fn goal(target: &Target, optima: &Optima, effort: Effort, max_rounds: usize) -> 
     let (ess, thorough) = (target.wanted_ess(), effort == Effort::Thorough);
     Goal {
         ess,
-        // At half, an sd is known to the same share of itself as its mean is.
-        variance_ess: if thorough { ess } else { ess / 2.0 },
+        // At a third, an sd is known about as closely as its mean is.
+        variance_ess: if thorough { ess } else { ess / 3.0 },
         confirm: thorough,
         max_rounds,
+        first_components: if effort == Effort::FromProposal { 2 } else { 8 },
         reserve: 0,
         clusters: optima.n_solutions(),
     }
@@ -168,7 +185,7 @@ fn first_round(target: &Target, effort: Effort) -> usize {
         * match effort {
             Effort::Thorough => THOROUGH_FIRST_ROUND,
             Effort::Lean => 2 * lean,
-            Effort::Guided => lean,
+            Effort::FromProposal | Effort::FromOptima => lean,
         }
 }
 

@@ -11,7 +11,7 @@ use crate::draws::{Points, VarianceInfluence};
 use crate::error::Error;
 use crate::optimise::{
     GaussNewtonModel, LaplaceApproximation, NEGLIGIBLE_COST, Optima, ProfilePoint,
-    laplace_approximations, leading_components, trace_profiles,
+    laplace_approximations, leading_components, sharpen, trace_profiles,
 };
 use crate::proposal::{Component, Student, StudentMixture};
 use crate::small::Cholesky;
@@ -19,11 +19,11 @@ use crate::target::Target;
 
 const MAX_OPTIMA: usize = 256;
 const MAX_PROFILED_OPTIMA: usize = 3;
-/// How many of the caller's components are used alone, and beside Laplace approximations.
-const MAX_GIVEN_COMPONENTS: usize = 16;
+/// How many of the caller's components are sharpened, and how many are used as they are.
+const MAX_SHARPENED: usize = 12;
 const GIVEN_BESIDE_LAPLACE: usize = 3;
 /// The caller's components are left out below this weight.
-const LEAST_GIVEN_WEIGHT: f64 = 3e-4;
+const LEAST_GIVEN_WEIGHT: f64 = 1e-4;
 /// The spread of a component along a profile, which lets it overlap its neighbours.
 const SLAB_PER_STRIDE: f64 = 0.6;
 /// The fewest Laplace components that stay in a proposal.
@@ -32,6 +32,8 @@ const LEAST_KEPT: usize = 12;
 const COVERED: f64 = 1.5;
 /// A Laplace component with a larger log need than this always stays.
 const LOG_NEEDED: f64 = -5.0;
+/// How far the caller's weights count beside the heights that the model gives.
+const GIVEN_WEIGHT_POWER: f64 = 0.25;
 const FITTED_SHARE: f64 = 0.8;
 const GIVEN_SHARE: f64 = 0.02;
 const PRIOR_SHARE: f64 = 0.01;
@@ -50,6 +52,8 @@ struct LaplaceComponent {
     x: Vec<f64>,
     log_density: f64,
     student: Rc<Student>,
+    /// What the weight that the caller gave it adds to its log mass.
+    log_share: f64,
 }
 
 impl LaplaceComponent {
@@ -61,12 +65,38 @@ impl LaplaceComponent {
 
 impl DefensiveProposal {
     pub fn new(target: &Target, proposal: Option<&Mixture>) -> Self {
+        let given = proposal.map_or(Vec::new(), |proposal| {
+            given_components(target, proposal, GIVEN_BESIDE_LAPLACE)
+        });
+        let student = |(weight, (centre, scale)): (f64, (_, _))| {
+            (weight.sqrt(), Student::plain(centre, &scale).into())
+        };
         Self {
             dim: target.n_parameters(),
             laplace: Vec::new(),
             origins: Vec::new(),
-            given: proposal.map_or(Vec::new(), |proposal| given_components(target, proposal)),
+            given: given.into_iter().map(student).collect(),
         }
+    }
+
+    /// From the caller's components alone, each narrowed by the model's slopes.
+    pub async fn sharpened(target: &mut Target<'_>, proposal: &Mixture) -> Result<Self, Error> {
+        let (weights, given): (Vec<f64>, Vec<_>) =
+            given_components(target, proposal, MAX_SHARPENED)
+                .into_iter()
+                .unzip();
+        let mut defensive = Self::new(target, None);
+        for (sharpened, weight) in sharpen(target, &given).await?.into_iter().zip(weights) {
+            defensive
+                .laplace
+                .extend(sharpened.map(|one| LaplaceComponent {
+                    log_density: target.log_density_at_cost(one.cost),
+                    student: Student::plain(one.centre, &one.covariance).into(),
+                    x: one.x.iter().map(|x| x.clamp(1e-3, 1.0 - 1e-3)).collect(),
+                    log_share: GIVEN_WEIGHT_POWER * weight.ln(),
+                }));
+        }
+        Ok(defensive)
     }
 
     pub async fn add_optima(
@@ -125,6 +155,7 @@ impl DefensiveProposal {
         if needed {
             self.laplace.push(LaplaceComponent {
                 x: approximation.inner_point(),
+                log_share: 0.0,
                 log_density: target.log_density_at_cost(approximation.at.cost),
                 student: Student::plain(approximation.centre, &approximation.covariance).into(),
             });
@@ -134,7 +165,10 @@ impl DefensiveProposal {
 
     /// The proposal before anything is drawn.
     pub fn first_proposal(&self) -> StudentMixture {
-        let needs = self.laplace.iter().map(|one| (one.log_mass(), one));
+        let needs = self
+            .laplace
+            .iter()
+            .map(|one| (one.log_mass() + one.log_share, one));
         self.proposal(&StudentMixture::uniform(self.dim), needs.collect())
     }
 
@@ -151,7 +185,7 @@ impl DefensiveProposal {
             .flat_map(|one| &one.x)
             .copied()
             .collect();
-        let places = Points::from_packed(self.dim, &places).with_logits();
+        let places = Points::from_packed(self.dim, &places);
         let tail_factors = influence.favouring_tails(&places, &vec![1.0; places.len()]);
         let mut needs: Vec<(f64, &LaplaceComponent)> = Vec::new();
         let mut uncovered = 0;
@@ -185,14 +219,14 @@ impl DefensiveProposal {
         let laplace: Vec<_> = log_needs.into_iter().filter_map(with_share).collect();
         let fitted_share = f64::from(!fitted.components.is_empty()) * FITTED_SHARE;
         let rest = 1.0 - PRIOR_SHARE - fitted_share;
-        let (given_share, count) = match (self.given.len(), laplace.is_empty()) {
-            (0, _) => (0.0, 0),
-            (all, true) => (rest, all),
-            (all, false) => (GIVEN_SHARE, all.min(GIVEN_BESIDE_LAPLACE)),
+        let given_share = match (self.given.is_empty(), laplace.is_empty()) {
+            (true, _) => 0.0,
+            (false, true) => rest / 2.0,
+            (false, false) => GIVEN_SHARE,
         };
         let mut mixture = StudentMixture::uniform(self.dim);
         mixture.add(fitted_share, &fitted.components);
-        mixture.add(given_share, &self.given[..count]);
+        mixture.add(given_share, &self.given);
         mixture.add(rest - given_share, &laplace);
         mixture
     }
@@ -209,7 +243,11 @@ fn far_apart(optima: &[GaussNewtonModel]) -> Vec<&GaussNewtonModel> {
 }
 
 /// The leading components of a mixture on the cube, carried to the target's coordinates.
-fn given_components(target: &Target, proposal: &Mixture) -> Vec<Component> {
+fn given_components(
+    target: &Target,
+    proposal: &Mixture,
+    count: usize,
+) -> Vec<(f64, (Vec<f64>, Cholesky))> {
     let coordinates = target.coordinates();
     let component = |k: usize| {
         let covariance = proposal.covariances()[k].matrix();
@@ -234,13 +272,9 @@ fn given_components(target: &Target, proposal: &Mixture) -> Vec<Component> {
         let scale = Cholesky::new(centre.len(), |i, j| {
             covariance[(i, j)] * stretch[i] * stretch[j]
         })?;
-        // A power under 1 allows for errors in the weights.
-        Some((
-            proposal.weights()[k].powf(0.75),
-            Student::plain(centre, &scale).into(),
-        ))
+        Some((proposal.weights()[k], (centre, scale)))
     };
-    let mut leading = leading_components(proposal, MAX_GIVEN_COMPONENTS);
+    let mut leading = leading_components(proposal, count);
     leading.retain(|&k| proposal.weights()[k] >= LEAST_GIVEN_WEIGHT);
     leading.into_iter().filter_map(component).collect()
 }

@@ -7,7 +7,7 @@ mod imis;
 mod pareto;
 mod plain;
 mod round;
-mod rounds;
+pub(crate) mod rounds;
 mod sample;
 
 mod tempering;

@@ -1,6 +1,10 @@
 //! The tail index of importance weights (Vehtari et al., Pareto smoothed importance sampling).
 
+use vecmath::{LANES, Simd, Vector, ln, with_simd};
+
 const LEAST_TAIL: usize = 5;
+/// Stands for the shape of weights that span too many decades to be fitted.
+const OVERFLOWING_SHAPE: f64 = 10.0;
 
 /// The shape of a generalised Pareto law fitted to the largest weights. `None` when they are too
 /// few or equal, and so show no tail.
@@ -15,26 +19,42 @@ pub(super) fn pareto_k(weights: &[f64]) -> Option<f64> {
     let beyond_rounding = |&excess: &f64| excess > 1e-9 * cutoff;
     let mut excesses: Vec<f64> = largest.iter().map(|weight| weight - cutoff).collect();
     excesses.retain(beyond_rounding);
-    excesses.sort_unstable_by(f64::total_cmp);
     (excesses.len() >= LEAST_TAIL)
-        .then(|| fit_shape(&excesses))
-        .filter(|shape| shape.is_finite())
+        .then(|| fit_shape(&mut excesses))
+        .map(|shape| {
+            if shape.is_finite() {
+                shape
+            } else {
+                OVERFLOWING_SHAPE
+            }
+        })
 }
 
-/// Zhang and Stephens' posterior mean, drawn a little towards ½, for sorted positive values.
-fn fit_shape(values: &[f64]) -> f64 {
+/// Zhang and Stephens' posterior mean, drawn a little towards ½, for positive values.
+fn fit_shape(values: &mut [f64]) -> f64 {
     let count = values.len() as f64;
-    let mut logs = values.to_vec();
-    let mut shape_at = |theta: f64| {
-        (logs.iter_mut().zip(values)).for_each(|(log, value)| *log = 1.0 - theta * value);
-        vecmath::ln_in_place(&mut logs);
-        logs.iter().sum::<f64>() / count
+    let quartile = *values
+        .select_nth_unstable_by((count / 4.0 + 0.5) as usize - 1, f64::total_cmp)
+        .1;
+    let largest = values.iter().copied().fold(0.0, f64::max);
+    // One logarithm serves several values.
+    let shape_at = |theta: f64| {
+        with_simd!(|simd| {
+            let mut sum = simd.zero();
+            for block in values.chunks(4 * LANES) {
+                let mut product = simd.splat(1.0);
+                for chunk in block.chunks(LANES) {
+                    product *= simd.load_partial(chunk, 0.0) * -theta + 1.0;
+                }
+                sum += ln(simd, product);
+            }
+            sum.sum() / count
+        })
     };
     let grid = 30 + count.sqrt() as usize;
-    let quartile = values[(count / 4.0 + 0.5) as usize - 1];
     let theta = |i: usize| {
         let spread = 1.0 - (grid as f64 / (i as f64 + 0.5)).sqrt();
-        1.0 / values[values.len() - 1] + spread / (3.0 * quartile)
+        1.0 / largest + spread / (3.0 * quartile)
     };
     let thetas: Vec<f64> = (0..grid).map(theta).collect();
     let log_likelihood = |&theta: &f64| {

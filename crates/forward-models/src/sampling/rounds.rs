@@ -7,7 +7,8 @@ use super::defensive::DefensiveProposal;
 use super::round::Round;
 use crate::draws::{VarianceInfluence, effective_size, thin};
 use crate::error::Error;
-use crate::proposal::{FitSize, StudentMixture, fit_proposal};
+use crate::proposal::{FitSize, Student, StudentMixture, fit_proposal};
+use crate::small::Cholesky;
 use crate::target::Target;
 
 const MAX_COMPONENTS: usize = 64;
@@ -18,6 +19,10 @@ const CONVINCING_EFFICIENCY: f64 = 0.2;
 /// A fit takes about as long as this many draws.
 const DRAWS_PER_FIT: f64 = 400.0;
 const LEAST_EXTENSION: usize = 48;
+/// A draw with this share of the sampling variance gets a component of its own.
+const DOMINANT_SHARE: f64 = 0.15;
+const LEAST_ESS_TO_ADD: f64 = 40.0;
+const MAX_ADDITIONS: usize = 5;
 
 /// When to stop.
 pub(super) struct Goal {
@@ -27,6 +32,8 @@ pub(super) struct Goal {
     /// Whether even an efficient first round must be confirmed by a second.
     pub confirm: bool,
     pub max_rounds: usize,
+    /// The most components in the first fit.
+    pub first_components: usize,
     /// The evaluations that must be left over.
     pub reserve: usize,
     /// How many separate solutions are known.
@@ -42,10 +49,10 @@ pub(super) async fn sample_in_rounds(
 ) -> Result<Sample, Error> {
     let (dim, wanted) = (target.n_parameters(), target.wanted_ess());
     let (mut latest, mut earlier) = (first, None::<Round>);
-    let (mut round, mut extensions) = (0, 0);
+    let (mut round, mut extensions, mut additions, mut pooled) = (0, 0, 0, true);
     loop {
-        let mut sample = latest.pool(earlier.as_ref());
-        let influence = VarianceInfluence::new(&sample.points, &sample.weights, dim);
+        let mut sample = latest.pool(earlier.as_ref().filter(|_| pooled));
+        let influence = VarianceInfluence::new(&sample.points, &sample.weights);
         let progress = (sample.ess / goal.ess).min(influence.ess() / goal.variance_ess);
         let settled = match &earlier {
             Some(earlier) => earlier.agrees_with(&latest),
@@ -60,9 +67,24 @@ pub(super) async fn sample_in_rounds(
                 && influence.ess() >= wanted / 4.0;
             sample.converged = settled && enough && (last || light_tailed);
             if sample.converged || last {
-                sample.points = sample.points.leading_axes(dim);
                 return Ok(sample);
             }
+        }
+
+        // One draw may decide a mean or a variance, and a component there is far cheaper than a round.
+        let favoured = influence.favouring_tails(&sample.points, &sample.weights);
+        let (heaviest, share) = largest_square(&favoured);
+        let only_the_tail = progress >= 1.0 && settled;
+        if additions < MAX_ADDITIONS
+            && sample.ess > LEAST_ESS_TO_ADD
+            && (share > DOMINANT_SHARE || only_the_tail)
+            && let Some(student) = student_at(&sample, heaviest, dim)
+        {
+            pooled &= heaviest < latest.len();
+            let size = (latest.len() / 24).max(LEAST_EXTENSION).min(left);
+            latest.add_component(target, student, size, rng).await?;
+            additions += 1;
+            continue;
         }
 
         let efficiency = latest.efficiency().max(1e-6);
@@ -87,10 +109,10 @@ pub(super) async fn sample_in_rounds(
             continue;
         }
         let components = FitSize {
-            most: (8 + 6 * round).min(MAX_COMPONENTS),
+            most: (goal.first_components + 4 * round).min(MAX_COMPONENTS),
             clusters: goal.clusters,
         };
-        let fitted = refit(&sample, &influence, components, rng);
+        let fitted = refit(&sample, &favoured, components, rng);
         let mixture = defensive.around(&fitted, &influence, sample.log_evidence);
         // The next round may be the last, or may serve only to fit a better one.
         let finishing = (goal.ess - latest.ess).max(goal.ess / 2.0) / hoped;
@@ -98,23 +120,42 @@ pub(super) async fn sample_in_rounds(
         let size = finishing.min(2.0 * latest.len() as f64).max(least) as usize;
         let next = Round::draw(target, mixture, size.max(LEAST_EXTENSION).min(left), rng).await?;
         earlier = Some(std::mem::replace(&mut latest, next));
-        (round, extensions) = (round + 1, 0);
+        (round, extensions, additions, pooled) = (round + 1, 0, 0, true);
     }
+}
+
+/// The position of the largest weight, and its share of the sum of their squares.
+fn largest_square(weights: &[f64]) -> (usize, f64) {
+    let larger = |most: (usize, f64), (index, &weight): (usize, &f64)| {
+        if weight > most.1 {
+            (index, weight)
+        } else {
+            most
+        }
+    };
+    let (index, largest) = weights.iter().enumerate().fold((0, 0.0), larger);
+    (index, largest * largest / vecmath::dot(weights, weights))
+}
+
+/// A component with half the sample's covariance, centred on one draw.
+fn student_at(sample: &Sample, draw: usize, dim: usize) -> Option<Student> {
+    let moments = sample.points.moments(&sample.weights);
+    let scale = Cholesky::new(dim, |i, j| 0.5 * moments.entry(i, j))?;
+    Some(Student::plain(sample.points.point(draw), &scale))
 }
 
 /// A mixture for the posterior, with more weight in its tails.
 fn refit(
     sample: &Sample,
-    influence: &VarianceInfluence,
+    favoured: &[f64],
     components: FitSize,
     rng: &mut Stream,
 ) -> StudentMixture {
-    let favoured = influence.favouring_tails(&sample.points, &sample.weights);
-    let mut soft = favoured.clone();
+    let mut soft = favoured.to_vec();
     soften(&mut soft);
     let count = (sample.weights.len() / 3).clamp(1024, 8192);
     let (kept, mut weights) = thin(&soft, count, rng);
-    let points = sample.points.select(&kept);
+    let points = sample.points.select(&kept).with_logits();
     let mut fitted = fit_proposal(&points, &weights, components);
     (weights.iter_mut().zip(kept)).for_each(|(weight, i)| *weight *= favoured[i] / soft[i]);
     fitted.reweigh(&points, &weights);

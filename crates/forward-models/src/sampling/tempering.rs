@@ -210,12 +210,8 @@ impl Team {
         let mut order: Vec<usize> = (0..self.points.len()).collect();
         rand::seq::SliceRandom::shuffle(&mut order[..], rng);
         let trials = mixture.draw(order.len(), rng).select(&order);
-        let mut log_odds = mixture.log_density(&self.points.with_logits());
-        vecmath::add_scaled(
-            &mut log_odds,
-            -1.0,
-            &mixture.log_density(&trials.with_logits()),
-        );
+        let mut log_odds = mixture.log_density(&self.points);
+        vecmath::add_scaled(&mut log_odds, -1.0, &mixture.log_density(&trials));
         self.accept(target, &trials, &log_odds, power, rng).await
     }
 

@@ -18,6 +18,8 @@ const BATCH_VALUES: usize = 1 << 15;
 /// Evaluations that are kept back to test the best fit.
 const RESERVED: usize = 2;
 
+type Visit<'v, 'a> = dyn FnMut(&mut Target<'a>, usize, MatRef<f64>) -> Result<(), Error> + 'v;
+
 /// What the observations of a batch share.
 pub(crate) struct Problem<'a> {
     pub coordinates: Coordinates<'a>,
@@ -214,6 +216,23 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// By what factor a best fit of this cost has too large a χ², or 1.
+    pub(crate) fn excess_variance(&self, cost: f64) -> f64 {
+        let is_chi2 = self.errors.unknown_scale.is_none()
+            && self.likelihood.has_residuals()
+            && cost.is_finite();
+        if is_chi2 {
+            (cost / self.n_bands() as f64).max(1.0)
+        } else {
+            1.0
+        }
+    }
+
+    /// The most that a Gauss–Newton step can promise from this cost.
+    pub(crate) fn fall_to_zero(&self, cost: f64) -> f64 {
+        (self.errors.unknown_scale).map_or(cost.abs(), |_| self.n_bands() as f64 / 2.0)
+    }
+
     /// How much wider the posterior is than its curvature says. With an unknown scale it is a
     /// Student law of D − L degrees.
     pub(crate) fn variance_inflation(&self) -> f64 {
@@ -359,11 +378,7 @@ impl<'a> Target<'a> {
     }
 
     /// Shows `visit` the model's values (n, D) in batches, each with its first point's position.
-    async fn predict(
-        &mut self,
-        points: &Points,
-        visit: &mut dyn FnMut(&mut Self, usize, MatRef<f64>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    async fn predict(&mut self, points: &Points, visit: &mut Visit<'_, 'a>) -> Result<(), Error> {
         let batch = (BATCH_VALUES / self.row.n_bands / LANES).clamp(8, 512) * LANES;
         for first in (0..points.len()).step_by(batch) {
             self.problem.observer.check()?;

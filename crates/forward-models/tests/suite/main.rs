@@ -7,3 +7,4 @@ mod refinement;
 mod samplers;
 mod simulation;
 mod support;
+mod trust;

@@ -261,7 +261,8 @@ impl Invert {
                     fingerprint(*hash, &choices, forward, pilot.observations(&*likelihood)?)?;
                 unfinished = Unfinished::open(&self.output, fingerprint, console)?;
                 match (trained, unfinished.earlier.take()) {
-                    (Some(trained), _) => trained.inversion_under(forward, Some(settings))?,
+                    (Some(trained), _) => (trained.inversion_under(forward, Some(settings))?)
+                        .suited_to(pilot, &likelihood, console)?,
                     (None, Some(proposal)) => Inversion::sampling(forward, proposal, settings)?,
                     (None, None) => Inversion::automatic(
                         forward,

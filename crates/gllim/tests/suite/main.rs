@@ -1,5 +1,6 @@
 //! The workflow, end to end.
 
+mod amortising;
 mod calibration;
 mod inversion;
 mod refinement;
