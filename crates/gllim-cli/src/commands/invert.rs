@@ -262,7 +262,7 @@ impl Invert {
                 unfinished = Unfinished::open(&self.output, fingerprint, console)?;
                 match (trained, unfinished.earlier.take()) {
                     (Some(trained), _) => (trained.inversion_under(forward, Some(settings))?)
-                        .suited_to(pilot, &likelihood, console)?,
+                        .suited_to(pilot, &*likelihood, console)?,
                     (None, Some(proposal)) => Inversion::sampling(forward, proposal, settings)?,
                     (None, None) => Inversion::automatic(
                         forward,
