@@ -31,7 +31,9 @@ class Tally:
     evaluations: float = 0
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Tally(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     def __str__(self) -> str:
         cover = self.covered / max(self.intervals, 1)
@@ -56,7 +58,9 @@ def run(problem: Problem, rows: int, noise_given: bool, seed: int) -> Tally:
     noise = problem.noise if noise_given else None
     result = gllim.invert(model, y, noise=noise, seed=seed)
 
-    periods = np.array([2 * np.pi * isinstance(one, gllim.priors.Periodic) for one in problem.prior])
+    periods = np.array(
+        [2 * np.pi * isinstance(one, gllim.priors.Periodic) for one in problem.prior]
+    )
     ok = np.flatnonzero(result.status == "ok")
     tally = Tally(rows, len(ok), len(ok) * len(prior), evaluations=result.n_evaluations.sum())
     for row in ok:
@@ -67,7 +71,9 @@ def run(problem: Problem, rows: int, noise_given: bool, seed: int) -> Tally:
     return tally
 
 
-def is_far(model: Any, y: Array, noise: float | None, truth: Array, row: Any, periods: Array) -> bool:
+def is_far(
+    model: Any, y: Array, noise: float | None, truth: Array, row: Any, periods: Array
+) -> bool:
     """Whether the truth is outside a 99.99% interval, or lies in a part that `row` missed."""
     large = gllim.invert(model, y[None], noise=noise, target_ess=FAR_TAIL_ESS)
     tails = 0.5 - np.abs(ranks(large, truth, periods) - 0.5)

@@ -208,7 +208,13 @@ PROBLEMS = [
         0.02,
     ),
     Problem("Sounding", "Ill-posed", lambda x: x**2 @ LAYERS, [(0, 1)] * 8, 0.05),
-    Problem("Saturating sensors", "12 parameters", lambda x: np.tanh(x @ DIRECTIONS), [(-1, 1)] * 12, 0.05),
+    Problem(
+        "Saturating sensors",
+        "12 parameters",
+        lambda x: np.tanh(x @ DIRECTIONS),
+        [(-1, 1)] * 12,
+        0.05,
+    ),
     Problem(
         "Deconvolution",
         "30 parameters",

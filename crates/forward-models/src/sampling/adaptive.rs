@@ -19,12 +19,12 @@ const MAX_GUIDED_ROUNDS: usize = 8;
 const GUIDED_STARTS: usize = 8;
 /// More poor ends than this among them show a rugged cost, whose best fit they may all have missed.
 const MAX_POOR_OPTIMA: usize = 2;
-/// The effective share of its draws that a first proposal has when the posterior is nearly Gaussian.
-const FAIR_EFFICIENCY: f64 = 0.3;
+/// The effective share of its draws that a first proposal has when it follows the posterior.
+const FAIR_EFFICIENCY: f64 = 0.2;
 /// Laplace approximations this efficient leave no ridge to be traced.
 const GAUSSIAN_EFFICIENCY: f64 = 0.55;
 /// A proposal less efficient than this is too broad to be refitted, and only gives starts.
-const LEAST_GUIDED_EFFICIENCY: f64 = 0.05;
+const LEAST_GUIDED_EFFICIENCY: f64 = 0.1;
 /// The fewest evaluations that are worth keeping back for tempering.
 const LEAST_RESERVE: usize = 100_000;
 
@@ -85,8 +85,7 @@ pub(crate) async fn sample_around_optima(
         first_round(target, effort).min((target.evaluations_left() - goal.reserve).div_ceil(2));
     let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
     if effort == Effort::Thorough {
-        // Where the first proposal is poor, more may hide beyond the later ones.
-        let caution = (FAIR_EFFICIENCY / first.efficiency()).clamp(2.0, 4.0);
+        let caution = (1.5 * caution(&first)).clamp(2.0, 4.0);
         goal.ess = goal
             .ess
             .max(caution * goal.ess.min(THOROUGH_FIRST_ROUND as f64 * 0.4));
@@ -156,13 +155,25 @@ pub(crate) async fn sample_from_proposal(
         (defensive, first)
     };
     let goal = goal(target, optima, effort, MAX_GUIDED_ROUNDS);
+    let caution = if optima.best().is_none() {
+        caution(&first).clamp(1.0, 2.0)
+    } else {
+        1.0
+    };
     let goal = Goal {
         reserve: target.evaluations_left() / 2,
+        ess: caution * goal.ess,
         ..goal
     };
     sample_in_rounds(target, &defensive, first, &goal, rng)
         .await
         .map(Some)
+}
+
+/// How many times the target to aim for. Where the first proposal is poor, more may hide beyond
+/// the later ones.
+fn caution(first: &Round) -> f64 {
+    FAIR_EFFICIENCY / first.efficiency()
 }
 
 fn goal(target: &Target, optima: &Optima, effort: Effort, max_rounds: usize) -> Goal {

@@ -22,9 +22,11 @@ use trial::Trial;
 
 /// Fewer rows than this are each sampled thoroughly, and repay no training.
 const LEAST_ROWS: usize = 100;
-/// One pair is simulated for this many of the job's effective draws, which keeps the training to
-/// about a tenth of the time.
-const DRAWS_PER_PAIR: f64 = 140.0;
+/// The pairs that are simulated, over the root of the job's effective draws. A sharper proposal
+/// saves ever less, and this keeps the training near the point where it stops repaying.
+const PAIRS_PER_ROOT: f64 = 22.0;
+/// Known inputs add dimensions to what is learnt.
+const MORE_FOR_GIVEN: f64 = 1.6;
 const PAIRS: [f64; 2] = [8192.0, 262_144.0];
 const PAIRS_PER_COMPONENT: usize = 250;
 const MAX_COMPONENTS: usize = 400;
@@ -95,7 +97,9 @@ pub fn proposal(
     let trial = Trial::run(forward, pilot, likelihood, settings, observer)?;
     let training = match (training, &trial) {
         (Some(training), _) => Some(training.clone()),
-        (None, Some(trial)) => (trial.suits_a_guide()).then(|| repaid_training(pilot, settings)),
+        (None, Some(trial)) => {
+            (trial.suits_a_guide()).then(|| repaid_training(forward, pilot, settings))
+        }
         // The other samplers have nothing but their proposal.
         (None, None) => (settings.sampler != AnySampler::Adaptive)
             .then(|| Training::default().seed(settings.seed)),
@@ -119,8 +123,17 @@ pub fn proposal(
     (!plain).then(|| Proposal::after(trial, guide)).transpose()
 }
 
-fn repaid_training(pilot: &Pilot, settings: &RefineSettings) -> Training {
-    let pairs = pilot.n_rows() as f64 * settings.target_ess / DRAWS_PER_PAIR;
+fn repaid_training(
+    forward: &dyn ForwardModel,
+    pilot: &Pilot,
+    settings: &RefineSettings,
+) -> Training {
+    let more = if forward.n_given() > 0 {
+        MORE_FOR_GIVEN
+    } else {
+        1.0
+    };
+    let pairs = more * PAIRS_PER_ROOT * (pilot.n_rows() as f64 * settings.target_ess).sqrt();
     let mut training = Training::default().seed(settings.seed);
     training.n_samples = pairs.clamp(PAIRS[0], PAIRS[1]) as usize;
     training.fit.n_components =
