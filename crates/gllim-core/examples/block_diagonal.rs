@@ -1,77 +1,67 @@
-//! A covariance of your own: bands are correlated within an instrument, and not between
-//! instruments. It passes the conformance suite, and trains and inverts a GLLiM.
+//! A covariance of your own: within each instrument, all bands have one variance and one correlation.
+//! It passes the conformance suite, and trains and inverts a GLLiM at the cost of its blocks.
 
-use std::ops::Range;
-
-use gllim_core::covariance::{CovarianceError, Floor, Form, Scatter, conformance};
+use gllim_core::covariance::{
+    BlockDiagonal, CovarianceError, Floor, Form, Partition, Scatter, conformance,
+};
 use gllim_core::faer::Mat;
 use gllim_core::run_control::{Silent, stream};
 use gllim_core::{Covariance, CovarianceKind, FitSettings, Full, Noise};
 use rand::RngExt;
 
 #[derive(Clone, Debug)]
-struct BlockDiagonal {
-    sizes: Vec<usize>,
-    whole: Full,
-}
+struct Instruments(BlockDiagonal);
 
-fn ranges(sizes: &[usize]) -> impl Iterator<Item = Range<usize>> {
-    sizes.iter().scan(0, |end, size| {
-        *end += size;
-        Some(*end - size..*end)
-    })
-}
+impl Covariance for Instruments {
+    /// Each band's instrument.
+    type Structure = Partition;
 
-impl Covariance for BlockDiagonal {
-    /// The size of each block.
-    type Structure = Vec<usize>;
-
-    fn kind(_: &Vec<usize>) -> CovarianceKind {
-        CovarianceKind::Full
+    fn kind(_: &Partition) -> CovarianceKind {
+        CovarianceKind::Blocks
     }
 
-    /// The likelihood factorises, so each block is a full covariance of its part of the scatter.
+    /// The likelihood factorises by instrument. Within one, the likeliest member has the means of
+    /// the scatter's diagonal and of its other entries.
     fn estimate(
-        sizes: &Vec<usize>,
+        partition: &Partition,
         scatter: Scatter<'_>,
         floor: Floor<'_>,
     ) -> Result<Self, CovarianceError> {
-        let (expected, found) = (sizes.iter().sum(), scatter.dim());
-        if expected != found {
-            return Err(CovarianceError::Shape {
-                what: "dimensions",
-                expected,
-                found,
-            });
-        }
-        let (scatter, mut whole) = (scatter.to_dense(), Mat::zeros(found, found));
-        for block in ranges(sizes) {
-            let part = Scatter::Dense(scatter.get(block.clone(), block.clone()));
-            let fitted = Full::estimate(&(), part, floor.part(block.clone()))?;
-            whole
-                .get_mut(block.clone(), block)
-                .copy_from(fitted.matrix());
-        }
-        Ok(Self {
-            sizes: sizes.clone(),
-            whole: Full::new(whole.as_ref())?,
-        })
+        let block = |bands: &Vec<usize>| {
+            let size = bands.len() as f64;
+            let mean = |of: &dyn Fn(usize) -> f64| bands.iter().map(|&i| of(i)).sum::<f64>() / size;
+            let variance = mean(&|i| scatter.entry(i, i));
+            let row_total = mean(&|i| size * mean(&|j| scatter.entry(i, j)));
+            let shared = (row_total - variance) / (size - 1.0).max(1.0);
+            let entry = |i, j| if i == j { variance } else { shared };
+            let matrix = Mat::from_fn(bands.len(), bands.len(), entry);
+            let even = |floors: &[f64]| vec![mean(&|i| floors[i]); bands.len()];
+            let with =
+                |floor: Floor<'_>| Full::estimate(&(), Scatter::Dense(matrix.as_ref()), floor);
+            match floor {
+                Floor::None => with(Floor::None),
+                Floor::Clamp(floors) => with(Floor::Clamp(&even(floors))),
+                Floor::Add(floors) => with(Floor::Add(&even(floors))),
+            }
+        };
+        let blocks = partition.blocks().iter().map(block);
+        BlockDiagonal::new(partition.clone(), blocks.collect::<Result<_, _>>()?).map(Self)
     }
 
-    fn structure(&self) -> Vec<usize> {
-        self.sizes.clone()
+    fn structure(&self) -> Partition {
+        self.0.partition().clone()
     }
 
     fn dim(&self) -> usize {
-        self.whole.dim()
+        self.0.dim()
     }
 
     fn form(&self) -> Form<'_> {
-        self.whole.form()
+        Form::Blocks(&self.0)
     }
 
     fn n_parameters(&self) -> usize {
-        self.sizes.iter().map(|size| size * (size + 1) / 2).sum()
+        self.0.blocks().map(|(bands, _)| bands.len().min(2)).sum()
     }
 }
 
@@ -88,14 +78,14 @@ fn measure(count: usize, seed: u64) -> (Mat<f64>, Mat<f64>) {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let sizes = vec![3, 2];
-    conformance::check::<BlockDiagonal>(&sizes, 5);
+    let instruments = Partition::from_sizes(&[3, 2]);
+    conformance::check::<Instruments>(&instruments, 5);
 
     let (x, y) = measure(4000, 1);
-    let settings = FitSettings::<Full, BlockDiagonal> {
+    let settings = FitSettings::<Full, Instruments> {
         n_components: Some(8),
         n_hidden: Some(0),
-        ..FitSettings::with_structures((), sizes)
+        ..FitSettings::with_structures((), instruments)
     };
     let model = settings.fit(x.as_ref(), y.as_ref(), &Silent)?.model;
     let sigma = &model.components()[0].sigma;

@@ -11,6 +11,7 @@ use run_control::{Observer, Quiet, Stage};
 
 use crate::calibration::{Folds, LEAST_SAMPLES};
 use crate::data::Source;
+use crate::order::quantile;
 use crate::recipe::Recipe;
 use crate::{Error, Rows, Start};
 
@@ -24,8 +25,12 @@ const MOST_REGRESSED_BANDS: usize = 256;
 const HELD_OUT: usize = 400;
 /// A trial runs this many iterations, the more the fewer its bands.
 const ITERATIONS: [usize; 2] = [3, 12];
-/// A change must raise the score by this, and by this many of its standard errors.
-const LEAST_GAIN: [f64; 2] = [0.01, 0.7];
+/// A change must raise the score by this.
+const LEAST_GAIN: f64 = 0.01;
+/// A mixture must also beat a single map by this many standard errors.
+const LEAST_ERRORS: f64 = 0.7;
+/// Errors are held to this quantile, so that one or two wild ones do not make the choice.
+const WILDEST: f64 = 0.99;
 /// A climb is not made from this far below the other's start.
 const HOPELESS: f64 = 0.5;
 const MOST_TRIALS: usize = 40;
@@ -145,9 +150,9 @@ impl Trial {
         (mean, squares.sqrt() / count)
     }
 
-    fn beats(&self, other: &Self) -> bool {
+    fn clearly_beats(&self, other: &Self) -> bool {
         let (gain, error) = self.gain(other);
-        gain > LEAST_GAIN[0].max(LEAST_GAIN[1] * error)
+        gain > LEAST_GAIN.max(LEAST_ERRORS * error)
     }
 }
 
@@ -184,7 +189,7 @@ impl Chooser<'_> {
             linear = self.climb(linear, 1)?;
         }
         // Far too many components can hide the gain of a few.
-        if !mixture.beats(&linear) && components > 3 {
+        if !mixture.clearly_beats(&linear) && components > 3 {
             let components = components / 4 + 1;
             mixture = self.better(
                 mixture.clone(),
@@ -197,7 +202,7 @@ impl Chooser<'_> {
         if linear.gain(&mixture).0 < HOPELESS {
             mixture = self.climb(mixture, most)?;
         }
-        Ok(if mixture.beats(&linear) {
+        Ok(if mixture.clearly_beats(&linear) {
             mixture.choice
         } else {
             linear.choice
@@ -261,7 +266,11 @@ impl Chooser<'_> {
 
     fn better(&mut self, best: Rc<Trial>, choice: Choice) -> Result<Rc<Trial>, Error> {
         let other = self.trial(choice)?;
-        Ok(if other.beats(&best) { other } else { best })
+        Ok(if other.gain(&best).0 > LEAST_GAIN {
+            other
+        } else {
+            best
+        })
     }
 
     fn trial(&mut self, choice: Choice) -> Result<Rc<Trial>, Error> {
@@ -276,7 +285,9 @@ impl Chooser<'_> {
         let most = Rows::ample_for(components);
         let held_out = self.folds.test(&recipe, most, &Quiet(self.observer))?;
         let hidden = held_out.hidden;
-        let found = held_out.scores(recipe.free_factors, distinct, &self.variances);
+        let mut found = held_out.scores(recipe.free_factors, distinct, &self.variances);
+        let wildest = quantile(found.errors.iter().copied(), WILDEST);
+        (found.errors.iter_mut()).for_each(|error| *error = error.min(wildest));
         // Below this share of x's variance, an error is only rounding.
         let mean_error = found.errors.iter().sum::<f64>() / found.errors.len() as f64 + 1e-14;
         let score = |(error, log_density): (&f64, &f64)| {

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use covariance::Covariance;
+use covariance::{AnyCovariance, Covariance};
 
 use crate::model::Attributes;
-use crate::{Error, Gllim};
+use crate::{Component, Error, Gllim};
 
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// The ensemble of these models, which must agree in all but their numbers of components.
@@ -21,8 +21,12 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         let mut attributes = Attributes {
             members: members.iter().map(Self::n_components).collect(),
             degrees_of_freedom: Vec::new(),
+            fitted_gammas: Vec::new(),
             ..first.attributes().clone()
         };
+        let is_calibrated = members
+            .iter()
+            .any(|it| !it.attributes().fitted_gammas.is_empty());
         let mut components = Vec::new();
         for member in &members {
             if (member.tails(), member.tied()) != (first.tails(), first.tied()) {
@@ -31,6 +35,14 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
             let degrees = member.degrees_of_freedom().unwrap_or_default();
             attributes.degrees_of_freedom.extend(degrees);
             components.extend_from_slice(member.components());
+            if is_calibrated {
+                let fitted = &member.attributes().fitted_gammas;
+                let gamma = |(k, own): (usize, &Component<G, S>)| {
+                    (fitted.get(k).cloned()).unwrap_or_else(|| AnyCovariance::copy_of(&own.gamma))
+                };
+                (attributes.fitted_gammas)
+                    .extend(member.components().iter().enumerate().map(gamma));
+            }
         }
         (components.iter_mut()).for_each(|component| component.weight /= members.len() as f64);
         Self::with_attributes(components, attributes)
@@ -46,9 +58,17 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         let member = |range: Range<usize>| {
             let mut components = self.components()[range.clone()].to_vec();
             (components.iter_mut()).for_each(|each| each.weight *= self.n_models() as f64);
-            let degrees = self.degrees_of_freedom().map(|all| all[range].to_vec());
+            let degrees = self
+                .degrees_of_freedom()
+                .map(|all| all[range.clone()].to_vec());
             let attributes = Attributes {
                 members: Vec::new(),
+                fitted_gammas: self
+                    .attributes()
+                    .fitted_gammas
+                    .get(range)
+                    .unwrap_or_default()
+                    .to_vec(),
                 degrees_of_freedom: degrees.unwrap_or_default(),
                 ..self.attributes().clone()
             };

@@ -159,6 +159,8 @@ pub(crate) struct Attributes {
     pub in_unit_cube: bool,
     /// How many times a bound on χ² the distance of y may be, as the fit measured it.
     pub distance_allowance: Option<f64>,
+    /// Each Γ before calibration widened it, and flattened the slopes to match.
+    pub fitted_gammas: Vec<AnyCovariance>,
 }
 
 #[derive(Deserialize)]
@@ -206,6 +208,20 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         }
         let weights = Vec::from_iter(components.iter().map(|component| component.weight));
         attributes.check(&weights)?;
+        if !attributes.fitted_gammas.is_empty() {
+            expect_len(
+                "fitted Gammas",
+                weights.len(),
+                attributes.fitted_gammas.len(),
+            )?;
+        }
+        for (gamma, component) in attributes.fitted_gammas.iter().zip(&components) {
+            expect_len(
+                "dimensions in a fitted Gamma",
+                component.c.len(),
+                gamma.dim(),
+            )?;
+        }
         Ok(Self {
             components,
             attributes,
@@ -361,6 +377,22 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
 }
 
 impl Gllim {
+    /// The model with the Γ and slopes A that EM found, which predict y best. Calibration left Γ'
+    /// and A Γ Γ'⁻¹ in their place.
+    pub(crate) fn with_fitted_maps(mut self) -> Self {
+        let gammas = std::mem::take(&mut self.attributes.fitted_gammas);
+        for (component, gamma) in self.components.iter_mut().zip(gammas) {
+            let (mean_y, mut widening) = (component.mean_y(), component.gamma.to_dense());
+            gamma.solve(widening.as_mut());
+            let slopes = vecmath::dense::product(component.slopes(), widening.transpose());
+            let slopes = vecmath::packed_columns(slopes.as_ref());
+            component.a[..slopes.len()].copy_from_slice(&slopes);
+            component.gamma = gamma;
+            component.set_mean_y(&mean_y);
+        }
+        self
+    }
+
     /// The reverse of [`erased`](Self::erased), for covariances of these families.
     pub(crate) fn typed<G: Covariance, S: Covariance>(
         &self,

@@ -4,8 +4,8 @@ use libm::lgamma;
 
 /// The range of a fitted ν. At its top a component is as good as Gaussian.
 const FITTED: [f64; 2] = [1.0, 200.0];
-/// The ν that EM starts from.
-pub(crate) const FIRST_DEGREES: f64 = 10.0;
+/// The ν that EM starts from. EM lowers it more quickly than it raises it.
+pub(crate) const FIRST_DEGREES: f64 = 20.0;
 
 /// A Student law with `degrees` of freedom, in `dim` dimensions.
 #[derive(Clone, Copy, Debug)]

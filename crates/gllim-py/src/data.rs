@@ -21,7 +21,8 @@ pub enum Data<'py> {
     Arrays(Rows<'py>, Rows<'py>),
     /// NPY files of x and y.
     Files(PathBuf, PathBuf),
-    /// An object with the methods `summary`, `rows`, `sums` and `outliers`.
+    /// An object with the methods `summary`, `rows` and `sums`. If it has `outliers` too, the first and
+    /// the last also take the rows to leave out.
     Remote(Py<PyAny>),
 }
 
@@ -76,7 +77,10 @@ impl TrainingData for Remote<'_> {
     ) -> Result<core::Summary, Error> {
         let left_out = left_out.to_vec();
         self.ask(|data| {
-            let summary = data.call_method1("summary", (left_out,))?;
+            let summary = match left_out.is_empty() {
+                true => data.call_method0("summary"),
+                false => data.call_method1("summary", (left_out,)),
+            }?;
             Ok(summary
                 .cast::<Summary>()
                 .map_err(PyErr::from)?
@@ -93,7 +97,10 @@ impl TrainingData for Remote<'_> {
         _: &dyn Observer,
     ) -> Result<Vec<usize>, Error> {
         let test = OutlierTest(test.clone());
-        self.ask(|data| Ok(data.call_method1("outliers", (test,))?.extract()?))
+        self.ask(|data| match data.hasattr("outliers")? {
+            true => Ok(data.call_method1("outliers", (test,))?.extract()?),
+            false => Ok(Vec::new()),
+        })
     }
 
     fn rows(&mut self, numbers: &[usize], _: &dyn Observer) -> Result<core::Rows, Error> {
@@ -117,7 +124,10 @@ impl TrainingData for Remote<'_> {
     ) -> Result<core::Sums, Error> {
         let (model, left_out) = (Model::from(Trained::new(model.clone())), left_out.to_vec());
         self.ask(|data| {
-            let sums = data.call_method1("sums", (model, left_out))?;
+            let sums = match left_out.is_empty() {
+                true => data.call_method1("sums", (model,)),
+                false => data.call_method1("sums", (model, left_out)),
+            }?;
             Ok(sums.cast::<Sums>().map_err(PyErr::from)?.get().0.clone())
         })
     }

@@ -19,6 +19,7 @@ import gllim
         "slow-models.md",
         "simulators.md",
         "from-xllim.md",
+        "family.md",
         "scaling.md",
         "forward-models.md",
         "priors.md",

@@ -193,7 +193,7 @@ def test_data_frames_are_matched_by_name(pairs, tmp_path):
     shuffled = y[:5].iloc[:, ::-1].assign(site="moor")
     table = model.invert(shuffled, 0.1).to_pandas()
     assert list(table)[:4] == ["a_mean", "a_sd", "a_q05", "a_q95"]
-    assert_array_equal(table["d_mean"], model.invert(pairs[1][:5], 0.1).mean[:, 3])
+    assert_allclose(table["d_mean"], model.invert(pairs[1][:5], 0.1).mean[:, 3], rtol=1e-14)
 
     # The noise follows its columns, whether or not it names them.
     noise, forward = np.linspace(0.02, 0.2, 9), gllim.TestModel()

@@ -11,7 +11,8 @@ import gllim
 from gllim.sklearn import GLLiMRegressor
 
 
-@parametrize_with_checks([GLLiMRegressor()])
+@pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
+@parametrize_with_checks([GLLiMRegressor(), GLLiMRegressor(2, allow_missing=True)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -40,3 +41,18 @@ def test_missing_features_are_allowed_on_request(pairs):
     with pytest.raises(ValueError, match="NaN"):
         regressor.predict(gappy)
     assert regressor.set_params(allow_missing=True).score(gappy, x[:50, 1]) > 0.95
+
+
+def test_rows_with_missing_features_are_not_trained_on(pairs):
+    x, y = pairs
+    gappy = np.where((np.arange(len(y)) == 3)[:, None], np.nan, y)
+    regressor = GLLiMRegressor(4, max_iter=3, allow_missing=True)
+    with pytest.warns(UserWarning, match="1 of .* rows have a missing feature"):
+        found = regressor.fit(gappy, x).predict(y[:9])
+    assert_array_equal(found, regressor.fit(np.delete(y, 3, 0), np.delete(x, 3, 0)).predict(y[:9]))
+
+
+def test_predictions_far_outside_the_training_data_warn(pairs):
+    x, y = pairs
+    with pytest.warns(UserWarning, match="outside"):
+        GLLiMRegressor(4, max_iter=3).fit(y, x).predict(y[:5] + 100)

@@ -3,7 +3,9 @@
 //! The likeliest model takes its own estimates as exact, so with few samples its posteriors are too
 //! narrow, and with many bands their means are pulled toward the centre. The correction says that
 //! the true x is c + G (x − c) + e, where x is the model's and e ~ N(0, E) is unrelated to y. That
-//! is again a GLLiM, with L_t more hidden factors, and with exactly the same law of y.
+//! is again a GLLiM, with L_t more hidden factors. They lie along the slopes, so y cannot tell them
+//! from a change in x. The slopes are rescaled so that y keeps its law, and the components their
+//! weights. A single linear map has no weights to keep: it keeps its slopes, unless it is given a G.
 
 use covariance::{Covariance, CovarianceKind, Floor, Full, Pattern, Scatter};
 use faer::{Accum, Mat, MatRef};
@@ -27,6 +29,8 @@ const PASSING: [f64; 2] = [0.885, 0.86];
 const CONSTANT_SHARES: [f64; 3] = [0.0, 0.5, 1.0];
 /// The range in which E is sought, in posterior variances.
 const EXCESS: [f64; 2] = [0.02, 1e16];
+/// In a direction where y leaves more of the variance than this, it counts as leaving this.
+const MOST_LEFT: f64 = 0.9;
 /// With fewer distinct samples, the errors are too uncertain to count on the held-out ones' help.
 const ENOUGH_TO_DISCOUNT: usize = 40;
 
@@ -56,6 +60,9 @@ pub(super) struct Correction {
     constant: Vec<f64>,
 }
 
+/// A weight, a mean and a covariance.
+type Gaussian<'a> = (f64, &'a [f64], &'a [f64]);
+
 /// One component of one parameter's posterior.
 struct Part {
     weight: f64,
@@ -81,7 +88,7 @@ impl Correction {
         let mut coverages = Vec::new();
         for l in 0..observed {
             let marginal = |(case, gained): (&Case, &Components)| {
-                let part = |(before, after): ((f64, &[f64], &[f64]), (f64, &[f64], &[f64]))| Part {
+                let part = |(before, after): (Gaussian<'_>, Gaussian<'_>)| Part {
                     weight: after.0,
                     error: case.truth[l] - after.1[l],
                     variances: [before.2, after.2].map(|matrix| matrix[l * (observed + 1)]),
@@ -134,7 +141,7 @@ impl Correction {
         excess
     }
 
-    /// The posterior that the corrected model would give.
+    /// The posterior that the correction aims at.
     pub fn posterior_of(&self, case: &Case) -> Components {
         let size = case.truth.len();
         let mut corrected = Components::new(size);
@@ -170,11 +177,33 @@ impl Correction {
             }
             excesses.fill(mean);
         }
+        let (is_mixture, mut attributes) = (components.len() > 1, model.attributes().clone());
+        if is_mixture {
+            attributes.fitted_gammas = components.iter().map(|it| it.gamma.clone()).collect();
+        }
         let into_sigma = recipe.sigma.kind == CovarianceKind::Full
             && recipe.sigma.is_built_in()
             && !model.tied().sigma();
         for (k, (component, excess)) in components.iter_mut().zip(excesses).enumerate() {
-            let loadings = self.correct(k, component, excess, recipe)?;
+            let posterior = MatRef::from_column_major_slice(
+                &posteriors[k * size * size..][..size * size],
+                size,
+                size,
+            );
+            let before = component.clone();
+            let gamma = self.transform(before.gamma.to_dense().as_ref(), excess.clone());
+            let (scatter, no_floor) = (Scatter::Dense(gamma.as_ref()), vec![0.0; size]);
+            component.gamma = (recipe.gamma.estimate(scatter, Floor::Clamp(&no_floor)))
+                .map_err(in_covariance("Gamma", k))?;
+            let spread = match &self.gain {
+                Some(gain) => rescale_slopes(component, &before, gain)?,
+                None if is_mixture => {
+                    rescale_slopes(component, &before, &Mat::identity(size, size))?
+                }
+                None => noise_along_slopes(&before, posterior, excess.as_ref())?,
+            };
+            let white_slopes = product(before.slopes(), before.gamma_root().as_ref());
+            let loadings = product(white_slopes.as_ref(), spread.as_ref());
             if into_sigma {
                 let mut sigma = product(loadings.as_ref(), loadings.transpose());
                 component.sigma.add_into(sigma.as_mut(), 1.0);
@@ -184,43 +213,64 @@ impl Correction {
                 component.add_factors(loadings.as_ref());
             }
         }
-        Gllim::with_attributes(components, model.attributes().clone())
+        Gllim::with_attributes(components, attributes)
     }
+}
 
-    /// Sets Γ' = G Γ Gᵀ + E. With Γ = R Rᵀ and B = Γ'^-½ G R, the slopes become A R Bᵀ Γ'^-½, and
-    /// what they no longer explain has the loadings A R (I − BᵀB)^½, which are returned.
-    fn correct(
-        &self,
-        k: usize,
-        component: &mut Component,
-        excess: Mat<f64>,
-        recipe: &Recipe,
-    ) -> Result<Mat<f64>, Error> {
-        let (root, mean_y) = (component.gamma_root(), component.mean_y());
-        let white_slopes = product(component.slopes(), root.as_ref());
-        let gamma = self.transform(component.gamma.to_dense().as_ref(), excess);
-        let (scatter, no_floor) = (Scatter::Dense(gamma.as_ref()), vec![0.0; root.nrows()]);
-        component.gamma = (recipe.gamma.estimate(scatter, Floor::Clamp(&no_floor)))
-            .map_err(in_covariance("Gamma", k))?;
+/// For a `component` that has its new Γ' = G Γ Gᵀ + E, and is to keep the law of y that it had
+/// `before`. With Γ = R Rᵀ and B = Γ'^-½ G R, its slopes become A R Bᵀ Γ'^-½. What they no longer
+/// explain has the loadings A R (I − BᵀB)^½, and that root is returned.
+fn rescale_slopes(
+    component: &mut Component,
+    before: &Component,
+    gain: &Mat<f64>,
+) -> Result<Mat<f64>, Error> {
+    let (root, mean_y) = (before.gamma_root(), before.mean_y());
+    let mut kept = product(gain.as_ref(), root.as_ref());
+    component.gamma.whiten(kept.as_mut());
+    let back = product(kept.transpose(), component.gamma.whitener().as_ref());
+    let slopes = product(
+        before.slopes(),
+        product(root.as_ref(), back.as_ref()).as_ref(),
+    );
+    component.a[..mean_y.len() * kept.nrows()].copy_from_slice(&packed_columns(slopes.as_ref()));
+    component.set_mean_y(&mean_y);
+    spectral_map(&product(kept.transpose(), kept.as_ref()), &|kept| {
+        (1.0 - kept).max(0.0).sqrt()
+    })
+}
 
-        let mut kept = match &self.gain {
-            Some(gain) => product(gain.as_ref(), root.as_ref()),
-            None => root,
-        };
-        component.gamma.whiten(kept.as_mut());
-        let back = product(kept.transpose(), component.gamma.whitener().as_ref());
-        let slopes = product(white_slopes.as_ref(), back.as_ref());
-        component.a[..mean_y.len() * kept.nrows()]
-            .copy_from_slice(&packed_columns(slopes.as_ref()));
-        component.set_mean_y(&mean_y);
+/// The root of the noise N along the slopes that adds E to the `posterior` covariance V, once E has
+/// been added to Γ. Where Γ = I, let Q = (I − V)⁻¹. Then N = S E S + E Q E, with S² = 2 Q − I. That
+/// is exact if E and V commute, and is a covariance even if they do not.
+fn noise_along_slopes(
+    component: &Component,
+    posterior: MatRef<'_, f64>,
+    excess: MatRef<'_, f64>,
+) -> Result<Mat<f64>, Error> {
+    let congruence = |outer: &Mat<f64>, inner: MatRef<'_, f64>| {
+        product(product(outer.as_ref(), inner).as_ref(), outer.transpose())
+    };
+    let whitener = component.gamma.whitener();
+    let [posterior, excess] = [posterior, excess].map(|matrix| congruence(&whitener, matrix));
+    let q = |left: f64| (1.0 - left.min(MOST_LEFT)).recip();
+    let root = spectral_map(&posterior, &|left| (2.0 * q(left) - 1.0).sqrt())?;
+    let mut noise = congruence(&root, excess.as_ref());
+    add_into(
+        &mut noise,
+        1.0,
+        congruence(&excess, spectral_map(&posterior, &q)?.as_ref()).as_ref(),
+    );
+    spectral_map(&noise, &|value| value.max(0.0).sqrt())
+}
 
-        let gram = product(kept.transpose(), kept.as_ref());
-        let (values, vectors) = dense::symmetric_eigen(gram.as_ref()).ok_or(Error::Likelihood)?;
-        let lost = Mat::from_fn(values.len(), values.len(), |i, j| {
-            vectors[(i, j)] * (1.0 - values[j]).max(0.0).sqrt()
-        });
-        Ok(product(white_slopes.as_ref(), lost.as_ref()))
-    }
+/// The symmetric matrix with each eigenvalue mapped.
+fn spectral_map(matrix: &Mat<f64>, map: &dyn Fn(f64) -> f64) -> Result<Mat<f64>, Error> {
+    let (values, vectors) = dense::symmetric_eigen(matrix.as_ref()).ok_or(Error::Likelihood)?;
+    let scaled = Mat::from_fn(values.len(), values.len(), |i, j| {
+        vectors[(i, j)] * map(values[j])
+    });
+    Ok(product(scaled.as_ref(), vectors.transpose()))
 }
 
 fn add_into(total: &mut Mat<f64>, share: f64, matrix: MatRef<'_, f64>) {

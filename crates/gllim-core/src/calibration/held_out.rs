@@ -14,8 +14,6 @@ use crate::{Error, Fold, Gllim, Noise, RowPosterior, Rows};
 
 /// A lighter component is left out of a held-out posterior.
 const LEAST_WEIGHT: f64 = 1e-4;
-/// Replicates and large data can make a fold hold out far more samples than are needed.
-const MOST_TESTED: usize = 2000;
 
 pub(crate) struct Folds {
     folds: Vec<Fold>,
@@ -43,7 +41,8 @@ impl Folds {
     /// The folds that hold out `enough` of these `sets` of replicates.
     pub fn new(rows: &Rows, sets: &[Vec<usize>], enough: usize, seed: u64) -> Result<Self, Error> {
         let mut folds = rows.folds_of(sets, enough, seed)?;
-        let tested = MOST_TESTED / folds.len();
+        // Replicates and large data can make a fold hold out far more samples than are needed.
+        let tested = 5 * enough / (2 * folds.len());
         for fold in &mut folds {
             fold.held_out = fold.held_out.thinned(tested).into_owned();
         }

@@ -20,7 +20,7 @@ const AMPLE: [usize; 2] = [25, 6];
 /// Fewer samples cannot be cross-validated.
 pub(crate) const LEAST_SAMPLES: usize = 4;
 /// The sets of replicates to hold out.
-const HELD_OUT: usize = 1000;
+const HELD_OUT: usize = 800;
 /// The members that stand for an ensemble.
 const MOST_MEMBERS: usize = 4;
 /// The samples on which usual distances are measured, when none are held out.

@@ -56,18 +56,21 @@ impl<'a> Source<'a> {
         tails: Tails,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
-        let (total, by_residuals) = (self.len(), tails == Tails::Gaussian);
+        let total = self.len();
         if total == 0 {
             return Ok(());
         }
         let mut rows = self.subsample(OutlierTest::SAMPLES, 0, 0, observer)?;
-        let mut found = self.outliers(&rows, by_residuals, observer)?;
+        let mut found = self.outliers(&rows, tails, observer)?;
         // A small region that the subsample missed fails as a whole, but then vouches for itself.
-        if by_residuals && rows.len() < total && found.len() >= SECOND_LOOK[0] {
+        if rows.len() < total && found.len() >= SECOND_LOOK[0] {
             let some = found.iter().step_by(found.len().div_ceil(SECOND_LOOK[1]));
             let more = self.data.rows(&Vec::from_iter(some.copied()), observer)?;
-            rows.pick(more.x(), more.y(), 0, &Vec::from_iter(0..more.len()))?;
-            let again = self.outliers(&rows, by_residuals, observer)?;
+            // A copy of a known sample would be its own neighbour.
+            let is_new = |&n: &usize| (0..rows.len()).all(|at| rows.sample(at) != more.sample(n));
+            let new = Vec::from_iter((0..more.len()).filter(is_new));
+            rows.pick(more.x(), more.y(), 0, &new)?;
+            let again = self.outliers(&rows, tails, observer)?;
             found.retain(|number| again.binary_search(number).is_ok());
         }
         if !found.is_empty() && OutlierTest::is_minority(found.len(), total) {
@@ -82,10 +85,10 @@ impl<'a> Source<'a> {
     fn outliers(
         &mut self,
         rows: &Rows,
-        by_residuals: bool,
+        tails: Tails,
         observer: &dyn Observer,
     ) -> Result<Vec<usize>, Error> {
-        let Some(test) = OutlierTest::learn(rows, by_residuals, observer)? else {
+        let Some(test) = OutlierTest::learn(rows, tails, observer)? else {
             return Ok(Vec::new());
         };
         let found = self.data.outliers(self.len(), &test, observer)?;

@@ -60,7 +60,10 @@ impl Bound {
     pub fn new(tables: &Tables, shapes: &[Shape]) -> Self {
         let (bands, width) = (tables.size.bands, tables.width);
         // The hidden factors take up some directions before any can tell components apart.
-        let rank = (8 + tables.size.hidden / 2).next_multiple_of(4).min(bands);
+        // Long rows cost more to evaluate, and so repay a tighter bound.
+        let hidden = tables.size.hidden;
+        let rank = (4 + 4 * usize::from(bands > 128) + hidden).min(8 + 2 * hidden / 3);
+        let rank = rank.next_multiple_of(4).min(bands);
         let found = directions(tables, shapes, rank);
         let mut directions = Aligned::zeros(width * found.ncols());
         for (i, direction) in directions.chunks_exact_mut(width).enumerate() {

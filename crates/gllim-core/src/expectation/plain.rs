@@ -5,10 +5,10 @@
 
 use std::f64::consts::TAU;
 
-use covariance::{Covariance, Pattern, ScatterSum};
+use covariance::{Covariance, Form, Pattern, ScatterSum};
 use faer::{Accum, Mat, MatRef};
-use vecmath::dense;
 use vecmath::panels::NEGLIGIBLE_NATS;
+use vecmath::{LANES, Simd, Vector, dense, with_simd};
 
 use super::sums::ComponentSums;
 use super::{Samples, Sums};
@@ -27,6 +27,8 @@ pub(crate) struct PlainComponent {
     log_peak: f64,
     /// R⁻¹ Gᵀ, with G = Σ^-½ A_w and I + GᵀG = R Rᵀ, the posterior precision of w.
     gain: Mat<f64>,
+    /// Γ^-½, and Σ^-½ if Σ is full: a product is quicker than a triangular solve.
+    whiteners: (Mat<f64>, Option<Mat<f64>>),
 }
 
 /// What one component makes of some samples.
@@ -52,6 +54,11 @@ impl PlainComponent {
             mean_y: component.mean_y(),
             log_peak: component.weight.ln() - 0.5 * log_volume,
             component: component.clone(),
+            whiteners: (
+                component.gamma.whitener(),
+                matches!(component.sigma.form(), Form::Dense { .. })
+                    .then(|| component.sigma.whitener()),
+            ),
             gain,
         })
     }
@@ -60,27 +67,46 @@ impl PlainComponent {
     /// The last term is what Woodbury's identity takes back for the hidden factors.
     pub fn explain(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Explained {
         let component = &self.component;
-        let (mut of_x, mut of_y) = (centred(x, &component.c), centred(y, &self.mean_y));
+        let (of_x, mut of_y) = (centred(x, &component.c), centred(y, &self.mean_y));
         let slopes = component.slopes();
         dense::multiply(of_y.as_mut(), Accum::Add, slopes, of_x.as_ref(), -1.0);
-        component.gamma.whiten(of_x.as_mut());
-        component.sigma.whiten(of_y.as_mut());
-        let factors = dense::product(self.gain.as_ref(), of_y.as_ref());
-        let square = |of: &Mat<f64>, n| vecmath::dot(of.col_as_slice(n), of.col_as_slice(n));
-        let distance = |n| square(&of_x, n) + square(&of_y, n) - square(&factors, n);
-        Explained {
-            distances: (0..x.ncols()).map(distance).collect(),
-            factors,
+        let of_x = dense::product(self.whiteners.0.as_ref(), of_x.as_ref());
+        match &self.whiteners.1 {
+            Some(whitener) => of_y = dense::product(whitener.as_ref(), of_y.as_ref()),
+            None => component.sigma.whiten(of_y.as_mut()),
         }
+        let factors = dense::product(self.gain.as_ref(), of_y.as_ref());
+        let mut distances = vec![0.0; x.ncols()];
+        for (sign, part) in [(1.0, &of_x), (1.0, &of_y), (-1.0, &factors)] {
+            add_squared_lengths(&mut distances, sign, part);
+        }
+        Explained { distances, factors }
     }
+}
+
+fn add_squared_lengths(totals: &mut [f64], sign: f64, columns: &Mat<f64>) {
+    let totals = if columns.nrows() == 0 {
+        &mut []
+    } else {
+        totals
+    };
+    with_simd!(|simd| for (n, total) in totals.iter_mut().enumerate() {
+        let mut squares = simd.zero();
+        for part in columns.col_as_slice(n).chunks(LANES) {
+            let part = simd.load_partial(part, 0.0);
+            squares = part.mul_add(part, squares);
+        }
+        *total += sign * squares.sum();
+    });
 }
 
 fn centred(values: MatRef<'_, f64>, centre: &[f64]) -> Mat<f64> {
     let mut out = values.to_owned();
-    for n in 0..out.ncols() {
-        let pairs = out.col_as_slice_mut(n).iter_mut().zip(centre);
-        pairs.for_each(|(value, centre)| *value -= centre);
-    }
+    with_simd!(|_simd| for n in 0..out.ncols() {
+        for (value, centre) in out.col_as_slice_mut(n).iter_mut().zip(centre) {
+            *value -= centre;
+        }
+    });
     out
 }
 
@@ -104,6 +130,8 @@ pub(crate) struct Weighed<'a> {
     x: MatRef<'a, f64>,
     y: MatRef<'a, f64>,
     explained: Vec<Explained>,
+    /// For each Student component, each sample's ln(1 + δ/ν).
+    log_spreads: Vec<Vec<f64>>,
     /// r (K, n).
     responsibilities: Mat<f64>,
     log_likelihoods: Vec<f64>,
@@ -122,14 +150,20 @@ impl Plain {
     /// r_k ∝ π_k p(x, y | k).
     pub fn weigh<'a>(&self, x: MatRef<'a, f64>, y: MatRef<'a, f64>) -> Weighed<'a> {
         let explained: Vec<_> = self.components.iter().map(|it| it.explain(x, y)).collect();
+        let log_spreads = |(student, explained): (&Student, &Explained)| {
+            let spread = |distance: &f64| 1.0 + distance.abs() / student.degrees;
+            let mut spreads = Vec::from_iter(explained.distances.iter().map(spread));
+            vecmath::ln_in_place(&mut spreads);
+            spreads
+        };
+        let log_spreads = Vec::from_iter(self.tails.iter().zip(&explained).map(log_spreads));
         let log_joint = |k: usize, n: usize| {
             let distance = explained[k].distances[n];
             let fall = match self.tails.get(k) {
-                Some(student) => student.power() * student.log_spread(distance),
-                None => 0.5 * distance,
+                Some(student) if distance.is_finite() => student.power() * log_spreads[k][n],
+                _ => 0.5 * distance,
             };
-            // NaN in a sample must reach its likelihood.
-            self.components[k].log_peak - if distance.is_nan() { distance } else { fall }
+            self.components[k].log_peak - fall
         };
         let mut responsibilities = Mat::from_fn(explained.len(), x.ncols(), log_joint);
         let normalise = |n| vecmath::softmax_in_place(responsibilities.col_as_slice_mut(n));
@@ -138,6 +172,7 @@ impl Plain {
             x,
             y,
             explained,
+            log_spreads,
             responsibilities,
         }
     }
@@ -152,11 +187,12 @@ impl Plain {
 
         // Each column is √(r u) times (1, x − c, v, y − A c − b).
         let (mut scaled, mut tails) = (Mat::zeros(features + bands, members.len()), [0.0; 2]);
-        for (i, &n) in members.iter().enumerate() {
+        let [x, y] = [weighed.x, weighed.y].map(vecmath::packed_columns);
+        with_simd!(|_simd| for (i, &n) in members.iter().enumerate() {
             let mut weight = shares[n];
             if let Some(student) = self.tails.get(k) {
                 tails[0] += weight;
-                tails[1] += weight * student.log_spread(explained.distances[n]);
+                tails[1] += weight * weighed.log_spreads[k][n];
                 weight *= student.mean_weight(explained.distances[n]);
             }
             let (root, column) = (weight.sqrt(), scaled.col_as_slice_mut(i));
@@ -164,18 +200,17 @@ impl Plain {
             let (of_factors, of_y) = rest.split_at_mut(features - 1 - observed);
             of_known[0] = root;
             for (out, values, centre) in [
-                (&mut of_known[1..], weighed.x, &own.component.c),
-                (of_y, weighed.y, &own.mean_y),
+                (&mut of_known[1..], &x[n * observed..], &own.component.c),
+                (of_y, &y[n * bands..], &own.mean_y),
             ] {
-                let values = vecmath::packed_columns(values.subcols(n, 1));
-                for ((out, value), centre) in out.iter_mut().zip(&*values).zip(centre) {
+                for ((out, value), centre) in out.iter_mut().zip(values).zip(centre) {
                     *out = root * (value - centre);
                 }
             }
             for (out, v) in of_factors.iter_mut().zip(explained.factors.col_as_slice(n)) {
                 *out = root * v;
             }
-        }
+        });
         let (of_features, of_y) = scaled.as_ref().split_at_row(features);
         let mut squares = ScatterSum::zeros(pattern);
         squares.add_outer(1.0, of_y);

@@ -88,6 +88,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
 
 impl From<Gllim> for Predictor {
     fn from(model: Gllim) -> Self {
+        let model = model.with_fitted_maps();
         let size = model.dimensions();
         let fill = |k: usize, j: usize, column: &mut [f64]| match (&model.components()[k], j) {
             (part, 0) => column.copy_from_slice(&part.mean_y()),

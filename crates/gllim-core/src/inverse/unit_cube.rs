@@ -314,7 +314,7 @@ impl Chain<'_> {
             let (mean, variance) = (self.point[i] - pull / row[i], row[i].recip());
             let Normal { mean, variance } = Normal { mean, variance }.brought_near();
             let given_others = Marginal::truncated([(1.0, mean, variance)], 0.0, 1.0);
-            self.point[i] = given_others.quantile(rng.random()).max(0.0).min(1.0);
+            self.point[i] = given_others.quantile(rng.random()).clamp(0.0, 1.0);
         }
     }
 }

@@ -241,8 +241,9 @@ impl Maximiser {
         }
         let attributes = Attributes {
             degrees_of_freedom,
-            // It was measured for other parameters.
+            // These belong to other parameters.
             distance_allowance: None,
+            fitted_gammas: Vec::new(),
             ..like.clone()
         };
         Gllim::with_attributes(components, attributes)

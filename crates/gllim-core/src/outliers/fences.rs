@@ -9,6 +9,8 @@ use crate::order::sorted;
 const FILL_GAP: f64 = 12.0;
 /// Any value is an error if it is this many times the widest column's width away.
 const LONE_GAP: f64 = 1e3;
+/// With under this many samples there is no test of the residuals, and this gap is enough.
+const SMALL: (usize, f64) = (60, 50.0);
 /// Fewer samples say too little about a column's width.
 const LEAST_SAMPLES: usize = 8;
 
@@ -33,6 +35,7 @@ impl Fences {
             };
             let [below, above] = bulk.has_fill.map(|has_fill| match has_fill {
                 true => FILL_GAP * bulk.width(),
+                false if values.ncols() < SMALL.0 => SMALL.1 * widest,
                 false => LONE_GAP * widest,
             });
             [bulk.ends[0] - below, bulk.ends[1] + above]

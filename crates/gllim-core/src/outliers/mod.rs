@@ -11,7 +11,7 @@ use fences::Fences;
 use residuals::ResidualTest;
 
 use crate::samples::check_shapes;
-use crate::{Error, Rows};
+use crate::{Error, Rows, Tails};
 
 /// One task tests about this many values.
 const TASK_VALUES: usize = 1 << 17;
@@ -33,10 +33,10 @@ impl OutlierTest {
         4 * count <= total
     }
 
-    /// For fill values, and `by_residuals` for gross errors too. `None` if it would fail too many.
+    /// For a model with these `tails`. `None` if it would fail too many.
     pub(crate) fn learn(
         rows: &Rows,
-        by_residuals: bool,
+        tails: Tails,
         observer: &dyn Observer,
     ) -> Result<Option<Self>, Error> {
         let mut test = Self {
@@ -48,9 +48,7 @@ impl OutlierTest {
         if !Self::is_minority(rows.len() - inside.len(), rows.len()) {
             return Ok(None);
         }
-        if by_residuals {
-            test.residuals = ResidualTest::learn(&rows.select(inside), observer)?;
-        }
+        test.residuals = ResidualTest::learn(&rows.select(inside), tails, observer)?;
         Ok(Some(test))
     }
 

@@ -15,16 +15,20 @@ use crate::expectation::PlainComponent;
 use crate::local_fit::{LocalFit, Spectrum};
 use crate::maximisation::Maximiser;
 use crate::order::quantile;
-use crate::{Component, Error, Rows, Summary, VarianceFloor};
+use crate::{Component, Error, Rows, Summary, Tails, VarianceFloor};
 
 const MOST_CELLS: usize = 24;
 const MOST_FACTORS: usize = 8;
 /// No column counts as better known than this share of its variance.
 const FLOOR: f64 = 1e-4;
 /// A gross error's squared distance is this many times the median one, and this much more.
-const GROSS: [f64; 2] = [10.0, 50.0];
+const GROSS: [f64; 2] = [12.0, 60.0];
+/// Unless all such errors add this share to the total of the distances, each must do so alone.
+const MATERIAL: f64 = 0.1;
+/// Student components can take distances up to this many times the median one.
+const BEYOND_STUDENT: f64 = 1e4;
 /// It is also this many times the upper tercile of its nearest neighbours in x.
-const LOCALLY_GROSS: f64 = 8.0;
+const LOCALLY_GROSS: f64 = 12.0;
 const NEIGHBOURS: usize = 12;
 /// Errors spoil the rough models and may hide others, so those are fitted again without them.
 const MOST_ROUNDS: usize = 4;
@@ -44,6 +48,8 @@ pub(super) struct ResidualTest {
     /// The places of the samples that it learnt from, end to end, and their squared distances.
     places: Vec<f64>,
     distances: Vec<f64>,
+    /// No smaller distance is gross.
+    bar: f64,
 }
 
 /// A test, ready to use.
@@ -55,7 +61,11 @@ pub(super) struct Judge<'a> {
 
 impl ResidualTest {
     /// `None` if the samples are too few, or no band counts.
-    pub fn learn(rows: &Rows, observer: &dyn Observer) -> Result<Option<Self>, Error> {
+    pub fn learn(
+        rows: &Rows,
+        tails: Tails,
+        observer: &dyn Observer,
+    ) -> Result<Option<Self>, Error> {
         let observed = rows.x().nrows();
         if rows.len() < 60.max(12 * (observed + 2)) || observed == 0 {
             return Ok(None);
@@ -80,6 +90,7 @@ impl ResidualTest {
             maps: Vec::new(),
             places: Vec::new(),
             distances: Vec::new(),
+            bar: 0.0,
         };
         if test.bands.is_empty() {
             return Ok(None);
@@ -93,7 +104,7 @@ impl ResidualTest {
         test.places = vecmath::packed_columns(places.as_ref()).into_owned();
         let counted = Rows::copy_of(x, test.counted_bands(y, &everyone).as_ref())?;
 
-        let mut failures = Vec::new();
+        let (mut failures, mut median) = (Vec::new(), 0.0);
         for _ in 0..MOST_ROUNDS {
             observer.check()?;
             let of_half = |half: usize| {
@@ -111,10 +122,21 @@ impl ResidualTest {
             test.maps = pairs.flat_map(<[_; 2]>::from).collect();
             test.distances = vec![0.0; rows.len()];
             test.distances = test.judge()?.distances(x, y, &everyone, &places);
-            let found = test.gross(&places, &test.distances);
+            median = quantile(test.distances.iter().copied(), 0.5);
+            test.bar = match tails {
+                Tails::Gaussian => GROSS[0] * median + GROSS[1],
+                Tails::Student => BEYOND_STUDENT * median.max(1.0),
+            };
+            let found = test
+                .judge()?
+                .gross(x, y, &everyone, &places, &test.distances);
             if std::mem::replace(&mut failures, found) == failures {
                 break;
             }
+        }
+        let material = MATERIAL * median * rows.len() as f64;
+        if failures.iter().map(|&n| test.distances[n]).sum::<f64>() < material {
+            test.bar = test.bar.max(material);
         }
         Ok(Some(test))
     }
@@ -159,22 +181,19 @@ impl ResidualTest {
         out
     }
 
-    /// Which of the samples at these `places` have gross `distances`.
-    fn gross(&self, places: &Mat<f64>, distances: &[f64]) -> Vec<usize> {
-        let bar = GROSS[0] * quantile(self.distances.iter().copied(), 0.5) + GROSS[1];
-        let is_gross = |&i: &usize| {
-            if distances[i] <= bar {
-                return false;
-            }
-            let known = self.places.chunks_exact(places.nrows());
-            let gap = |known| vecmath::squared_distance(known, places.col_as_slice(i));
-            let gaps: Vec<f64> = known.map(gap).collect();
-            let radius = quantile(gaps.iter().copied(), NEIGHBOURS as f64 / gaps.len() as f64);
-            let near = (gaps.iter().zip(&self.distances)).filter(|(gap, _)| **gap <= radius);
-            let usual = quantile(near.map(|(_, distance)| *distance), 2.0 / 3.0);
-            !(distances[i] <= LOCALLY_GROSS * usual)
+    /// The distance that two thirds of the nearest known samples do not exceed.
+    fn usual_near(&self, place: &[f64]) -> f64 {
+        let gap = |known: &[f64]| {
+            known
+                .iter()
+                .zip(place)
+                .map(|(a, b)| (a - b) * (a - b))
+                .sum()
         };
-        (0..distances.len()).filter(is_gross).collect()
+        let gaps: Vec<f64> = self.places.chunks_exact(place.len()).map(gap).collect();
+        let radius = quantile(gaps.iter().copied(), NEIGHBOURS as f64 / gaps.len() as f64);
+        let near = (gaps.iter().zip(&self.distances)).filter(|(gap, _)| **gap <= radius);
+        quantile(near.map(|(_, distance)| *distance), 2.0 / 3.0)
     }
 }
 
@@ -192,8 +211,41 @@ impl Judge<'_> {
             x.nrows(),
         )?;
         let places = self.test.places_of(x, numbers);
-        let gross = (self.test).gross(&places, &self.distances(x, y, numbers, &places));
-        Ok(gross.into_iter().map(|i| numbers[i]).collect())
+        Ok(self.gross(
+            x,
+            y,
+            numbers,
+            &places,
+            &self.distances(x, y, numbers, &places),
+        ))
+    }
+
+    /// Those of the samples with these `numbers`, `places` and `distances` that are gross errors.
+    fn gross(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        numbers: &[usize],
+        places: &Mat<f64>,
+        distances: &[f64],
+    ) -> Vec<usize> {
+        let is_gross = |&i: &usize| {
+            if distances[i] <= self.test.bar {
+                return false;
+            }
+            let (n, usual) = (numbers[i], self.test.usual_near(places.col_as_slice(i)));
+            let (bar, own_y) = (
+                self.test.bar.max(LOCALLY_GROSS * usual),
+                self.test.counted_bands(y, &[n]),
+            );
+            // Near the edge of a regime, the map of another cell may be the right one.
+            let mut maps = self.maps.iter().skip(1 - half_of(x, y, n)).step_by(2);
+            !maps.any(|map| map.explain(x.subcols(n, 1), own_y.as_ref()).distances[0] <= bar)
+        };
+        (0..numbers.len())
+            .filter(is_gross)
+            .map(|i| numbers[i])
+            .collect()
     }
 
     /// Each sample's squared distance from its cell's map, as the other half fitted it.
@@ -243,20 +295,14 @@ fn rough_maps(rows: &Rows, labels: &[usize], cells: usize) -> Option<Vec<Compone
     let fit = |cell: Option<usize>| {
         let members = (0..rows.len()).filter(|&n| cell.is_none_or(|cell| labels[n] == cell));
         let members = Vec::from_iter(members.map(|n| (n, 1.0)));
-        let pattern = Pattern::Diagonal(bands);
-        (members.len() >= 3 * (observed + 2))
-            .then(|| LocalFit::new(rows, &members, pattern, &maximiser.negligible))
+        (members.len() >= 3 * (observed + 2)).then(|| trimmed_fit(rows, members, &maximiser))
     };
     let fits = (0..cells).map(|cell| fit(Some(cell)).or_else(|| fit(None)));
     let fits: Vec<LocalFit> = fits.collect::<Option<_>>()?;
 
     let mut residuals = rows.y().to_owned();
     for (n, &cell) in labels.iter().enumerate() {
-        let (map, residual) = (&fits[cell].regression, residuals.col_as_slice_mut(n));
-        vecmath::add_scaled(residual, -1.0, &map.b);
-        for (l, value) in rows.sample(n).0.iter().enumerate() {
-            vecmath::add_scaled(residual, -value, map.a.col_as_slice(l));
-        }
+        subtract_map(residuals.col_as_slice_mut(n), &fits[cell], rows.sample(n).0);
     }
     let floors = maximiser.sigma_floors.values();
     shorten_outlying(&mut residuals, floors);
@@ -288,6 +334,41 @@ fn rough_maps(rows: &Rows, labels: &[usize], cells: usize) -> Option<Vec<Compone
         })
     };
     fits.into_iter().map(component).collect()
+}
+
+fn subtract_map(y: &mut [f64], fit: &LocalFit, x: &[f64]) {
+    vecmath::add_scaled(y, -1.0, &fit.regression.b);
+    for (l, value) in x.iter().enumerate() {
+        vecmath::add_scaled(y, -value, fit.regression.a.col_as_slice(l));
+    }
+}
+
+/// The regression over the `members`, less any that it leaves far behind. One such would spoil the
+/// map for all its neighbours, and could then hide among them.
+fn trimmed_fit(rows: &Rows, mut members: Vec<(usize, f64)>, maximiser: &Maximiser) -> LocalFit {
+    let (floors, mut rounds) = (maximiser.sigma_floors.values(), 0..MOST_ROUNDS);
+    loop {
+        let pattern = Pattern::Diagonal(floors.len());
+        let fit = LocalFit::new(rows, &members, pattern, &maximiser.negligible);
+        let square = |&(n, _): &(usize, f64)| -> f64 {
+            let mut residual = rows.sample(n).1.to_vec();
+            subtract_map(&mut residual, &fit, rows.sample(n).0);
+            residual
+                .iter()
+                .zip(floors)
+                .map(|(value, floor)| 1.0 + value * value / floor)
+                .sum()
+        };
+        let squares = Vec::from_iter(members.iter().map(square));
+        // With few bands, clean residuals differ more in length.
+        let most =
+            (GROSS[0] + GROSS[1] / floors.len() as f64) * quantile(squares.iter().copied(), 0.5);
+        let mut is_kept = squares.iter().map(|square| *square <= most);
+        members.retain(|_| is_kept.next() == Some(true));
+        if members.len() == squares.len() || members.is_empty() || rounds.next().is_none() {
+            return fit;
+        }
+    }
 }
 
 /// Shortens each residual to at most twice the median length, and divides all by √n.

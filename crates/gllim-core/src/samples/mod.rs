@@ -6,6 +6,7 @@ mod summary;
 
 use faer::MatRef;
 
+pub(crate) use replicates::levels_of;
 pub use rows::{Fold, Rows};
 pub use summary::Summary;
 

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use faer::{Mat, MatRef};
 use kmeans::RadiusIndex;
 
+use crate::order::sorted;
+
 /// The neighbours of this many points show the distances at which points repeat.
 const PROBES: usize = 128;
 /// Distances are counted by powers of two, from this many sds down.
@@ -16,6 +18,42 @@ const MOST_DISTINCT: f64 = 0.8;
 const STILL_APART: f64 = 0.85;
 /// Fewer clumps than this are classes, not replicates.
 const LEAST_CLUMPS: f64 = 16.0;
+/// Two values have nothing between them, and more than this are as good as continuous.
+const LEVELS: std::ops::RangeInclusive<usize> = 3..=64;
+/// The values at a level are this share of the column's range apart, at most.
+const JITTER: f64 = 2e-3;
+const LEAST_REPEATS: usize = 3;
+/// Samples at one level are specimens of a class if this share of y's variance lies among them.
+const UNLIKE: f64 = 0.25;
+
+/// The rising levels of parameter `l`, if it has a few that recur.
+pub(crate) fn levels_of(x: MatRef<'_, f64>, l: usize) -> Option<Vec<f64>> {
+    let values = sorted(x.row(l).iter().copied().collect());
+    let jitter = JITTER * (values.last()? - values[0]);
+    let level = |group: &[f64]| {
+        (group[group.len() - 1] - group[0] <= 4.0 * jitter).then_some(group[group.len() / 2])
+    };
+    let groups = values.chunk_by(|low, high| high - low <= jitter);
+    let levels: Vec<f64> = groups.map(level).collect::<Option<_>>()?;
+    let recur = values.len() >= LEAST_REPEATS * levels.len();
+    (recur && LEVELS.contains(&levels.len())).then_some(levels)
+}
+
+/// Whether these `sets` of equal x are classes, as with grades or labels, rather than replicates.
+pub(super) fn are_classes(x: MatRef<'_, f64>, y: MatRef<'_, f64>, sets: &[Vec<usize>]) -> bool {
+    let is_discrete = |l: usize| levels_of(x, l).is_some();
+    if LEAST_REPEATS * sets.len() > x.ncols() || !(0..x.nrows()).all(is_discrete) {
+        return false;
+    }
+    let y = standardised(y);
+    let pairs = || sets.iter().flat_map(|set| set.windows(2));
+    let gap = |pair: &[usize]| {
+        vecmath::squared_distance(y.col_as_slice(pair[0]), y.col_as_slice(pair[1]))
+    };
+    let within = 0.5 * pairs().map(gap).sum::<f64>() / pairs().count() as f64;
+    let square = |n: usize| vecmath::dot(y.col_as_slice(n), y.col_as_slice(n));
+    within > UNLIKE * (0..y.ncols()).map(square).sum::<f64>() / y.ncols() as f64
+}
 
 /// The numbers of the columns of `x`, in sets that are equal or far closer than the sets are.
 pub(super) fn sets_of_repeats(x: MatRef<'_, f64>) -> Vec<Vec<usize>> {

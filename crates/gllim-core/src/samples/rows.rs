@@ -4,7 +4,7 @@ use faer::MatRef;
 use rand::seq::SliceRandom;
 
 use super::check_shapes;
-use super::replicates::sets_of_repeats;
+use super::replicates::{are_classes, sets_of_repeats};
 use crate::Error;
 
 const FOLDS: usize = 5;
@@ -119,10 +119,11 @@ impl Rows {
     /// The samples' numbers in the sets that cross-validation must hold out whole: those with the
     /// same x, or nearly so, for a model that has seen one of them predicts the others too well.
     ///
-    /// When x has too few values to spare any, each sample is a set of its own.
+    /// When x has too few values to spare any, or is a label of samples that differ in much else,
+    /// each sample is a set of its own.
     pub fn replicates(&self) -> Vec<Vec<usize>> {
         let sets = sets_of_repeats(self.x());
-        match sets.len() >= 2 * (self.observed + 2) {
+        match sets.len() >= 2 * (self.observed + 2) && !are_classes(self.x(), self.y(), &sets) {
             true => sets,
             false => (0..self.len).map(|number| vec![number]).collect(),
         }

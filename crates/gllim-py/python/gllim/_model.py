@@ -326,7 +326,6 @@ class GLLiM:
         if fields is None:
             return None
         fields["repairs"] = [Repair(*repair) for repair in fields["repairs"]]
-        fields["outliers"] = np.array(fields["outliers"], np.intp)
         return FitReport(**_with_arrays(fields, ("history", "starts")))
 
     @property
@@ -478,8 +477,8 @@ def _warn_of_outliers(rows: list[int]) -> None:
     if rows:
         listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
         warn(
-            f"left out {len(rows)} training row{'s' * (len(rows) > 1)} with a gross error or a fill "
-            f"value: {listed} (counting from 0). keep_outliers=True fits them too"
+            f"left out {len(rows)} training row{'s' * (len(rows) > 1)} with a gross error or a "
+            f"fill value: {listed} (counting from 0). keep_outliers=True fits them too"
         )
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from ._arrays import Floats
 
@@ -34,11 +32,8 @@ class FitReport:
     repairs: list[Repair]
     starts: Floats
     """The final log-likelihood of every start."""
-    outliers: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    outliers: Sequence[int] = ()
     """The rows that were left out, as gross errors or for a fill value."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"outliers": np.empty(0, np.intp)} | state)
 
     @property
     def log_likelihood(self) -> float:

@@ -10,7 +10,7 @@ import functools
 import itertools
 import operator
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -262,13 +262,13 @@ class _Chunks:
         self._pairs = list(zip(_blocks(x), _blocks(y), strict=True))
         self._starts = _starts(y.chunks[0])
 
-    def _share(self, numbers: list[int]) -> list[tuple[Any, Any, Any, int]]:
+    def _share(self, numbers: Sequence[int]) -> list[tuple[Any, Any, Any, int]]:
         """Each chunk's x and y, those of the rising `numbers` that it has, and its first row."""
         groups = np.split(np.array(numbers, int), np.searchsorted(numbers, self._starts[1:]))
         chunks = zip(self._pairs, groups, self._starts, strict=True)
         return [(x, y, group - start, start) for (x, y), group, start in chunks]
 
-    def summary(self, left_out: list[int]) -> _native.Summary:
+    def summary(self, left_out: Sequence[int] = ()) -> _native.Summary:
         return _total([_task(_summary, *chunk) for chunk in self._share(left_out)])
 
     def rows(self, numbers: list[int]) -> tuple[Floats, Floats]:
@@ -276,7 +276,7 @@ class _Chunks:
         xs, ys = zip(*dask.compute(*parts), strict=True)
         return np.concatenate(xs), np.concatenate(ys)
 
-    def sums(self, model: _native.Model, left_out: list[int]) -> _native.Sums:
+    def sums(self, model: _native.Model, left_out: Sequence[int] = ()) -> _native.Sums:
         shared = delayed(model, traverse=False)
         return _total([_task(_sums, x, y, own, shared) for x, y, own, _ in self._share(left_out)])
 

@@ -42,7 +42,7 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
     The settings are those of `gllim.GLLiM`, and:
 
     Args:
-        n_models: The size of the ensemble. "auto" is 8 if `n_components` is "auto", and otherwise 1.
+        n_models: The size of the ensemble. "auto" is 8 if `n_components` is "auto", or else 1.
         random_state: A seed, a `RandomState`, or None for NumPy's global one.
         noise: The standard deviation of new measurements, on top of the training data's: a number,
             or one for each feature.

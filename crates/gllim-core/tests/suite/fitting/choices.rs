@@ -288,25 +288,24 @@ fn bent_wide_data() -> [Data; 2] {
 fn a_checkpoint_of_other_sizes_than_the_fit_would_choose_is_still_calibrated() {
     let ([data, fresh], automatic) = (bent_wide_data(), <FitSettings>::default());
     let chosen = data.fit(&automatic).model;
-    assert!(chosen.n_components() > 1);
     assert!(accuracy(&chosen, &fresh).1 > 0.85);
 
     let (x, y) = data.views();
     let (mut source, mut saved) = (InMemory::new(x, y).unwrap(), None);
-    let single = FitSettings {
-        n_components: Some(1),
+    let other = FitSettings {
+        n_components: Some(chosen.n_components() + 2),
         ..automatic.clone()
     };
     let mut save = |checkpoint: &Checkpoint| {
         saved.get_or_insert_with(|| checkpoint.clone());
         Ok(())
     };
-    single
+    other
         .fit_with_checkpoints(&mut source, None, &mut save, &Silent)
         .unwrap();
     assert!(saved.is_some());
     let resumed = automatic.fit_with_checkpoints(&mut source, saved, &mut |_| Ok(()), &Silent);
     let resumed = resumed.unwrap().model;
-    assert_eq!(resumed.n_components(), 1);
+    assert_eq!(resumed.n_components(), chosen.n_components() + 2);
     assert!(accuracy(&resumed, &fresh).1 > 0.85);
 }

@@ -1,6 +1,7 @@
 //! Fitting, and the data that its tests share.
 
 mod choices;
+mod family;
 mod hard_inputs;
 mod oracle;
 mod starts;

@@ -89,7 +89,7 @@ fn every_covariance_pair_steps_as_the_textbook_does() {
 }
 
 /// Little noise selects the pruned kernel, and K ≤ 2 the plain list. Much noise selects the blocked
-/// one, or monomials for short rows with no hidden factors.
+/// one.
 #[test]
 fn every_kernel_steps_as_the_textbook_does_on_ragged_shapes() {
     let shapes = [
