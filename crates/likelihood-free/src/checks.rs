@@ -50,7 +50,8 @@ impl fmt::Display for Doubt {
         formatter.write_str(match self {
             Self::NoData => "the observation has no finite value",
             Self::Unmatched => {
-                "the simulator does not produce such an observation: check the units and the prior"
+                "the simulator does not produce such an observation: check the units and the \
+                 prior, and that it adds the noise (for a model without noise, use invert)"
             }
             Self::PriorConflict => {
                 "only parameters far out in the prior's tail explain the observation"
