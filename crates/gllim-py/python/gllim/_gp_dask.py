@@ -44,7 +44,7 @@ def predict(fitted: _native.Regression, x: Any, with_noise: bool | None) -> tupl
     """Lazy means and standard deviations (n, D)."""
     _, inputs, outputs, _ = fitted.shape()
     x, shared = _by_rows(_matched(fitted, x, "x"), "x", inputs), delayed(fitted, traverse=False)
-    parts = [_task(_predict, shared, block, with_noise) for block in _blocks(x)]
+    parts: list[Any] = [_task(_predict, shared, block, with_noise) for block in _blocks(x)]
 
     def gathered(which: int) -> Any:
         sized = zip(parts, x.chunks[0], strict=True)

@@ -10,8 +10,9 @@ use super::rank::Rank;
 use super::residuals::Residuals;
 use crate::Error;
 
-/// The most candidates in a round.
+/// The usual candidates in a round, and the most covariances that are held if all points are candidates.
 const CANDIDATES: usize = 256;
+const MOST_VALUES: usize = 1 << 22;
 /// The bounds that one thread scans.
 const SCAN_BLOCK: usize = 1 << 16;
 
@@ -24,40 +25,40 @@ pub(crate) fn pivot_on_largest(
 ) -> Result<(), Error> {
     let stage = Stage::begin(residuals.observer, "selecting", most)?;
     let lowest = Rank::lowest(tolerance * residuals.largest_variance);
-    let mut depth = 0;
+    // In one or two dimensions the largest residuals lie side by side and fall together, so a few
+    // candidates would last for few pivots.
+    let count = residuals.bounds().len();
+    let takes_all =
+        residuals.basis.points().nrows() <= 2 && count.saturating_mul(most) <= MOST_VALUES;
+    let (mut depth, wanted) = (0, if takes_all { count } else { CANDIDATES });
     while residuals.pivots.len() < most {
-        let (indices, barrier) = find_candidates(residuals, lowest, &mut depth)?;
+        let (indices, barrier) = find_candidates(residuals, lowest, wanted, &mut depth)?;
         if indices.is_empty() {
             break;
         }
-        let mut candidates =
-            PivotCandidates::new(residuals, indices, most - residuals.pivots.len());
-        while residuals.pivots.len() < most {
-            let ranks = candidates
-                .indices()
-                .iter()
-                .map(|&index| Rank::new(residuals.bounds()[index], index));
-            let Some((_, place)) = ranks.zip(0..).max().filter(|(rank, _)| *rank >= barrier) else {
-                break;
-            };
-            let before = residuals.pivots.len();
-            candidates.take(residuals, place)?;
-            stage.advance(residuals.pivots.len() - before)?;
+        let first = residuals.pivots.len();
+        let mut candidates = PivotCandidates::new(residuals, indices, most - first);
+        let mut size = first;
+        while size < most && candidates.take_best(residuals, barrier) {
+            stage.advance(residuals.pivots.len() - size)?;
+            size = residuals.pivots.len();
         }
+        candidates.finish(residuals)?;
     }
     Ok(())
 }
 
-/// The points with the largest residuals, and a rank that no other point reaches.
+/// The `wanted` points with the largest residuals, in rising order, and a rank that no other point reaches.
 ///
 /// It refreshes the `depth` largest bounds, again and again. That number carries over between calls.
 fn find_candidates(
     residuals: &mut Residuals,
     lowest: Rank,
+    wanted: usize,
     depth: &mut usize,
 ) -> Result<(Vec<usize>, Rank), Error> {
     *depth = (*depth / 3)
-        .max(4 * CANDIDATES)
+        .max(4 * wanted)
         .max(residuals.bounds().len() / 128);
     loop {
         let mut barrier =
@@ -68,12 +69,12 @@ fn find_candidates(
             .iter()
             .map(|&index| Rank::new(residuals.bounds()[index], index));
         let mut kept: Vec<_> = ranks.filter(|&rank| rank >= barrier).map(Reverse).collect();
-        if kept.len() >= CANDIDATES || barrier == lowest {
-            if kept.len() > CANDIDATES {
-                barrier = kept.select_nth_unstable(CANDIDATES - 1).1.0;
-                kept.truncate(CANDIDATES);
+        if kept.len() >= wanted || barrier == lowest {
+            if kept.len() > wanted {
+                barrier = kept.select_nth_unstable(wanted - 1).1.0;
             }
-            return Ok((kept.iter().map(|rank| rank.0.index()).collect(), barrier));
+            let is_kept = |&index: &usize| Rank::new(residuals.bounds()[index], index) >= barrier;
+            return Ok((top.into_iter().filter(is_kept).collect(), barrier));
         }
         *depth += *depth / 2;
     }

@@ -26,8 +26,4 @@ impl Rank {
     pub fn bound(self) -> f64 {
         f64::from_bits(self.bound_bits)
     }
-
-    pub fn index(self) -> usize {
-        self.index.0
-    }
 }
