@@ -23,7 +23,7 @@ impl Kernel for Table {
 /// its observation's noise levels, given the calls so far and the draws before it.
 pub(crate) fn least_known(
     surveyor: &Surveyor,
-    surveys: &[&Survey],
+    surveys: &[Survey],
     count: usize,
 ) -> Result<Vec<(usize, usize)>, Error> {
     let all = surveys.iter().enumerate();

@@ -101,6 +101,18 @@ def test_scattered_failures_cost_only_themselves():
     assert_agree(found, gllim.invert(gllim.FunctionModel(decay, BOUNDS), Y, 0.02))
 
 
+def test_an_edge_of_failures_through_the_posterior_is_placed_or_flagged():
+    def cut_off(x):
+        return np.where(x[:, :1] > 1.21, np.nan, decay(x))
+
+    model = gllim.FunctionModel(cut_off, BOUNDS)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gllim.GllimWarning)
+        found = [gllim.invert(model, Y, 0.02, budget=budget) for budget in (40, 400)]
+    assert found[0].status == "unreliable"
+    assert_agree(found[1], gllim.invert(model, Y, 0.02))
+
+
 def test_a_store_loses_no_call_and_repeats_none(tmp_path):
     def run(f, y=Y, budget=100, store=tmp_path / "calls.npz"):
         model = gllim.FunctionModel(f, BOUNDS, vectorized=False)
@@ -145,6 +157,9 @@ def test_the_command_goes_on_after_a_crash(tmp_path, monkeypatch):
         monkeypatch.setenv("LAST", str(last))
         done = subprocess.run([sys.executable, "-m", "gllim", *line.split()], capture_output=True)
         assert done.returncode == code, done.stderr
+        if code:
+            with open("calls.npz.journal", "a") as journal:
+                journal.write('["a line that was cut sh')
     assert b"21 of them from the store" in done.stderr
     assert len(np.load("calls.npz")["y"]) == len((tmp_path / "log").read_text()) <= 100
     assert list(pd.read_csv("result.csv")["status"]) == ["ok", "ok"]

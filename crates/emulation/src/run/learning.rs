@@ -23,6 +23,8 @@ const FEW_ROWS: usize = 4;
 const SEARCH_CALLS: usize = 150;
 /// Up to this M² times observations, a search is affordable: it takes the error at each point.
 const SEARCH_COST: usize = 8_000_000;
+/// A place is little known if the squared error there is above this.
+const LITTLE_KNOWN: f64 = 4.0;
 const CLEAR_FAILURES: usize = 30;
 const MOST_BATCH: usize = 1000;
 
@@ -51,22 +53,7 @@ impl Run<'_> {
             let (rows, n_fair) = self.round_rows(focus, round);
             let surveys = self.survey(&emulator, &rows, batch, false, round)?;
             let is_steady = self.take_note(&emulator, &rows, &surveys)?;
-            let searched = self.rows_to_search(&emulator, &rows);
-            let searches = self.survey(&emulator, &searched, batch, true, round)?;
-            let factor = self.calibration.unwrap_or(1.0);
-            for (&at, search) in searched.iter().zip(&searches) {
-                self.subjects[at].is_unexplored = factor
-                    * search
-                        .expected
-                        .squared_error(search.expected.mean_variance())
-                    > 4.0;
-            }
-            let open = Vec::from_iter(
-                searched
-                    .iter()
-                    .zip(&searches)
-                    .filter(|(at, _)| self.subjects[**at].is_unexplored),
-            );
+            let open = self.search(&emulator, &rows, batch)?;
             let shift = quantile(
                 rows[..n_fair]
                     .iter()
@@ -90,54 +77,80 @@ impl Run<'_> {
                 break;
             }
 
-            let surveyor = self.surveyor(&emulator);
             let n_far = match (is_searching, suffices) {
                 (false, _) => 0,
                 (true, true) => batch * 3 / 4,
                 (true, false) => batch / 8,
             };
-            let near = least_known(&surveyor, &Vec::from_iter(&surveys), batch - n_far)?;
-            let open = Vec::from_iter(open.into_iter().map(|(_, search)| search));
-            let far = least_known(&surveyor, &open, n_far)?;
-            let mut points = Vec::from_iter(
-                near.iter()
-                    .map(|&(at, draw)| surveys[at].draws[draw].clone()),
-            );
-            points.extend(far.iter().map(|&(at, draw)| open[at].draws[draw].clone()));
-            if rows.len() <= FEW_ROWS && batch > 2 * rows.len() && !suffices {
-                // Calls at the best fits are steps of an optimiser, and take the last draws' places.
-                points.truncate(batch - rows.len());
-                points.extend(surveys.iter().map(|survey| survey.best_fit.clone()));
-            }
-            let asked = points.clone();
-            let calls = self.call(points)?;
-            if calls.is_empty() {
+            // Calls at the best fits are the steps of an optimiser.
+            let takes_best = rows.len() <= FEW_ROWS && batch > 2 * rows.len() && !suffices;
+            let best_fits = surveys
+                .iter()
+                .filter(|_| takes_best)
+                .map(|survey| survey.best_fit.clone());
+            let mut others = Vec::from_iter(best_fits);
+            let far = least_known(&self.surveyor(&emulator), &open, n_far)?;
+            others.extend(far.iter().map(|&(at, draw)| open[at].draws[draw].clone()));
+            if !self.call_at(&emulator, &rows, &surveys, batch - others.len(), others)? {
                 break;
             }
-            let (surveyor, mut checks) = (self.surveyor(&emulator), Vec::new());
-            for (place, call) in calls
-                .iter()
-                .filter(|(_, call)| !has_failed(call, &self.is_used))
-            {
-                if let Some(&(at, draw)) = near
-                    .get(*place)
-                    .filter(|&&(at, draw)| surveys[at].draws[draw] == asked[*place])
-                {
-                    let (gauge, expected) = (
-                        surveyor.gauge(&self.row(rows[at]), self.model_error(rows[at]))?,
-                        &surveys[at].expected,
-                    );
-                    let found = gauge.squared_error(&surveyor.predict(&call.x), &call.y)?;
-                    checks.push(Check {
-                        found,
-                        expected: expected.squared_error(expected.variances[draw]),
-                    });
-                }
-            }
-            self.calibration = calibration(&checks).or(self.calibration);
             emulator = self.train(&emulator.metric, &rows)?;
         }
         Ok(emulator)
+    }
+
+    /// Searches for some of these observations, and returns the searches that end in little-known places.
+    fn search(
+        &mut self,
+        emulator: &Emulator,
+        rows: &[usize],
+        batch: usize,
+    ) -> Result<Vec<Survey>, Error> {
+        let rows = self.rows_to_search(emulator, rows);
+        let (factor, mut open) = (self.calibration.unwrap_or(1.0), Vec::new());
+        for (&at, search) in rows
+            .iter()
+            .zip(self.survey(emulator, &rows, batch, true, 0)?)
+        {
+            let error = search
+                .expected
+                .squared_error(search.expected.mean_variance());
+            self.subjects[at].is_unexplored = factor * error > LITTLE_KNOWN;
+            open.extend(self.subjects[at].is_unexplored.then_some(search));
+        }
+        Ok(open)
+    }
+
+    /// Calls the model at the `count` least known of the surveys' draws, which also calibrate the
+    /// emulator, and at `others`. It returns whether any point was new.
+    fn call_at(
+        &mut self,
+        emulator: &Emulator,
+        rows: &[usize],
+        surveys: &[Survey],
+        count: usize,
+        others: Vec<Vec<f64>>,
+    ) -> Result<bool, Error> {
+        let near = least_known(&self.surveyor(emulator), surveys, count)?;
+        let draws = near
+            .iter()
+            .map(|&(at, draw)| surveys[at].draws[draw].clone());
+        let calls = self.call(draws.chain(others).collect())?;
+        let (surveyor, mut checks) = (self.surveyor(emulator), Vec::new());
+        for (place, call) in &calls {
+            if let Some(&(at, draw)) = near.get(*place)
+                && !has_failed(call, &self.is_used)
+            {
+                let gauge = surveyor.gauge(&self.row(rows[at]), self.model_error(rows[at]))?;
+                let expected = &surveys[at].expected;
+                checks.push(Check {
+                    found: gauge.squared_error(&surveyor.predict(&call.x), &call.y)?,
+                    expected: expected.squared_error(expected.variances[draw]),
+                });
+            }
+        }
+        self.calibration = calibration(&checks).or(self.calibration);
+        Ok(!calls.is_empty())
     }
 
     /// The observations of one round, and how many at its start are a fair sample. The rest are the
