@@ -23,6 +23,8 @@ pub(crate) type Offer<'a> = dyn FnMut(Checkpoint) -> Result<(), Error> + 'a;
 
 /// After a warm-up the tolerance is this many times wider, and this many for each parameter per sample.
 const WARMED_TOLERANCE: [f64; 2] = [10.0, 25.0];
+/// A dearer pass must gain more: the widening is at least 1 for so many samples, up to this.
+const DEAR_PASS: [f64; 2] = [25_000.0, 40.0];
 
 impl Recipe {
     /// One fit for each member of the ensemble. One is enough if all would be alike.
@@ -136,7 +138,8 @@ impl Recipe {
             false => 1.0,
         };
         if self.warms_up(model, n_samples) {
-            widening = WARMED_TOLERANCE[0].max(WARMED_TOLERANCE[1] * per_sample);
+            let for_cost = (n_samples as f64 / DEAR_PASS[0]).min(DEAR_PASS[1]);
+            widening = (WARMED_TOLERANCE[0].max(WARMED_TOLERANCE[1] * per_sample)).max(for_cost);
         }
         if chooses_factors {
             // Many factors mean little noise, and a likelihood that feels what no posterior does.
