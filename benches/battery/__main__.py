@@ -37,7 +37,8 @@ class Tally:
 
     def __str__(self) -> str:
         cover = self.covered / max(self.intervals, 1)
-        return f"{self.ok / self.rows:.1%} | {cover:.1%} | {self.far} | {self.evaluations / self.rows:,.0f}"
+        ok, evaluations = self.ok / self.rows, self.evaluations / self.rows
+        return f"{ok:.1%} | {cover:.1%} | {self.far} | {evaluations:,.0f}"
 
 
 def ranks(row: Any, truth: Array, periods: Array) -> Array:

@@ -12,6 +12,7 @@ import gllim
 @pytest.mark.parametrize(
     "page",
     [
+        "../README.md",
         "python.md",
         "python-inducing.md",
         "inducing-points.md",
