@@ -76,6 +76,8 @@ RNG = np.random.default_rng(7)
 NIGHTS = np.sort(RNG.uniform(0, 60, 28))
 DIRECTIONS = RNG.normal(size=(12, 40)) / 3
 LAYERS = exp(-np.outer(linspace(0.2, 3, 8), linspace(0, 2, 20)))
+DOSES = logspace(-4, 4, 17)
+BLUR = bumps(linspace(0, 1, 30), 0.025, 80)
 TURN = Periodic(0, 2 * pi)
 T12, T20, T32 = (linspace(0, 1, count) for count in (12, 20, 32))
 
@@ -223,5 +225,3 @@ PROBLEMS = [
         0.05,
     ),
 ]
-DOSES = logspace(-4, 4, 17)
-BLUR = bumps(linspace(0, 1, 30), 0.025, 80)

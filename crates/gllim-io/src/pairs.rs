@@ -84,7 +84,7 @@ impl PairsOnDisk {
     /// Visits every block. `failed` turns a reading error into the visitor's kind.
     fn visit_blocks<E>(
         &mut self,
-        visit: &mut dyn FnMut(MatRef<f64>, MatRef<f64>) -> Result<(), E>,
+        mut visit: impl FnMut(MatRef<f64>, MatRef<f64>) -> Result<(), E>,
         failed: fn(Box<dyn std::error::Error + Send + Sync>) -> E,
     ) -> Result<(), E> {
         let ([x, y], [x_block, y_block]) = (&self.readers, &mut self.blocks);

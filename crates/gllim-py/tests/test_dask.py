@@ -115,14 +115,14 @@ def test_losing_a_worker_in_mid_fit_changes_nothing(client, pairs, monkeypatch):
     expected = gllim.dask.fit(new_model(), x, y)
     sums, passes = gllim.dask._sums, []
 
-    def die_once(x, y, model):
+    def die_once(*arguments):
         import os
 
         from distributed import get_worker
 
         if get_worker().address == doomed:
             os._exit(1)
-        return sums(x, y, model)
+        return sums(*arguments)
 
     def sums_of_all(self, model, original=gllim.dask._Chunks.sums):
         passes.append(model)

@@ -24,12 +24,13 @@ def test_a_series_is_matched_by_name_with_its_noise(named):
     assert_array_equal(g.invert(row[::-1], pd.Series(sds, row.index)).mean, expected)
 
 
-def test_a_misspelt_column_is_refused_when_the_others_have_moved(named, fitted):
+def test_a_misspelt_column_is_refused_and_another_case_is_not(named, fitted):
     g, y = named
-    misspelt = y[:2].rename(columns={"a": "A"})
-    assert_array_equal(g.invert(misspelt).mean, g.invert(y[:2]).mean)
-    with pytest.raises(ValueError, match="no column 'a'"):
-        g.invert(misspelt.iloc[:, ::-1])
+    capital, misspelt = (y[:2].rename(columns={"a": name}) for name in ("A", "aa"))
+    assert_array_equal(g.invert(capital.iloc[:, ::-1]).mean, g.invert(y[:2]).mean)
+    for frame in (misspelt, misspelt.iloc[:, ::-1]):
+        with pytest.raises(ValueError, match='no column is named "a"'):
+            g.invert(frame)
     from_zero = misspelt.set_axis([f"y{i}" for i in range(9)], axis=1)
     assert_array_equal(fitted.invert(from_zero).mean, fitted.invert(misspelt).mean)
 

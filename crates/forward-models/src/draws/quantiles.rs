@@ -1,4 +1,4 @@
-//! Quantiles of weighted values, from histograms: a sort would take longer than the sampling.
+//! Quantiles of weighted values, from histograms. For many rows a sort would rival the sampling.
 
 use vecmath::{LANES, Simd, Vector, with_simd};
 

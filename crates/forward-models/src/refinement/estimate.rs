@@ -214,10 +214,11 @@ impl Estimate {
                     .collect::<Option<_>>()
                     .ok_or_else(no_draws);
             }
-            let values: Vec<f64> = (0..weights.len())
-                .map(|draw| self.value(axis, draw))
-                .collect();
-            Ok(weighted_quantiles(&values, &weights, probabilities))
+            let knots = self.distribution(axis, &weights);
+            Ok(probabilities
+                .iter()
+                .map(|&p| interpolate(&knots, p).unwrap_or(f64::NAN))
+                .collect())
         };
         let by_axis: Vec<Vec<f64>> = (0..dim).map(of_axis).collect::<Result<_, _>>()?;
         let at = |position: usize| by_axis.iter().map(|axis| axis[position]).collect();
@@ -261,6 +262,22 @@ impl Estimate {
         Ok(values)
     }
 
+    /// The kept values of one parameter in rising order, each at the middle of its own weight.
+    fn distribution(&self, axis: usize, weights: &[f64]) -> Vec<(f64, f64)> {
+        let places = &self.places[axis * weights.len()..][..weights.len()];
+        // The bits of non-negative numbers sort as the numbers do.
+        let key = |(index, place): (usize, &f32)| u64::from(place.to_bits()) << 32 | index as u64;
+        let mut order: Vec<u64> = places.iter().enumerate().map(key).collect();
+        order.sort_unstable();
+        let mut below = 0.0;
+        let knot = |key: u64| {
+            let index = key as u32 as usize;
+            below += weights[index];
+            (below - weights[index] / 2.0, self.value(axis, index))
+        };
+        order.into_iter().map(knot).collect()
+    }
+
     fn value(&self, axis: usize, draw: usize) -> f64 {
         let [low, high] = self.ranges[axis];
         let place = f64::from(self.places[axis * self.weights.len() + draw]);
@@ -271,6 +288,18 @@ impl Estimate {
 pub(super) fn standard_deviations(covariance: &[f64], dim: usize) -> Vec<f64> {
     let variances = covariance.iter().step_by(dim + 1);
     variances.map(|variance| variance.sqrt()).collect()
+}
+
+/// The line through `(position, value)` knots, level beyond the ends.
+fn interpolate(knots: &[(f64, f64)], position: f64) -> Option<f64> {
+    let next = knots.partition_point(|knot| knot.0 < position);
+    let before = knots.get(next.saturating_sub(1))?;
+    let after = knots.get(next).unwrap_or(before);
+    Some(if after.0 > before.0 {
+        before.1 + (after.1 - before.1) * (position - before.0) / (after.0 - before.0)
+    } else {
+        after.1
+    })
 }
 
 fn no_draws() -> Error {

@@ -261,12 +261,14 @@ async fn correlate(
     Ok(())
 }
 
-/// Whether the best optimum alone holds far more evidence than the whole sample found.
+/// Whether no draw came near the best optimum, though it alone holds far more evidence than the
+/// whole sample found.
 fn misses_best_fit(target: &Target, optima: &Optima, sample: &Sample) -> bool {
     let log_mass =
         |best: &GaussNewtonModel| target.log_density_at_cost(best.cost) + best.log_volume();
     let margin = 6.0 + target.n_parameters() as f64;
-    optima
-        .best()
-        .is_some_and(|best| log_mass(best) > sample.log_evidence + margin)
+    let missed = |best: &GaussNewtonModel| {
+        target.least_drawn_cost() > best.cost + margin && log_mass(best) > sample.log_evidence + 1.0
+    };
+    optima.best().is_some_and(missed)
 }

@@ -64,6 +64,8 @@ pub struct Target<'a> {
     has_jacobian: Option<bool>,
     rounding: Option<Rounding>,
     best: Option<BestPoint>,
+    /// The lowest cost of any draw under the present errors.
+    least_drawn: f64,
     values: Points,
     residuals: Points,
 }
@@ -88,6 +90,7 @@ impl<'a> Target<'a> {
             has_jacobian: None,
             rounding: None,
             best: None,
+            least_drawn: f64::INFINITY,
             values: Points::default(),
             residuals: Points::default(),
         };
@@ -179,6 +182,10 @@ impl<'a> Target<'a> {
         self.best().map_or(f64::INFINITY, |best| best.cost)
     }
 
+    pub(crate) fn least_drawn_cost(&self) -> f64 {
+        self.least_drawn
+    }
+
     /// Optimisers may spend half of the budget.
     pub(crate) fn affordable_jacobians(&self) -> usize {
         let left = (self.problem.max_evaluations / 2).saturating_sub(self.evaluations);
@@ -197,6 +204,7 @@ impl<'a> Target<'a> {
             + errors.unknown_scale.map_or(0.0, scale_integral)
             - self.links.len() as f64 / 2.0 * (-errors.correlation.powi(2)).ln_1p();
         (self.errors, self.best, self.rounding) = (errors, None, None);
+        self.least_drawn = f64::INFINITY;
         Ok(())
     }
 
@@ -243,7 +251,12 @@ impl<'a> Target<'a> {
     /// The log of prior times likelihood, at points inside the cube.
     pub(crate) async fn log_densities(&mut self, points: &Points) -> Result<Vec<f64>, Error> {
         let mut values = self.costs(points).await?;
-        (values.iter_mut()).for_each(|value| *value = self.log_constant - *value);
+        for value in &mut values {
+            if *value < self.least_drawn {
+                self.least_drawn = *value;
+            }
+            *value = self.log_constant - *value;
+        }
         Ok(values)
     }
 

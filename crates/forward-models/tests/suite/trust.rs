@@ -297,3 +297,13 @@ fn a_result_says_what_is_against_a_bound_and_what_was_learnt() {
     assert!((result.narrowing[1] * prior_sd / 0.02 - 1.0).abs() < 0.1);
     assert!((result.narrowing[2] - 1.0).abs() < 0.1);
 }
+
+#[test]
+fn an_optimum_with_no_curvature_is_not_taken_for_a_missed_one() {
+    let model = curve(&[[-1.0, 1.0]], 1, |x, _| x[0].powi(2));
+    for result in refine(&model, &Mat::zeros(1, 3), Noise::Uniform(1e-8)) {
+        assert_eq!(result.status, Status::Ok);
+        // The sd of the density exp(−x⁴ / 2σ²).
+        assert!((result.physical.sd()[0] / 0.691e-4 - 1.0).abs() < 0.1);
+    }
+}

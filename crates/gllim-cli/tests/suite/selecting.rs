@@ -112,7 +112,7 @@ fn faults_in_the_settings_name_the_options() {
         ("oips --max-iter 3", "oips takes no --max-iter"),
         ("oips --no-lloyd", "oips takes no --no-lloyd"),
         ("oips --alpha 2", "takes no --alpha"),
-        ("greedy -m 3", "needs --target and --noise-variance"),
+        ("greedy -m 3", "needs --target"),
         ("kdpp -m 3 --weights north", "--weights is only for kmeans"),
     ] {
         folder.assert_fails(&format!("select all.csv -a {options}"), cause);

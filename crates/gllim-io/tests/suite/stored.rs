@@ -167,22 +167,27 @@ fn write_sample_files() {
 
 #[test]
 fn version_1_files_always_open() {
-    assert_eq!(
-        load_model(&data("version-1/model.gllim")).unwrap(),
-        sample_model()
-    );
+    // Their posteriors stay the uncut mixtures that they were.
+    assert_samples_open("version-1", &sample_model().with_uncut_posteriors());
+}
+
+#[test]
+fn version_2_files_always_open() {
+    assert_samples_open("version-2", &sample_model());
+}
+
+fn assert_samples_open(folder: &str, model: &Trained) {
+    let data = |name: &str| data(&format!("{folder}/{name}"));
+    assert_eq!(&load_model(&data("model.gllim")).unwrap(), model);
     for algorithm in online_algorithms() {
-        let mut state = load_state(&data(&format!("version-1/{algorithm}.state"))).unwrap();
+        let mut state = load_state(&data(&format!("{algorithm}.state"))).unwrap();
         state.update(curve(7).1.as_ref()).unwrap();
         assert_eq!(
             (state.algorithm(), state.dimension(), state.seen()),
             (algorithm, 3, 37)
         );
     }
-    let copy = Scratch::new(
-        "fit.checkpoint",
-        fs::read(data("version-1/fit.checkpoint")).unwrap(),
-    );
+    let copy = Scratch::new("fit.checkpoint", fs::read(data("fit.checkpoint")).unwrap());
     assert_eq!(
         CheckpointFile::open(&copy.path)
             .unwrap()
@@ -262,7 +267,7 @@ fn refusals_say_why() {
     let mut bytes = model_to_bytes(&sample_model()).unwrap();
     assert_refused(state_from_bytes(&bytes), &["holds a model, not a state"]);
     assert_refused(
-        load_model(&data("fortran.npy")),
+        load_model(&data("../../../tables/tests/data/fortran.npy")),
         &["fortran.npy", "not a file that gllim saved"],
     );
     // One name, which claims 64 TiB in version 1 and 4 GiB in version 2; and endless nesting.
@@ -357,7 +362,10 @@ fn a_fit_from_disk_equals_one_in_memory() {
         assert!((found - expected).abs() < 1e-8);
     }
     assert_refused(
-        PairsOnDisk::open(&data("fortran.npy"), &y_file.path),
+        PairsOnDisk::open(
+            &data("../../../tables/tests/data/fortran.npy"),
+            &y_file.path,
+        ),
         &["600000 rows and x has 4"],
     );
 }

@@ -93,7 +93,8 @@ fn a_function_is_called_as_often_as_was_asked() {
 
 #[test]
 fn simulations_that_underflow_overflow_or_fail_can_be_fitted() {
-    let functions: [fn(&[f64], &mut [f64]); 3] = [
+    type Function = fn(&[f64], &mut [f64]);
+    let functions: [Function; 3] = [
         |x, y| y.copy_from_slice(&[x[0], (-400.0 - 300.0 * x[0]).exp()]),
         |x, y| y.copy_from_slice(&[x[0], (700.0 * x[0]).exp()]),
         |x, y| y.fill(if x[0] < 0.005 { x[0] } else { f64::NAN }),
