@@ -148,6 +148,17 @@ impl Table {
         {
             return Ok(self.in_numbered_order(self.bands_by_position(names.len())?));
         }
+        if found.contains(&None) && are_placeholders(names) {
+            // The table may number the same columns from 0.
+            let from_zero = (0..names.len()).map(|at| format!("{}{at}", &names[0][..1]));
+            if let Some(columns) = self
+                .look_up(&from_zero.collect::<Vec<_>>())?
+                .into_iter()
+                .collect()
+            {
+                return Ok(columns);
+            }
+        }
         if has_none {
             return Err(Error::mismatch(format!(
                 "the model's columns are {}, and the table's are {}: rename them, or {}",

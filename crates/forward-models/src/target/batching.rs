@@ -14,8 +14,8 @@ use super::Coordinates;
 use crate::draws::Points;
 use crate::error::Error;
 
-/// Observations in progress at once.
-const IN_PROGRESS: usize = 128;
+/// Observations in progress at once. With more, their draws would leave the cache between calls.
+const IN_PROGRESS: usize = 32;
 /// A call takes waiting points until it has this many values, or at least this many points. A larger
 /// one would push a NumPy function's temporary arrays out of the cache.
 const CALL_VALUES: usize = 1 << 15;
