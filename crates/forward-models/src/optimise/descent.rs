@@ -125,6 +125,7 @@ impl Descent {
                     return Some(probe);
                 }
                 self.shorten();
+                return self.propose(tolerance);
             }
             Next::Remeasure => {
                 return Some(Probe {
@@ -205,7 +206,7 @@ pub(super) async fn descend(
             // The leader may be reported as the best fit, while a hopeless one need not be precise.
             let (cost, noise) = (descents[index].at.cost, descents[index].at.cost_noise);
             let tolerance = match cost - best {
-                ..=0.0 => 0.1 * base,
+                ..=0.0 => 0.4 * base,
                 behind => {
                     base + 0.01
                         * (behind - NEGLIGIBLE_COST)

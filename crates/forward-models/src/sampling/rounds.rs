@@ -88,7 +88,7 @@ pub(super) async fn sample_in_rounds(
         }
 
         let efficiency = latest.efficiency().max(1e-6);
-        let needed = (1.08 / progress - 1.0) * sample.ess / efficiency;
+        let needed = (1.05 / progress - 1.0) * sample.ess / efficiency;
         let improving =
             (earlier.as_ref()).is_none_or(|earlier| efficiency > 1.3 * earlier.efficiency());
         let hoped = if improving {

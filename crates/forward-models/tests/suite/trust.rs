@@ -6,7 +6,8 @@ use forward_models::faer::{Mat, MatRef};
 use forward_models::run_control::rand::RngExt;
 use forward_models::run_control::stream;
 use forward_models::{
-    Error, ForwardModel, FunctionModel, Noise, RefineSettings, Refined, Refiner, Status, evaluate,
+    CustomLikelihood, Error, ForwardModel, FunctionModel, Noise, Observations, RefineSettings,
+    Refined, Refiner, Status, evaluate,
 };
 use vecmath::variates::fill_normal;
 
@@ -306,4 +307,23 @@ fn an_optimum_with_no_curvature_is_not_taken_for_a_missed_one() {
         // The sd of the density exp(−x⁴ / 2σ²).
         assert!((result.physical.sd()[0] / 0.691e-4 - 1.0).abs() < 0.1);
     }
+}
+
+#[test]
+fn a_likelihood_with_kinks_converges() {
+    let (model, rows) = (decay(12), Rows::new(&decay(12), 60, 0.02));
+    let laplace = CustomLikelihood::new(|predicted, observed, out| {
+        for (point, out) in predicted.row_iter().zip(out) {
+            *out = -point
+                .iter()
+                .zip(observed)
+                .map(|(f, y)| (f - y).abs() / 0.02)
+                .sum::<f64>();
+        }
+        Ok(())
+    });
+    let observations = Observations::new(rows.y.as_ref(), Noise::None, &laplace, None, 0).unwrap();
+    let refiner = Refiner::new(&model, RefineSettings::default()).unwrap();
+    let results = refiner.refine_observations(&observations, &|_| Ok(None));
+    assert_eq!(share(&results.unwrap(), Status::Ok), 1.0);
 }

@@ -24,9 +24,9 @@ use trial::Trial;
 const LEAST_ROWS: usize = 100;
 /// The pairs that are simulated, over the root of the job's effective draws. A sharper proposal
 /// saves ever less, and this keeps the training near the point where it stops repaying.
-const PAIRS_PER_ROOT: f64 = 18.0;
+const PAIRS_PER_ROOT: f64 = 22.0;
 /// Known inputs add dimensions to what is learnt.
-const MORE_FOR_GIVEN: f64 = 2.0;
+const MORE_FOR_GIVEN: f64 = 1.6;
 const PAIRS: [f64; 2] = [8192.0, 262_144.0];
 const PAIRS_PER_COMPONENT: usize = 250;
 const MAX_COMPONENTS: usize = 400;

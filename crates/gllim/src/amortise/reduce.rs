@@ -6,7 +6,7 @@ use faer::MatRef;
 use gmm::covariance::Full;
 use gmm::{Components, Mixture};
 
-const MAX_COMPONENTS: usize = 10;
+const MAX_COMPONENTS: usize = 8;
 const LEAST_WEIGHT: f64 = 1e-4;
 
 /// Over the first `parameters` coordinates. Each leader is the component that adds most variance
