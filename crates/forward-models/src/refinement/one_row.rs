@@ -4,8 +4,10 @@ use gmm::Mixture;
 use inverse_problem::Status;
 use run_control::Stream;
 
+use super::Solution;
 use super::goodness::{Goodness, hopeless_cost};
 use super::model_error::{balance, is_stated};
+use crate::draws::Points;
 use crate::error::{Error, require_count};
 use crate::optimise::{GaussNewtonModel, NEGLIGIBLE_COST, Optima, find_optima, search_harder};
 use crate::sampling::adaptive::{sample_around_optima, sample_from_proposal};
@@ -31,6 +33,8 @@ pub(super) struct Outcome {
     pub assessment: Assessment,
     /// The separate solutions that descents met.
     pub n_solutions: Option<usize>,
+    /// Whether the proposal took the place of the search.
+    pub guided: bool,
 }
 
 pub(super) struct Assessment {
@@ -125,6 +129,7 @@ impl Method<'_> {
             sample,
             assessment,
             n_solutions,
+            guided: true,
         }))
     }
 
@@ -195,6 +200,7 @@ impl Method<'_> {
                 sample,
                 assessment,
                 n_solutions,
+                guided: false,
             },
             contradicted,
         ))
@@ -232,6 +238,28 @@ impl Method<'_> {
             correlation: 0.0,
         })
     }
+}
+
+/// Whether a search of the whole prior meets a good optimum far from all of these solutions, which
+/// are in the cube.
+pub(super) async fn search_finds_more(
+    target: &mut Target<'_>,
+    solutions: &[Solution],
+    rng: &mut Stream,
+) -> Result<bool, Error> {
+    const FAR_SDS: f64 = 4.0;
+    let mut optima = Optima::default();
+    find_optima(target, &mut optima, None, rng).await?;
+    let is_new = |at: &GaussNewtonModel| {
+        let mut point = Points::from_packed(at.x.len(), &at.x);
+        target.coordinates().move_to_cube(&mut point);
+        let is_far = |one: &Solution| {
+            (0..point.dim()).any(|j| (point.axis(j)[0] - one.mean[j]).abs() > FAR_SDS * one.sd[j])
+        };
+        solutions.iter().all(is_far)
+    };
+    let limit = target.best_cost() + NEGLIGIBLE_COST / 2.0;
+    Ok(optima.points().filter(|at| at.cost < limit).any(is_new))
 }
 
 /// Makes the target's errors correlated if its residuals are.

@@ -10,7 +10,7 @@ use inverse_problem::{
 use run_control::{Observer, Silent, Stage, Stream, child_seed, map_blocks, stream};
 
 use super::model_error::first_errors;
-use super::one_row::{Method, Outcome};
+use super::one_row::{Method, Outcome, search_finds_more};
 use super::summary::{Located, Summary};
 use super::{RefineSettings, Refined};
 use crate::draws::Points;
@@ -34,6 +34,7 @@ pub struct Refiner<'a> {
     model: &'a dyn ForwardModel,
     settings: RefineSettings,
     effort: Effort,
+    usual_solutions: usize,
     own_sampler: Option<&'a dyn Sampler>,
     observer: &'a dyn Observer,
     first_row: u64,
@@ -48,6 +49,7 @@ impl<'a> Refiner<'a> {
             model,
             settings,
             effort: Effort::default(),
+            usual_solutions: 1,
             own_sampler: None,
             observer: &Silent,
             first_row: 0,
@@ -68,6 +70,15 @@ impl<'a> Refiner<'a> {
     /// How much the adaptive sampler spends on each observation.
     pub fn effort(self, effort: Effort) -> Self {
         Self { effort, ..self }
+    }
+
+    /// How many separate solutions observations commonly have. A proposal that stands in for the
+    /// search and leads to fewer is checked by a search.
+    pub fn usual_solutions(self, usual_solutions: usize) -> Self {
+        Self {
+            usual_solutions,
+            ..self
+        }
     }
 
     /// Uses a sampler of your own in place of the one in the settings.
@@ -124,6 +135,7 @@ impl<'a> Refiner<'a> {
                 effort: self.effort,
                 automatic_error: settings.model_error.is_none(),
             },
+            usual_solutions: self.usual_solutions,
             stage: Stage::begin(self.observer, "refining", count)?,
         };
         // Another sampler calls the model as it goes, and cannot wait for other observations.
@@ -176,6 +188,7 @@ struct Batch<'a> {
     proposals: &'a Proposals<'a>,
     settings: &'a RefineSettings,
     method: Method<'a>,
+    usual_solutions: usize,
     stage: Stage<'a>,
 }
 
@@ -200,7 +213,22 @@ impl Batch<'_> {
             {
                 return Err(Error::NothingSimulated(target.n_evaluations()));
             }
+            let guided = outcome.guided;
             refined = self.summarise(&target, outcome, rng);
+            let solutions = refined.cube.solutions();
+            if guided
+                && solutions.len() < self.usual_solutions
+                && search_finds_more(&mut target, solutions, rng).await?
+            {
+                let searching = Method {
+                    effort: Effort::Lean,
+                    ..self.method
+                };
+                target.set_errors(errors)?;
+                let outcome = searching.run(&mut target, proposal.as_ref(), rng).await?;
+                refined = self.summarise(&target, outcome, rng);
+            }
+            refined.n_evaluations = target.n_evaluations();
         }
         self.stage.advance(1)?;
         Ok(refined)
@@ -214,6 +242,7 @@ impl Batch<'_> {
             sample,
             assessment,
             n_solutions,
+            ..
         } = outcome;
         let (mut points, mut weights) = (sample.points, &sample.weights[..]);
         if weights.is_empty() {
@@ -249,7 +278,6 @@ impl Batch<'_> {
             log_evidence: sample.log_evidence,
             ess: sample.ess,
             pareto_k: sample.pareto_k,
-            n_evaluations: target.n_evaluations(),
             n_finite_draws: sample.weights.len(),
             ..summary.finish(rng)
         }

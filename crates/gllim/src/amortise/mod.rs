@@ -38,6 +38,7 @@ const ITERATIONS: usize = 2;
 pub struct Proposal {
     guide: Option<Guide>,
     effort: Effort,
+    usual_solutions: usize,
 }
 
 impl Proposal {
@@ -47,6 +48,7 @@ impl Proposal {
         Self {
             guide: Some(Guide { gllim, given: None }),
             effort: Effort::Thorough,
+            usual_solutions: 1,
         }
     }
 
@@ -65,12 +67,17 @@ impl Proposal {
     }
 
     fn after(trial: Option<Trial>, guide: Option<Guide>) -> Result<Self, Error> {
+        let usual_solutions = trial.as_ref().map_or(1, Trial::usual_solutions);
         let effort = match (trial, &guide) {
             (None, _) => Effort::Thorough,
             (Some(trial), Some(guide)) => trial.least_effort(guide)?,
             _ => Effort::Lean,
         };
-        Ok(Self { guide, effort })
+        Ok(Self {
+            guide,
+            effort,
+            usual_solutions,
+        })
     }
 
     /// The GLLiM, if one was given or trained.
@@ -184,6 +191,7 @@ pub fn refine(
     let effort = proposal.map_or(Effort::Thorough, Proposal::effort);
     let refiner = Refiner::new(forward, settings)?
         .effort(effort)
+        .usual_solutions(proposal.map_or(1, |proposal| proposal.usual_solutions))
         .observer(observer);
     match proposal.and_then(|proposal| proposal.guide.as_ref()) {
         None => Ok(refiner.refine_observations(observations, &|_| Ok(None))?),

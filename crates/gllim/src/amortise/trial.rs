@@ -10,7 +10,7 @@ use crate::{Error, Pilot};
 
 /// One row in this many is tried, and at least so many. Each costs about eight guided ones.
 const ROWS_PER_TRIAL: f64 = 400.0;
-const LEAST_TRIALS: usize = 6;
+const LEAST_TRIALS: usize = 12;
 /// With more solutions than this, the leading components of a proposal may not reach them all.
 const MAX_SOLUTIONS: usize = 3;
 /// How many standard errors a guided result may be from the searched one, beyond a tenth of the
@@ -71,6 +71,20 @@ impl<'a> Trial<'a> {
             && self.searched.iter().all(few_solutions)
     }
 
+    /// The most solutions of some weight that a quarter of the rows have.
+    pub fn usual_solutions(&self) -> usize {
+        let count = |row: &Refined| {
+            row.cube
+                .solutions()
+                .iter()
+                .filter(|one| one.weight > 0.05)
+                .count()
+        };
+        let mut counts: Vec<usize> = self.searched.iter().map(count).collect();
+        counts.sort_unstable();
+        counts[counts.len() * 3 / 4]
+    }
+
     /// The median model error, if it is above 0.
     pub fn usual_model_error(&self) -> Option<f64> {
         let mut errors: Vec<f64> = self.searched.iter().map(|row| row.model_error).collect();
@@ -97,6 +111,7 @@ impl<'a> Trial<'a> {
         for effort in [Effort::FromProposal, Effort::FromOptima] {
             let refiner = Refiner::new(self.forward, self.settings)?
                 .effort(effort)
+                .usual_solutions(self.usual_solutions())
                 .observer(&self.observer);
             let guided = guide.refine(&refiner, &self.settings, &observations, &self.observer)?;
             let missed = self

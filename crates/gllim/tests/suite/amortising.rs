@@ -170,6 +170,30 @@ fn a_bad_row_goes_on_to_the_search_and_changes_no_other() {
 }
 
 #[test]
+fn a_mirror_image_that_the_proposal_misses_is_searched_for() {
+    let lines = |x: &[f64], y: &mut [f64]| {
+        let line = |k: usize, band: usize| {
+            x[2 + k] * (-0.5 * ((band as f64 / 31.0 - x[k]) / 0.06).powi(2)).exp()
+        };
+        (0..32).for_each(|band| y[band] = 0.2 * (line(0, band) + line(1, band)));
+    };
+    let model = FunctionModel::new(
+        vec![[0.1, 0.9], [0.1, 0.9], [0.5, 1.5], [0.5, 1.5]],
+        32,
+        lines,
+    )
+    .unwrap();
+    let y = noisy(&model, 400);
+    for result in automatic(&model, &rows(&y))
+        .posteriors(&rows(&y), &Silent)
+        .unwrap()
+    {
+        let (mean, sd) = (result.cube.mean(), result.cube.sd());
+        assert!((mean[0] - mean[1]).abs() < sd[0], "{mean:?} {sd:?}");
+    }
+}
+
+#[test]
 fn many_solutions_keep_the_search() {
     let waves =
         FunctionModel::new(vec![[0.0, 1.0]], 2, |x, y| y.fill((40.0 * x[0]).sin())).unwrap();
