@@ -1,6 +1,18 @@
 //! Model, state and checkpoint files for `gllim`, and its training data on disk.
 //!
 //! Data files are the job of the [`tables`] crate, whose types are also found here.
+//!
+//! ```
+//! use gllim_io::gllim::forward_models::TestModel;
+//! use gllim_io::gllim::run_control::Silent;
+//! use gllim_io::gllim::{Trained, Training};
+//!
+//! let fit = Training::with_samples(300).fit(&TestModel, &Silent)?;
+//! let trained = Trained::new(fit.model).with_forward(TestModel.into())?;
+//! let bytes = gllim_io::model_to_bytes(&trained)?;
+//! assert_eq!(gllim_io::model_from_bytes(&bytes)?, trained);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod call_file;
 mod geometry;
