@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use run_control::{Cancelled, Stage, map_blocks};
-use vecmath::{LANES, Mask, Simd, Vector, with_simd};
+use run_control::Stage;
 
 use super::candidates::PivotCandidates;
 use super::rank::Rank;
@@ -13,8 +12,8 @@ use crate::Error;
 /// The usual candidates in a round, and the most covariances that are held if all points are candidates.
 const CANDIDATES: usize = 256;
 const MOST_VALUES: usize = 1 << 22;
-/// The bounds that one thread scans.
-const SCAN_BLOCK: usize = 1 << 16;
+/// About how many points show how large the largest residuals are.
+const SAMPLE: usize = 8192;
 
 /// Adds pivots until there are `most`, or the largest residual is under `tolerance` times the
 /// largest variance.
@@ -48,69 +47,57 @@ pub(crate) fn pivot_on_largest(
     Ok(())
 }
 
-/// The `wanted` points with the largest residuals, in rising order, and a rank that no other point reaches.
-///
-/// It refreshes the `depth` largest bounds, again and again. That number carries over between calls.
+/// Up to `wanted` points with the largest residuals, in rising order, and a rank that no other
+/// point reaches. There are none only if no point reaches `lowest`.
 fn find_candidates(
     residuals: &mut Residuals,
     lowest: Rank,
     wanted: usize,
     depth: &mut usize,
 ) -> Result<(Vec<usize>, Rank), Error> {
-    *depth = (*depth / 3)
-        .max(4 * wanted)
-        .max(residuals.bounds().len() / 128);
-    loop {
-        let mut barrier =
-            rank_at(residuals.bounds(), *depth).map_or(lowest, |rank| rank.max(lowest));
-        let top = at_or_above(residuals.bounds(), barrier)?;
-        residuals.refresh(&top, residuals.pivots.len())?;
-        let ranks = top
-            .iter()
-            .map(|&index| Rank::new(residuals.bounds()[index], index));
-        let mut kept: Vec<_> = ranks.filter(|&rank| rank >= barrier).map(Reverse).collect();
-        if kept.len() >= wanted || barrier == lowest {
-            if kept.len() > wanted {
-                barrier = kept.select_nth_unstable(wanted - 1).1.0;
-            }
-            let is_kept = |&index: &usize| Rank::new(residuals.bounds()[index], index) >= barrier;
-            return Ok((top.into_iter().filter(is_kept).collect(), barrier));
-        }
-        *depth += *depth / 2;
+    let mut barrier = match wanted < residuals.bounds().len() {
+        true => sample_barrier(residuals, lowest, wanted, depth)?,
+        false => lowest,
+    };
+    let mut kept = residuals.refresh_above(barrier)?;
+    if kept.len() > wanted {
+        let mut ranks = Vec::from_iter(kept.iter().map(|&index| Reverse(residuals.rank(index))));
+        barrier = ranks.select_nth_unstable(wanted - 1).1.0;
+        kept.retain(|&index| residuals.rank(index) >= barrier);
     }
+    Ok((kept, barrier))
 }
 
-/// A rank that about `depth` points reach, judged from a sample.
-fn rank_at(bounds: &[f64], depth: usize) -> Option<Rank> {
-    const SAMPLED_ABOVE: usize = 24;
-    let sample = (0..bounds.len()).step_by((depth / SAMPLED_ABOVE) | 1);
-    let mut ranks: Vec<_> = sample
-        .map(|index| Reverse(Rank::new(bounds[index], index)))
-        .collect();
-    (ranks.len() > SAMPLED_ABOVE).then(|| ranks.select_nth_unstable(SAMPLED_ABOVE).1.0)
-}
-
-fn at_or_above(bounds: &[f64], barrier: Rank) -> Result<Vec<usize>, Cancelled> {
-    let found = map_blocks(bounds.len(), SCAN_BLOCK, |block| {
-        let mut found = Vec::new();
-        with_simd!(|simd| {
-            let limit = simd.splat(barrier.bound());
-            for (vector, chunk) in bounds[block.clone()].chunks(8 * LANES).enumerate() {
-                let mut near = 0;
-                for (v, bounds) in chunk.chunks(LANES).enumerate() {
-                    near |=
-                        u64::from(limit.le(simd.load_partial(bounds, 0.0)).bits()) << (v * LANES);
-                }
-                while near != 0 {
-                    let index = block.start + vector * 8 * LANES + near.trailing_zeros() as usize;
-                    if Rank::new(bounds[index], index) >= barrier {
-                        found.push(index);
-                    }
-                    near &= near - 1;
-                }
-            }
-        });
-        Ok(found)
-    })?;
-    Ok(found.concat())
+/// A rank that the residuals of about `wanted` points reach, or else `lowest`.
+///
+/// It is found in a sample, so that the other points are gone through only once. The sample's
+/// `depth` largest bounds are refreshed, then ever more. That number carries over between calls.
+fn sample_barrier(
+    residuals: &mut Residuals,
+    lowest: Rank,
+    wanted: usize,
+    depth: &mut usize,
+) -> Result<Rank, Error> {
+    let count = residuals.bounds().len();
+    // An odd stride seldom falls in step with a grid.
+    let stride = (count / SAMPLE) | 1;
+    let wanted = wanted.div_ceil(stride) + 1;
+    let sample = (0..count).step_by(stride);
+    let mut ranks = Vec::from_iter(sample.map(|index| Reverse(residuals.rank(index))));
+    *depth = (*depth / 3).max(4 * wanted).max(ranks.len() / 128);
+    let mut exact = 0;
+    loop {
+        let end = ranks.len().min(*depth);
+        let next = (end < ranks.len()).then(|| ranks[exact..].select_nth_unstable(end - exact).1.0);
+        let indices = Vec::from_iter(ranks[exact..end].iter().map(|rank| rank.0.index()));
+        residuals.refresh(&indices, residuals.pivots.len())?;
+        for (rank, index) in ranks[exact..].iter_mut().zip(indices) {
+            rank.0 = residuals.rank(index);
+        }
+        let barrier = lowest.max(ranks[..end].select_nth_unstable(wanted.min(end) - 1).1.0);
+        if next < Some(barrier) {
+            return Ok(barrier);
+        }
+        (exact, *depth) = (end, *depth + *depth / 2);
+    }
 }

@@ -23,7 +23,12 @@ impl Rank {
         Self::new(bound.max(0f64.next_up()), usize::MAX)
     }
 
-    pub fn bound(self) -> f64 {
-        f64::from_bits(self.bound_bits)
+    /// `Rank::new(bound, index) >= self`, with no branch.
+    pub fn is_reached_by(self, bound: f64, index: usize) -> bool {
+        bound.to_bits() + u64::from(index <= self.index.0) > self.bound_bits
+    }
+
+    pub fn index(self) -> usize {
+        self.index.0
     }
 }

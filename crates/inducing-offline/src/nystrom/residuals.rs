@@ -9,6 +9,7 @@ use run_control::{Cancelled, Observer, map_blocks};
 use vecmath::{LANES, Simd, Vector, packed_columns, with_simd};
 
 use super::basis::{Basis, TILE};
+use super::rank::Rank;
 use crate::Error;
 use crate::selection::gather_packed;
 
@@ -18,6 +19,10 @@ pub(super) const NEGLIGIBLE: f64 = 1e-13;
 pub(super) const TASK: usize = TILE / 2;
 /// The most points that are sorted by level together.
 const PIECE: usize = 4096;
+/// The bounds that one thread scans.
+const SCAN_BLOCK: usize = 4 * PIECE;
+/// Up to this level the features cost so little beside the kernel that sorting does not pay.
+const UNSORTED_LEVELS: usize = 32;
 
 /// A pivoted Cholesky factorisation in progress.
 pub(crate) struct Residuals<'a> {
@@ -77,6 +82,10 @@ impl<'a> Residuals<'a> {
         &self.bounds
     }
 
+    pub(super) fn rank(&self, index: usize) -> Rank {
+        Rank::new(self.bounds[index], index)
+    }
+
     pub(super) fn variance(&self, index: usize) -> f64 {
         self.variances[index]
     }
@@ -127,7 +136,11 @@ impl<'a> Residuals<'a> {
     pub fn refresh(&mut self, indices: &[usize], level: usize) -> Result<(), Error> {
         // A few pieces at a time bounds the memory.
         for indices in indices.chunks(64 * PIECE) {
-            let of_piece = |piece: Range<usize>| self.renewed(&indices[piece], level);
+            let of_piece = |piece: Range<usize>| {
+                let mut stale = indices[piece].to_vec();
+                stale.retain(|&at| self.bounds[at] > 0.0 && (self.levels[at] as usize) < level);
+                self.renewed(stale, level)
+            };
             for (stale, residuals) in map_blocks(indices.len(), PIECE, of_piece)? {
                 for (index, residual) in stale.into_iter().zip(residuals) {
                     self.record(index, residual, level)?;
@@ -137,68 +150,114 @@ impl<'a> Residuals<'a> {
         Ok(())
     }
 
-    /// Those of these points that are under `level`, and their residuals there.
+    /// Makes exact every bound that reaches `barrier`, and returns in rising order the points that
+    /// still do.
+    pub(super) fn refresh_above(&mut self, barrier: Rank) -> Result<Vec<usize>, Error> {
+        let (count, level) = (self.bounds.len(), self.pivots.len());
+        let (mut kept, group) = (Vec::new(), 16 * SCAN_BLOCK);
+        // A few blocks at a time stay in cache until they are recorded.
+        for first in (0..count).step_by(group) {
+            let of_block = |block: Range<usize>| {
+                let start = first + block.start;
+                let found = at_or_above(&self.bounds[start..][..block.len()], start, barrier);
+                self.renewed(found, level)
+            };
+            for (found, residuals) in map_blocks(group.min(count - first), SCAN_BLOCK, of_block)? {
+                for (index, residual) in found.into_iter().zip(residuals) {
+                    self.record(index, residual, level)?;
+                    if self.rank(index) >= barrier {
+                        kept.push(index);
+                    }
+                }
+            }
+        }
+        kept.sort_unstable();
+        Ok(kept)
+    }
+
+    /// These points, in any order, and their residuals at `level`. None may be above that level.
     fn renewed(
         &self,
-        indices: &[usize],
+        mut indices: Vec<usize>,
         level: usize,
     ) -> Result<(Vec<usize>, Vec<f64>), Cancelled> {
         // Points of one level lack the same features, and so share a tile well.
-        let mut by_level = vec![Vec::new(); level];
-        for &index in indices.iter().filter(|&&index| self.bounds[index] > 0.0) {
-            if let Some(alike) = by_level.get_mut(self.levels[index] as usize) {
-                alike.push(index);
+        if level > UNSORTED_LEVELS {
+            let mut by_level = vec![Vec::new(); level + 1];
+            for &index in &indices {
+                by_level[self.levels[index] as usize].push(index);
             }
+            indices = by_level.concat();
         }
-        let stale = by_level.concat();
-        let task_len = match stale.len() / (16 * TILE) {
-            0 if stale.len() < 8 * TILE => TASK,
-            tiles => TILE * tiles.clamp(1, 8),
+        let task_len = match indices.len() / (4 * TILE) {
+            0 | 1 => TASK,
+            _ if level * self.dimension <= 4 * UNSORTED_LEVELS => PIECE / 2,
+            tiles => TILE * tiles.min(8),
         };
-        let fresh = map_blocks(stale.len(), task_len, |task| {
-            let residuals = self.residuals_at(&stale[task], level);
+        let fresh = map_blocks(indices.len(), task_len, |task| {
+            let residuals = self.residuals_at(&indices[task], level);
             self.observer.check().map(|()| residuals)
         })?;
-        Ok((stale, fresh.concat()))
+        Ok((indices, fresh.concat()))
     }
 
-    /// The residuals under `level` pivots, of points that are in the order of their own levels.
+    /// The residuals of these points under `level` pivots.
     fn residuals_at(&self, indices: &[usize], level: usize) -> Vec<f64> {
-        let prepared = self.prepare(indices);
-        let mut room = self.basis.room(self.levels[indices[0]] as usize..level);
-        let mut residuals = Vec::with_capacity(indices.len());
-        for tile in indices.chunks(TILE) {
-            let (mut bounds, mut levels) = ([0.0; TILE], [0.0; TILE]);
-            for (lane, &index) in tile.iter().enumerate() {
-                (bounds[lane], levels[lane]) = (self.bounds[index], f64::from(self.levels[index]));
-            }
-            let numbers = levels[0] as usize..level;
-            let features =
-                self.basis
-                    .features(&*prepared, residuals.len(), tile.len(), numbers, &mut room);
-            with_simd!(|simd| subtract_squares(simd, features, &levels, &mut bounds));
-            residuals.extend_from_slice(&bounds[..tile.len()]);
+        let mut residuals = Vec::from_iter(indices.iter().map(|&index| self.bounds[index]));
+        let mut levels = Vec::from_iter(indices.iter().map(|&index| self.levels[index]));
+        let least = |levels: &[u32]| levels.iter().fold(u32::MAX, |a, &b| a.min(b)) as usize;
+        if least(&levels) == level {
+            return residuals;
         }
+        let (prepared, mut room) = (
+            self.prepare(indices),
+            self.basis.room(least(&levels)..level),
+        );
+        residuals.resize(indices.len().next_multiple_of(TILE), 0.0);
+        levels.resize(residuals.len(), level as u32);
+        let tiles = (residuals.as_chunks_mut().0.iter_mut()).zip(levels.as_chunks::<TILE>().0);
+        for (start, (bounds, levels)) in (0..).step_by(TILE).zip(tiles) {
+            let (first, count) = (least(levels), TILE.min(indices.len() - start));
+            if first < level {
+                let features =
+                    (self.basis).features(&*prepared, start, count, first..level, &mut room);
+                let skipped = levels.map(|level| f64::from(level - first as u32));
+                with_simd!(|simd| subtract_squares(simd, features, &skipped, bounds));
+            }
+        }
+        residuals.truncate(indices.len());
         residuals
     }
 }
 
-/// Takes from each bound the squares of the features from its level on. They start at `levels[0]`.
+/// The points whose bounds reach `barrier`, of those from `first` on.
+fn at_or_above(bounds: &[f64], first: usize, barrier: Rank) -> Vec<usize> {
+    let (mut found, mut count) = (vec![0; bounds.len()], 0);
+    for (index, &bound) in (first..).zip(bounds) {
+        // A branch here would often be mispredicted.
+        found[count] = index;
+        count += usize::from(barrier.is_reached_by(bound, index));
+    }
+    found.truncate(count);
+    found
+}
+
+/// Takes from each bound the squares of the features, apart from the first `skipped`.
 #[inline(always)]
 fn subtract_squares<S: Simd>(
     simd: S,
     features: &[f64],
-    levels: &[f64; TILE],
+    skipped: &[f64; TILE],
     bounds: &mut [f64; TILE],
 ) {
     // Half a tile's sums fit in the registers.
     const VECTORS: usize = TILE / LANES / 2;
     for start in [0, TILE / 2] {
         let mut sums = [simd.zero(); VECTORS];
-        let mut number = simd.splat(levels[0]);
+        let mut number = simd.zero();
         for feature in features.as_chunks::<TILE>().0 {
             for (v, sum) in sums.iter_mut().enumerate() {
-                let is_new = simd.load(&levels[start + v * LANES..]).le(number);
+                let is_new = simd.load(&skipped[start + v * LANES..]).le(number);
                 let feature = simd.load(&feature[start + v * LANES..]);
                 *sum = feature.mul_add(feature, *sum).keep(is_new, *sum);
             }

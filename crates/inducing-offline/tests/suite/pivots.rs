@@ -37,7 +37,7 @@ fn each_greedy_pivot_has_the_largest_residual() {
 
 #[test]
 fn equal_residuals_go_to_the_lowest_index() {
-    for count in [3000, 8000] {
+    for count in [3000, 8000, 40_000] {
         let (points, kernel) = (uniform(3, count, 8), gaussian(1e-6));
         let problem = Problem::new(points.as_ref()).kernel(&kernel);
         let pivots = indices(&GreedyVarSelection::new(600).unwrap(), &problem);
