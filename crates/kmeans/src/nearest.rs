@@ -120,7 +120,7 @@ impl NearestCentres {
     /// The nearest to one point of the centres from number `first` on, and perhaps of a few before.
     pub fn nearest_from(&self, first: usize, point: &[f64]) -> Nearest {
         assert_eq!(point.len(), self.dimension);
-        with_simd!(|simd| self.nearest_in(simd, first / WIDTH..self.tiles.tile_count(), point))
+        self.nearest_in(first / WIDTH..self.tiles.tile_count(), point)
     }
 
     /// For each centre, the nearest of the others.
@@ -166,14 +166,14 @@ impl NearestCentres {
         Frame::new(mean, radius)
     }
 
-    #[inline(always)]
-    fn candidates<S: Simd>(&self, simd: S, frame: &Frame) -> Candidates {
-        let mut candidates = Candidates::default();
-        let mut distances = Vec::new();
-        self.tiles
-            .all_squared_distances(simd, &frame.origin, &mut distances);
+    #[inline(never)]
+    fn candidates(&self, frame: &Frame) -> Candidates {
+        let (mut candidates, mut distances) = (Candidates::default(), Vec::new());
         let labels: Vec<_> = (0..self.len() as u32).collect();
-        candidates.extend(simd, frame, &self.centres, &distances, &labels);
+        with_simd!(|simd| {
+            (self.tiles).all_squared_distances(simd, &frame.origin, &mut distances);
+            candidates.extend(simd, frame, &self.centres, &distances, &labels);
+        });
         candidates
     }
 
@@ -181,7 +181,7 @@ impl NearestCentres {
     #[inline(always)]
     fn screen_others<S: Simd>(&self, simd: S, frame: &Frame, found: &mut [Nearest]) {
         const { assert!(BATCH == WIDTH) };
-        let mut candidates = self.candidates(simd, frame);
+        let mut candidates = self.candidates(frame);
         let mut batch = vec![Row::default(); self.dimension];
         for (tile, found) in found.chunks_mut(WIDTH).enumerate() {
             let own = tile * WIDTH..tile * WIDTH + found.len();
@@ -196,11 +196,8 @@ impl NearestCentres {
             for (lane, (point, found)) in values.chunks(self.dimension).zip(found).enumerate() {
                 let elsewhere = match verdict.unsure >> lane & 1 {
                     0 => self.measure(simd, verdict.positions[lane] as usize, point),
-                    _ => (self.nearest_in(simd, 0..tile, point)).or_nearer(self.nearest_in(
-                        simd,
-                        tile + 1..self.tiles.tile_count(),
-                        point,
-                    )),
+                    _ => (self.nearest_in(0..tile, point))
+                        .or_nearer(self.nearest_in(tile + 1..self.tiles.tile_count(), point)),
                 };
                 let mut distances = [0.0; WIDTH];
                 let vectors = self.tiles.squared_distances(simd, tile, point);
@@ -219,7 +216,7 @@ impl NearestCentres {
 
     #[inline(always)]
     fn screen<S: Simd>(&self, simd: S, frame: &Frame, values: &[f64], found: &mut [Nearest]) {
-        let candidates = self.candidates(simd, frame);
+        let candidates = self.candidates(frame);
         let mut batch = vec![Row::default(); self.dimension];
         for (at, found) in found.chunks_mut(BATCH).enumerate() {
             let values = &values[at * BATCH * self.dimension..];
@@ -231,11 +228,10 @@ impl NearestCentres {
             );
             let verdict = candidates.search(simd, &batch);
             for (lane, (point, found)) in values.chunks(self.dimension).zip(found).enumerate() {
-                let index = match verdict.unsure >> lane & 1 {
-                    0 => verdict.positions[lane] as usize,
-                    _ => self.nearest_index(simd, point),
+                *found = match verdict.unsure >> lane & 1 {
+                    0 => self.measure(simd, verdict.positions[lane] as usize, point),
+                    _ => self.nearest(point),
                 };
-                *found = self.measure(simd, index, point);
             }
         }
     }
@@ -249,12 +245,13 @@ impl NearestCentres {
         }
     }
 
-    #[inline(always)]
-    fn nearest_in<S: Simd>(&self, simd: S, tiles: Range<usize>, point: &[f64]) -> Nearest {
+    /// The screens seldom need it, so they call it and hold no copy of their own.
+    #[inline(never)]
+    fn nearest_in(&self, tiles: Range<usize>, point: &[f64]) -> Nearest {
         if tiles.is_empty() {
             return Nearest::NONE;
         }
-        self.measure(simd, self.nearest_index_in(simd, tiles, point), point)
+        with_simd!(|simd| self.measure(simd, self.nearest_index_in(simd, tiles, point), point))
     }
 
     /// The search in double precision.
