@@ -19,6 +19,8 @@ usage: cargo xtask TASK
   test                  every Rust and Python test, and each benchmark once
   lint                  rustfmt, clippy, ruff and mypy
   compare [WORD...]     time the peers beside gllim; words pick cases by name
+  compare-regression FILE.npz...
+                        time GPyTorch, GPy and egobox beside SparseGP
   battery [WORD...]     check the calibration of `ok` results on varied models
   regress BASE [REV]    fail if REV (default: the working tree) is slower than BASE
   install-check         install the last commit as users do, outside the checkout
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         ["test"] => test::everything(),
         ["lint"] => lint::everything(),
         ["compare", ref words @ ..] => compare::with_peers(words),
+        ["compare-regression", ref arguments @ ..] => compare::regression(arguments),
         ["battery", ref arguments @ ..] => battery::calibration(arguments),
         ["regress", base] => regress::check(base, None),
         ["regress", base, revision] => regress::check(base, Some(revision)),
