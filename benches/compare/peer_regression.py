@@ -140,8 +140,13 @@ def gpytorch(trial: Trial, method: str) -> None:
         value.backward()
         return value
 
+    def reported_loss() -> Any:
+        value = loss()
+        trial.report(predict)
+        return value
+
     if method == "lbfgs":
-        optimisers[0].step(lambda: (loss(), trial.report(predict))[0])
+        optimisers[0].step(reported_loss)
         return
     for step in itertools.count(1):
         loss(torch.randint(len(x), (1024,)) if method == "svgp" else slice(None))

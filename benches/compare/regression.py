@@ -41,7 +41,7 @@ def progress(python: str, peer: str, path: Path, seconds: float) -> np.ndarray |
     settings = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
     settings |= dict.fromkeys((*THREAD_SETTINGS, "MKL_NUM_THREADS"), "1")
     script = Path(__file__).with_name("peer_regression.py")
-    command = [python, "-P", script, peer, path, str(POINTS), str(seconds)]
+    command = [python, "-P", str(script), peer, str(path), str(POINTS), str(seconds)]
     done = subprocess.run(command, env=settings, stdout=subprocess.PIPE, text=True, check=False)
     return None if done.returncode > 0 else np.array(done.stdout.split(), float).reshape(-1, 2)
 

@@ -6,7 +6,7 @@
 use faer::{Mat, MatRef};
 use inverse_problem::RowLikelihood;
 
-use crate::emulator::Emulator;
+use crate::emulator::{Emulator, Uncertainty};
 use crate::error::Error;
 use crate::outputs::LEFT_OUT;
 
@@ -113,11 +113,13 @@ pub(crate) struct Check {
 }
 
 impl Expected {
-    /// At the coordinates (d, n) of draws in random order.
+    /// At the coordinates (d, n) of draws in random order, which are the points of `uncertainty`
+    /// from `first` on.
     pub fn new(
         emulator: &Emulator,
         gauge: &Gauge,
         coordinates: MatRef<f64>,
+        (uncertainty, first): (&Uncertainty, usize),
     ) -> Result<Self, Error> {
         let predicted =
             emulator.predict(coordinates.subcols(0, coordinates.ncols().min(GAIN_DRAWS)));
@@ -130,12 +132,10 @@ impl Expected {
                 .map(|slope| slope * slope)
                 .sum::<f64>();
         }
-        let (uncertainty, count) = (
-            emulator.uncertainty(coordinates)?,
-            coordinates.ncols().min(DRAWS),
-        );
-        let covariances = uncertainty.covariances(count);
-        let own: f64 = uncertainty.variances[..count].iter().sum();
+        let variances = uncertainty.variances[first..][..coordinates.ncols()].to_vec();
+        let count = variances.len().min(DRAWS);
+        let covariances = uncertainty.covariances(first, count);
+        let own: f64 = variances[..count].iter().sum();
         let between = covariances
             .col_iter()
             .flat_map(|column| column.iter())
@@ -149,7 +149,7 @@ impl Expected {
         };
         Ok(Self {
             gain: gain / predicted.nrows() as f64,
-            variances: uncertainty.variances,
+            variances,
             is_doubtful: (emulator.failed.as_ref())
                 .map_or(vec![false; coordinates.ncols()], |region| {
                     region.may_contain(coordinates)

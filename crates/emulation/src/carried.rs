@@ -46,12 +46,14 @@ impl ErrorAxes {
         Ok(Self { axes, gains })
     }
 
-    /// Whitens rows of residuals again, each with its σ².
+    /// Whitens rows of residuals again, each with its σ², or all with the same one.
     pub fn shrink(&self, residuals: MatMut<f64>, variances: &[f64]) {
         let mut along = product(residuals.as_ref(), self.axes.as_ref());
+        let rows = (along.nrows() / variances.len().max(1)).max(1);
         for (k, gain) in self.gains.iter().enumerate() {
-            for (value, variance) in along.col_as_slice_mut(k).iter_mut().zip(variances) {
-                *value *= (1.0 + variance * gain).sqrt().recip() - 1.0;
+            for (values, variance) in along.col_as_slice_mut(k).chunks_mut(rows).zip(variances) {
+                let change = (1.0 + variance * gain).sqrt().recip() - 1.0;
+                values.iter_mut().for_each(|value| *value *= change);
             }
         }
         multiply(
@@ -158,8 +160,7 @@ impl RowLikelihood for CarriedRow<'_> {
 
     fn residuals(&self, predicted: MatRef<f64>, mut out: MatMut<f64>) {
         self.gauge.likelihood.residuals(predicted, out.as_mut());
-        self.axes
-            .shrink(out, &vec![self.variance; predicted.nrows()]);
+        self.axes.shrink(out, &[self.variance]);
     }
 
     fn normal_scores(&self, predicted: &[f64], rng: &mut Stream, out: &mut [f64]) {

@@ -5,6 +5,7 @@ use inducing_offline::{GreedyVarSelection, Problem, Selector};
 use kernels::Kernel;
 
 use crate::error::Error;
+use crate::order::largest;
 use crate::survey::{Survey, Surveyor};
 
 /// Only the least known draws compete: this many for each call.
@@ -27,16 +28,15 @@ pub(crate) fn least_known(
     count: usize,
 ) -> Result<Vec<(usize, usize)>, Error> {
     let all = surveys.iter().enumerate();
-    let mut candidates = Vec::from_iter(
+    let candidates = Vec::from_iter(
         all.flat_map(|(at, survey)| (0..survey.draws.len()).map(move |draw| (at, draw))),
     );
     // A doubt whether the model has a value counts as an error of one noise level.
     let doubt = |&(at, draw): &(usize, usize)| f64::from(surveys[at].expected.is_doubtful[draw]);
-    let error = |candidate @ &(at, draw): &(usize, usize)| {
-        surveys[at].expected.gain * surveys[at].expected.variances[draw] + doubt(candidate)
+    let error = |(at, draw): (usize, usize)| {
+        surveys[at].expected.gain * surveys[at].expected.variances[draw] + doubt(&(at, draw))
     };
-    candidates.sort_by(|a, b| error(b).total_cmp(&error(a)));
-    candidates.truncate((CANDIDATES_PER_CALL * count).max(256));
+    let candidates = largest(&candidates, &error, (CANDIDATES_PER_CALL * count).max(256));
     let size = candidates.len();
     if count == 0 || size == 0 {
         return Ok(Vec::new());
@@ -49,7 +49,7 @@ pub(crate) fn least_known(
     let uncertainty = surveyor
         .emulator
         .uncertainty(surveyor.inputs.of_points(&points).as_ref())?;
-    let covariances = uncertainty.covariances(size);
+    let covariances = uncertainty.covariances(0, size);
     let gains = Vec::from_iter(
         candidates
             .iter()

@@ -20,6 +20,8 @@ const MOST_POINTS: usize = 2500;
 /// The rows that are summed, and that are predicted, at once.
 const SUM_BLOCK: usize = 1024;
 const PREDICTION_BLOCK: usize = 32;
+/// The inducing points whose covariances with such a block stay in cache.
+const PREDICTION_POINTS: usize = 256;
 
 pub(crate) struct Emulator {
     pub metric: Metric,
@@ -27,7 +29,7 @@ pub(crate) struct Emulator {
     outputs: Outputs,
     map: FeatureMap,
     prepared: Box<dyn Prepared>,
-    /// From k(Z, x) to the scores.
+    /// From k(Z, x) to the scores (K, M).
     coefficients: Mat<f64>,
     /// The factor of ΦᵀΦ / g + I.
     lower: Mat<f64>,
@@ -118,7 +120,7 @@ impl Emulator {
         };
         Ok(Self {
             amplitudes: (0..scores.ncols()).map(amplitude).collect(),
-            coefficients: product(map.whitening.as_ref(), weights.as_ref()),
+            coefficients: product(weights.transpose(), map.whitening.transpose()),
             prepared: KERNEL.prepare(map.points.as_ref()),
             failed: None,
             metric,
@@ -137,18 +139,21 @@ impl Emulator {
     pub fn predict(&self, coordinates: MatRef<f64>) -> Mat<f64> {
         let (x, count) = (self.metric.apply(coordinates), coordinates.ncols());
         let mut scores = Mat::zeros(self.amplitudes.len(), count);
-        let mut covariances = Mat::zeros(self.size(), PREDICTION_BLOCK.min(count));
+        let mut tile = Mat::zeros(PREDICTION_POINTS, PREDICTION_BLOCK.min(count));
         for first in (0..count).step_by(PREDICTION_BLOCK) {
             let len = PREDICTION_BLOCK.min(count - first);
-            self.prepared
-                .block(0, x.subcols(first, len), covariances.subcols_mut(0, len));
-            multiply(
-                scores.subcols_mut(first, len),
-                Accum::Replace,
-                self.coefficients.transpose(),
-                covariances.subcols(0, len),
-                1.0,
-            );
+            for point in (0..self.size()).step_by(PREDICTION_POINTS) {
+                let points = PREDICTION_POINTS.min(self.size() - point);
+                let mut covariances = tile.get_mut(..points, ..len);
+                (self.prepared).block(point, x.subcols(first, len), covariances.as_mut());
+                multiply(
+                    scores.subcols_mut(first, len),
+                    Accum::Add,
+                    self.coefficients.subcols(point, points),
+                    covariances.as_ref(),
+                    1.0,
+                );
+            }
         }
         let mut values = self.outputs.values(scores.transpose());
         if let Some(region) = &self.failed {
@@ -168,7 +173,7 @@ impl Emulator {
         })
     }
 
-    /// It takes 2 M² operations for each point.
+    /// It takes 2 M² operations for each point, and is quickest on a hundred or more at once.
     pub fn uncertainty(&self, coordinates: MatRef<f64>) -> Result<Uncertainty, Error> {
         let x = self.metric.apply(coordinates);
         let features = self.map.features(&*KERNEL, x.as_ref());
@@ -190,15 +195,15 @@ impl Emulator {
 }
 
 impl Uncertainty {
-    /// The covariances of the first `count` points.
-    pub fn covariances(&self, count: usize) -> Mat<f64> {
-        let (x, mut all) = (self.x.subcols(0, count), Mat::zeros(count, count));
+    /// The covariances of `count` points from `first` on.
+    pub fn covariances(&self, first: usize, count: usize) -> Mat<f64> {
+        let (x, mut all) = (self.x.subcols(first, count), Mat::zeros(count, count));
         KERNEL.block(x, x, all.as_mut());
         for (part, sign) in [(&self.features, -1.0), (&self.unsettled, 1.0)] {
-            let part = part.subrows(0, count);
+            let part = part.subrows(first, count);
             multiply(all.as_mut(), Accum::Add, part, part.transpose(), sign);
         }
-        (0..count).for_each(|i| all[(i, i)] = self.variances[i]);
+        (0..count).for_each(|i| all[(i, i)] = self.variances[first + i]);
         all
     }
 }

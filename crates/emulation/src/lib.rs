@@ -34,6 +34,7 @@ mod error;
 mod failures;
 mod inputs;
 mod metric;
+mod order;
 mod outputs;
 mod run;
 mod settings;
@@ -44,5 +45,5 @@ mod training;
 
 pub use error::Error;
 pub use run::Emulated;
-pub use settings::{Emulation, Function};
+pub use settings::{Amortiser, Emulation, Function, Sampling};
 pub use timing::TimeEstimate;

@@ -101,19 +101,16 @@ impl Metric {
                 trace_weight: 0.0,
                 observer,
             };
-            let found = objective.evaluate(&Parameters {
+            let found = objective.evaluate_exact(&Parameters {
                 lengthscales: vec![1.0; dimension],
                 noise_ratio: metric.nugget(),
-                points: x.clone(),
+                points: Mat::new(),
             })?;
             let mut gradient = vec![found.noise_ratio * (1.0 - LEAST_NUGGET / metric.nugget())];
             gradient.extend(found.lengthscales);
             let [above, below] = [STEP, -STEP].map(|step| metric.apply_with(coordinates, step));
             gradient.extend((0..dimension).map(|axis| {
-                let term = |j| {
-                    (found.inputs[(axis, j)] + found.points[(axis, j)])
-                        * (above[(axis, j)] - below[(axis, j)])
-                };
+                let term = |j| found.inputs[(axis, j)] * (above[(axis, j)] - below[(axis, j)]);
                 (0..x.ncols()).map(term).sum::<f64>() / (2.0 * STEP)
             }));
             vecmath::add_scaled(&mut gradient[1..], weight, &parameters[1..]);

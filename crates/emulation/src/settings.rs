@@ -1,6 +1,6 @@
 //! The call that inverts within a budget.
 
-use forward_models::{RefineSettings, Refiner};
+use forward_models::{RefineSettings, Refined, Refiner};
 use inverse_problem::{ForwardModel, ModelError, Observations};
 use run_control::{Observer, Silent};
 
@@ -10,6 +10,18 @@ use crate::calls::{Budget, Done};
 /// the physical parameters, fixed ones included, and then any given inputs.
 pub type Function<'a> = dyn Fn(&[&[f64]], &Done) -> Result<(), ModelError> + Sync + 'a;
 
+/// Samples the posteriors of some observations.
+pub type Sampling<'a> =
+    dyn Fn(&Observations, RefineSettings) -> Result<Vec<Refined>, ModelError> + Sync + 'a;
+
+/// Prepares to sample many observations under a cheap model, as by training a proposal on it.
+pub type Amortiser = for<'a> fn(
+    &'a dyn ForwardModel,
+    &Observations,
+    &RefineSettings,
+    &'a dyn Observer,
+) -> Result<Box<Sampling<'a>>, ModelError>;
+
 /// An inversion that calls its model a limited number of times.
 #[derive(Clone, Copy)]
 pub struct Emulation<'a> {
@@ -17,6 +29,7 @@ pub struct Emulation<'a> {
     pub(crate) settings: RefineSettings,
     pub(crate) budget: Budget<'a>,
     pub(crate) function: Option<&'a Function<'a>>,
+    pub(crate) amortiser: Option<Amortiser>,
     pub(crate) spent: usize,
     pub(crate) observer: &'a dyn Observer,
 }
@@ -29,6 +42,7 @@ impl<'a> Emulation<'a> {
             settings,
             budget,
             function: None,
+            amortiser: None,
             spent: 0,
             observer: &Silent,
         }
@@ -46,6 +60,13 @@ impl<'a> Emulation<'a> {
             function: Some(function),
             ..self
         }
+    }
+
+    /// Samples hundreds of observations on the emulator in this way, which spares each a search of
+    /// the whole prior. `gllim::within_budget` sets one.
+    pub fn amortised(self, amortiser: Amortiser) -> Self {
+        let amortiser = Some(amortiser);
+        Self { amortiser, ..self }
     }
 
     /// Counts calls that were made beforehand against the budget.

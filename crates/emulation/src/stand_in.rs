@@ -1,7 +1,7 @@
-//! A function of the emulator's coordinates, as a forward model of one observation.
+//! A function of the emulator's coordinates, as a forward model.
 
 use faer::{Mat, MatMut, MatRef};
-use inverse_problem::{ForwardModel, ModelError, Priors, repeated_column};
+use inverse_problem::{ForwardModel, ModelError, Priors};
 
 use crate::error::Error;
 use crate::inputs::Inputs;
@@ -11,8 +11,8 @@ type OfCoordinates<'a> = dyn Fn(MatRef<f64>) -> Result<Mat<f64>, Error> + Sync +
 
 pub(crate) struct StandIn<'a> {
     pub inputs: &'a Inputs,
-    /// The observation's known inputs.
-    pub given: &'a [f64],
+    /// The names of the known inputs.
+    pub given_names: &'a [String],
     pub n_bands: usize,
     pub function: &'a OfCoordinates<'a>,
 }
@@ -24,6 +24,10 @@ impl ForwardModel for StandIn<'_> {
 
     fn n_bands(&self) -> usize {
         self.n_bands
+    }
+
+    fn given_names(&self) -> &[String] {
+        self.given_names
     }
 
     fn prior(&self) -> Option<&Priors> {
@@ -42,12 +46,10 @@ impl ForwardModel for StandIn<'_> {
     fn evaluate_physical_into(
         &self,
         x: MatRef<f64>,
-        _: MatRef<f64>,
+        given: MatRef<f64>,
         mut y: MatMut<f64>,
     ) -> Result<(), ModelError> {
-        let coordinates = self
-            .inputs
-            .coordinates(x, repeated_column(self.given, x.ncols()));
+        let coordinates = self.inputs.coordinates(x, given);
         y.copy_from((self.function)(coordinates.as_ref())?.transpose());
         Ok(())
     }

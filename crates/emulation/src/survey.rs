@@ -1,8 +1,9 @@
 //! A quick, widened posterior of one observation under the emulator, to show where to call next.
 
 use faer::{Mat, MatRef};
-use forward_models::{Effort, RefineSettings, Refiner};
-use inverse_problem::{Likelihood, Noise, Row};
+use forward_models::{Effort, Estimate, RefineSettings, Refiner};
+use inverse_problem::likelihoods::Gaussian;
+use inverse_problem::{Likelihood, Noise, Observations, Row};
 use run_control::{Observer, stream};
 
 use crate::accuracy::{Expected, Gauge};
@@ -15,6 +16,9 @@ use crate::stand_in::StandIn;
 /// The weight of the error's log-determinant in a search. Under 1, it favours little-known places
 /// for as long as the error there could explain the observation.
 const CAUTION: f64 = 0.3;
+
+/// The posteriors that are best described at once.
+pub(crate) const GROUP: usize = 8;
 
 /// How a survey treats the likelihood and the emulator's error.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +44,7 @@ pub(crate) struct Survey {
 pub(crate) struct Surveyor<'a> {
     pub emulator: &'a Emulator,
     pub inputs: &'a Inputs,
+    pub given_names: &'a [String],
     pub law: &'a dyn Likelihood,
     pub observer: &'a dyn Observer,
 }
@@ -70,7 +75,7 @@ impl<'a> Surveyor<'a> {
         outlook: Outlook,
         ceiling: &dyn Fn(&Gauge) -> Result<f64, Error>,
         seed: u64,
-    ) -> Result<Survey, Error> {
+    ) -> Result<Estimate, Error> {
         let (emulator, gauge) = (self.emulator, self.gauge(row, model_error)?);
         let has_residuals = gauge.likelihood.has_residuals();
         let axes = has_residuals
@@ -84,7 +89,7 @@ impl<'a> Surveyor<'a> {
                 return Ok(Mat::from_fn(response.nrows(), 1, |j, _| deviance(j).sqrt()));
             };
             let mut variances = match outlook.variance {
-                Some(variance) => vec![variance; coordinates.ncols()],
+                Some(variance) => vec![variance],
                 None => emulator.uncertainty(coordinates)?.variances,
             };
             variances
@@ -101,7 +106,7 @@ impl<'a> Surveyor<'a> {
         let n_bands = if has_residuals { gauge.bands + 1 } else { 1 };
         let model = StandIn {
             inputs: self.inputs,
-            given: &row.given,
+            given_names: self.given_names,
             n_bands,
             function: &function,
         };
@@ -114,41 +119,54 @@ impl<'a> Surveyor<'a> {
         };
         let refiner = Refiner::new(&model, settings)?
             .effort(Effort::Lean)
-            .first_row(row.number)
             .observer(self.observer);
-        let found = refiner.refine(
-            Mat::zeros(n_bands, 1).as_ref(),
-            Noise::Uniform(outlook.widening),
-            &|_| Ok(None),
-        )?;
-        self.describe(row, &gauge, &found[0].physical, outlook.draws, seed)
+        let (zeros, noise) = (Mat::zeros(n_bands, 1), Noise::Uniform(outlook.widening));
+        let given = (!row.given.is_empty()).then(|| row.given_for(1));
+        let observation = Observations::new(zeros.as_ref(), noise, &Gaussian, given, row.number)?;
+        let mut found = refiner.refine_observations(&observation, &|_| Ok(None))?;
+        Ok(found.swap_remove(0).physical)
     }
 
-    /// The emulator's error over a posterior.
+    /// The emulator's error over some posteriors, each with its observation and model error.
     pub fn describe(
         &self,
-        row: &Row,
-        gauge: &Gauge,
-        posterior: &forward_models::Estimate,
+        posteriors: &[(Row, f64, &Estimate)],
         draws: usize,
         seed: u64,
-    ) -> Result<Survey, Error> {
-        let draws = posterior.sample(draws, &mut stream(seed, row.number))?;
-        let point = |physical: &[f64]| self.inputs.point(physical, &row.given);
-        let draws = Vec::from_iter(draws.chunks(posterior.mean().len()).map(point));
-        Ok(Survey {
-            expected: self.expected(gauge, &draws)?,
-            best_fit: point(posterior.best_fit()),
-            draws,
-        })
+    ) -> Result<Vec<Survey>, Error> {
+        let mut points = Vec::new();
+        for (row, _, posterior) in posteriors {
+            let physical = posterior.sample(draws, &mut stream(seed, row.number))?;
+            let physical = physical.chunks(posterior.mean().len());
+            points.extend(physical.map(|physical| self.inputs.point(physical, &row.given)));
+        }
+        let coordinates = (self.inputs).of_points(&Vec::from_iter(points.iter().map(|x| &x[..])));
+        let uncertainty = self.emulator.uncertainty(coordinates.as_ref())?;
+        let mut surveys = Vec::new();
+        for (first, (row, model_error, posterior)) in (0..).step_by(draws).zip(posteriors) {
+            let (gauge, own) = (
+                self.gauge(row, *model_error)?,
+                coordinates.subcols(first, draws),
+            );
+            surveys.push(Survey {
+                expected: Expected::new(self.emulator, &gauge, own, (&uncertainty, first))?,
+                best_fit: self.inputs.point(posterior.best_fit(), &row.given),
+                draws: points[first..][..draws].to_vec(),
+            });
+        }
+        Ok(surveys)
     }
 
-    /// The emulator's error over some points.
-    pub fn expected(&self, gauge: &Gauge, points: &[Vec<f64>]) -> Result<Expected, Error> {
-        let coordinates = self
-            .inputs
-            .of_points(&Vec::from_iter(points.iter().map(|x| &x[..])));
-        Expected::new(self.emulator, gauge, coordinates.as_ref())
+    /// The emulator's error at a call's x.
+    pub fn expected(&self, gauge: &Gauge, x: &[f64]) -> Result<Expected, Error> {
+        let coordinates = self.inputs.of_points(&[x]);
+        let uncertainty = self.emulator.uncertainty(coordinates.as_ref())?;
+        Expected::new(
+            self.emulator,
+            gauge,
+            coordinates.as_ref(),
+            (&uncertainty, 0),
+        )
     }
 
     /// The model error that the sampler would find at this best fit: 0 if the stated noise explains

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::failures::FailedRegion;
 use crate::inputs::Inputs;
 use crate::metric::{MOST_CALLS, Metric};
+use crate::order::quantile;
 use crate::outputs::{BandScale, Outputs};
 
 /// A call whose distance from every observation is this many noise levels beyond the best call's
@@ -145,13 +146,4 @@ impl Purpose<'_> {
         };
         found.iter().zip(self.is_used).map(of_band).collect()
     }
-}
-
-/// The value with this share of the others under it; 0 if there are none.
-pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
-    if values.is_empty() {
-        return 0.0;
-    }
-    let at = ((values.len() - 1) as f64 * share).round() as usize;
-    *values.select_nth_unstable_by(at, f64::total_cmp).1
 }

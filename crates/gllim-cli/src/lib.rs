@@ -106,6 +106,14 @@ impl Invocation {
         }
     }
 
+    /// The file of `--store`.
+    pub fn store(&self) -> Option<&std::path::Path> {
+        match &self.0.command {
+            Command::Invert(command) => command.budgeting.store.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Runs on the current thread pool. The caller has loaded any
     /// [`python_model`](Self::python_model), with its changes, and any likelihood.
     ///

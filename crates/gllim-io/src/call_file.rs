@@ -90,6 +90,13 @@ impl CallFile {
         )
     }
 
+    /// How many values each call in the store at `path` has; `None` if it holds none, or cannot be read.
+    pub fn n_outputs(path: &Path) -> Option<usize> {
+        let file = Self::open(path, "").ok()?;
+        let entries = read_arrays(path).or_else(|_| read_journal(&mut file.state().journal));
+        Some(entries.ok()?.first()?.2.len())
+    }
+
     /// Writes the NPZ file and removes the journal. Dropping the store does the same, but cannot
     /// report an error; the journal then keeps the calls.
     pub fn finish(self) -> Result<()> {

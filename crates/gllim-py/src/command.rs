@@ -1,6 +1,7 @@
 //! The `gllim` command.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use gllim::calls::Done;
 use gllim_cli::{Invocation, conclude};
@@ -25,6 +26,8 @@ struct Command {
     python_model: Option<(String, Py<Priors>)>,
     #[pyo3(get)]
     python_likelihood: Option<String>,
+    #[pyo3(get)]
+    store: Option<PathBuf>,
 }
 
 #[pymethods]
@@ -44,6 +47,7 @@ impl Command {
         let command = Self {
             threads: invocation.threads(),
             python_likelihood: invocation.python_likelihood().map(str::to_owned),
+            store: invocation.store().map(PathBuf::from),
             invocation: Some(invocation),
             python_model,
         };

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use gllim::calls::{Budget, CallStore, Done};
-use gllim::emulation::{Emulation, Error, TimeEstimate};
+use gllim::emulation::{Error, TimeEstimate};
 use gllim::forward_models::{ForwardModel, ModelError};
 use gllim_io::CallFile;
 use numpy::PyReadonlyArray1;
@@ -108,7 +108,7 @@ fn emulate(
     };
     let refined = forward.run(py, usize::MAX, |model, caller| {
         lent.observations(caller, 0, |observations| {
-            let emulation = Emulation::new(model, settings, budget).observer(caller);
+            let emulation = gllim::within_budget(model, settings, budget).observer(caller);
             let found = match &calling {
                 Some(calling) => {
                     let function =
@@ -132,6 +132,12 @@ fn emulate(
     Ok(refined)
 }
 
+/// The bands of the calls in a store, if it has any.
+#[pyfunction]
+fn stored_bands(store: PathBuf) -> Option<usize> {
+    CallFile::n_outputs(&store)
+}
+
 /// How long an inversion without a budget would take, if that is long, and a budget for it.
 #[pyfunction]
 fn time_estimate(
@@ -151,5 +157,6 @@ fn time_estimate(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(emulate, module)?)?;
+    module.add_function(wrap_pyfunction!(stored_bands, module)?)?;
     module.add_function(wrap_pyfunction!(time_estimate, module)?)
 }

@@ -143,7 +143,7 @@ def f(x):
             os._exit(9)
         log.write(".")
     return x[0] * np.exp(-np.linspace(0, 4, 12) / x[1])
-model = gllim.FunctionModel(f, [[0.5, 2], [0.5, 5]], vectorized=False, n_bands=12)
+model = gllim.FunctionModel(f, [[0.5, 2], [0.5, 5]], vectorized=False)
 """
 
 
@@ -153,7 +153,7 @@ def test_the_command_goes_on_after_a_crash(tmp_path, monkeypatch):
     np.save("y.npy", [Y, 1.1 * Y])
     line = "invert y.npy --model slow.py:model --noise 0.02 --budget 100 --store calls.npz"
     line += " -o result.csv --report result.html"
-    for last, code in ((21, 9), (-1, 0)):
+    for last, code in ((22, 9), (-1, 0)):
         monkeypatch.setenv("LAST", str(last))
         done = subprocess.run([sys.executable, "-m", "gllim", *line.split()], capture_output=True)
         assert done.returncode == code, done.stderr
@@ -161,9 +161,30 @@ def test_the_command_goes_on_after_a_crash(tmp_path, monkeypatch):
             with open("calls.npz.journal", "a") as journal:
                 journal.write('["a line that was cut sh')
     assert b"21 of them from the store" in done.stderr
-    assert len(np.load("calls.npz")["y"]) == len((tmp_path / "log").read_text()) <= 100
+    # One call, in the first run alone, counted the bands.
+    assert len(np.load("calls.npz")["y"]) + 1 == len((tmp_path / "log").read_text()) <= 100
     assert list(pd.read_csv("result.csv")["status"]) == ["ok", "ok"]
     assert not (tmp_path / "calls.npz.journal").exists()
+
+
+def test_dask_takes_a_budget():
+    import dask.array as da
+
+    import gllim.dask
+
+    model, y = gllim.FunctionModel(decay, [[0.5, 2], [0.5, 5]]), np.outer([1, 1.1, 0.9], Y)
+    expected = gllim.invert(model, y, 0.02, budget=100)
+    lazy = gllim.dask.invert(model, da.from_array(y, (2, -1)), 0.02, budget=100)
+    np.testing.assert_array_equal(lazy.mean.compute(), expected.mean)
+    np.testing.assert_array_equal(lazy.quantile(0.1).compute(), expected.quantile(0.1))
+    with pytest.raises(TypeError, match="forward model as g"):
+        gllim.dask.invert(gllim.GLLiM(), y, 0.02, model=model, budget=100)
+
+
+def test_hundreds_of_rows_agree_with_the_sampler():
+    x = np.random.default_rng(1).uniform([0.7, 1], [1.8, 4], (300, 2))
+    y = decay(x) + 0.02 * np.random.default_rng(2).standard_normal((300, 12))
+    compare(decay, y, 400, {"bounds": [[0.5, 2], [0.5, 5]]}, noise=0.02)
 
 
 def test_a_pool_gives_the_same_result():

@@ -61,6 +61,31 @@ def test_any_selector_fits_a_raw_table_and_takes_batches(selector):
     assert 0.86 < np.mean(abs(mean - truth) < 1.645 * sd) < 0.95
 
 
+def test_a_stream_of_small_batches_is_as_good_as_one_fit():
+    (x, y), (new, truth) = table(900), table(1000, 1)
+    gp = SparseGPRegressor()
+    for rows in np.split(np.arange(900), 90):
+        gp.partial_fit(x[rows], y[rows])
+    mean, sd = gp.predict(new, return_std=True)
+    assert gp.gp_.n_rows == 900 and np.sqrt(np.mean((mean - truth) ** 2)) < 0.06
+    assert 0.85 < np.mean(abs(mean - truth) < 1.645 * sd) < 0.95
+
+
+def test_default_points_follow_rows_into_new_ground(tmp_path):
+    t = np.linspace(0, 60, 2000)
+    y = np.sin(t) + 0.1 * np.random.default_rng(0).standard_normal(2000)
+    SparseGP().fit(t[:500], y[:500]).save(tmp_path / "gp.gllim")
+    gp = gllim.gp.load(tmp_path / "gp.gllim")
+    points = gp.points
+    assert np.array_equal(gp.update(t[:500], y[:500]).points, points)
+    for rows in np.split(np.arange(500, 2000), 3):
+        gp.update(t[rows], y[rows])
+    assert abs(gp.predict(t) - np.sin(t)).max() < 0.1
+    held = SparseGP(kernel=gp.kernel, selector=gp.points, fit_kernel=False, noise=gp.noise)
+    held.fit(np.r_[t[:500], t], np.r_[y[:500], y])
+    np.testing.assert_allclose(gp.predict(t, True), held.predict(t, True), atol=1e-4)
+
+
 def test_arrays_files_and_dask_give_one_fit(tmp_path):
     x, y = table(1500)
     y = np.c_[y, -2 * y]
@@ -68,7 +93,7 @@ def test_arrays_files_and_dask_give_one_fit(tmp_path):
     np.save(tmp_path / "y.npy", y)
     expected = SparseGP(20).fit(x, y).predict(x, True)
     lazy = da.from_array(x, (400, 2))
-    for data in ((tmp_path / "x.npy", tmp_path / "y.npy"), (lazy, y)):
+    for data in ((tmp_path / "x.npy", tmp_path / "y.npy"), (tmp_path / "x.npy", y), (lazy, y)):
         gp = SparseGP(20).fit(*data)
         np.testing.assert_allclose(gp.predict(x, True), expected, atol=1e-6)
     mean, sd = gp.predict(lazy, True)

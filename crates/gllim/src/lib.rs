@@ -31,6 +31,7 @@
 //! For a simulator that is random inside, and so has no likelihood, there is [`infer()`].
 
 pub mod amortise;
+mod budget;
 mod calibration;
 mod closed_form;
 mod error;
@@ -48,6 +49,7 @@ mod trained;
 mod training;
 mod units;
 
+pub use budget::within_budget;
 pub use calibration::{Calibration, ParameterCalibration};
 pub use closed_form::ClosedForm;
 pub use emulation::calls;

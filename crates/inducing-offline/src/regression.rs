@@ -4,7 +4,7 @@
 //! only ΦᵀΦ, Φᵀy, yᵀy and tr(K − Q), which add over blocks of rows. The `sparse-gp` crate makes a
 //! whole model of them.
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef};
 use kernels::Kernel;
 use run_control::{Observer, Quiet};
 use vecmath::dense::{multiply, multiply_lower, product, symmetric_eigen};
@@ -51,21 +51,24 @@ impl FeatureMap {
 
     /// Φ, with a row for each column of `x`.
     pub fn features(&self, kernel: &dyn Kernel, x: MatRef<f64>) -> Mat<f64> {
-        // Panels of columns skip the zeros under the diagonal.
-        const PANEL: usize = 64;
-        let covariances = self.covariances(kernel, x);
-        let mut features = Mat::zeros(x.ncols(), self.size());
-        for start in (0..self.size()).step_by(PANEL) {
-            let end = self.size().min(start + PANEL);
-            multiply(
-                features.get_mut(.., start..end),
-                Accum::Replace,
-                covariances.get(.., ..end),
-                self.whitening.get(..end, start..end),
-                1.0,
-            );
-        }
+        let mut features = self.covariances(kernel, x);
+        multiply_by_upper(features.as_mut(), self.whitening.as_ref());
         features
+    }
+}
+
+/// Replaces `rows` with their product with an upper triangular matrix, at half the usual cost.
+fn multiply_by_upper(mut rows: MatMut<f64>, upper: MatRef<f64>) {
+    const PANEL: usize = 64;
+    let size = upper.ncols();
+    let mut panel = Mat::zeros(rows.nrows(), PANEL.min(size));
+    // No panel needs the columns to its right.
+    for start in (0..size).step_by(PANEL).rev() {
+        let end = size.min(start + PANEL);
+        let mut panel = panel.subcols_mut(0, end - start);
+        let (known, factors) = (rows.as_ref().get(.., ..end), upper.get(..end, start..end));
+        multiply(panel.as_mut(), Accum::Replace, known, factors, 1.0);
+        rows.as_mut().get_mut(.., start..end).copy_from(panel);
     }
 }
 

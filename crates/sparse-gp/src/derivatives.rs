@@ -60,19 +60,21 @@ fn radial_by_points(
         .expect("a kernel's own lengthscales")
         .block(a, b, squares.as_mut());
     let [mut above, mut below] = [(); 2].map(|()| vec![0.0; a.ncols()]);
+    // A Gaussian profile's slope is in proportion to its value.
+    let rate = (radial.profile.is_gaussian()).then(|| (radial.at(1.0) / radial.at(0.0)).ln());
     for j in 0..b.ncols() {
-        let squares = squares.col_as_slice(j);
+        let (squares, weights) = (squares.col_as_slice_mut(j), weights.col_as_slice_mut(j));
+        if let Some(rate) = rate.filter(|rate| rate.is_normal()) {
+            radial.profile.apply(2.0 * rate * radial.variance, squares);
+            (weights.iter_mut().zip(squares)).for_each(|(weight, slope)| *weight *= *slope);
+            continue;
+        }
         for (values, factor) in [(&mut above, 1.0 + STEP), (&mut below, 1.0 - STEP)] {
-            values
-                .iter_mut()
-                .zip(squares)
-                .for_each(|(value, square)| *value = square * factor);
+            (values.iter_mut().zip(&*squares)).for_each(|(value, square)| *value = square * factor);
             radial.profile.apply(radial.variance, values);
         }
         let columns = squares.iter().zip(above.iter().zip(&below));
-        for (weight, (square, (above, below))) in
-            weights.col_as_slice_mut(j).iter_mut().zip(columns)
-        {
+        for (weight, (square, (above, below))) in weights.iter_mut().zip(columns) {
             *weight *= (above - below) / (STEP * square).max(f64::MIN_POSITIVE);
         }
     }

@@ -30,6 +30,7 @@ mod sample;
 mod settings;
 mod stored;
 mod sums;
+mod triangular;
 mod tuning;
 
 pub use data::{Blocks, InMemory, VisitBlock, check_rows};

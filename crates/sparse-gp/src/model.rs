@@ -3,11 +3,11 @@
 use std::sync::OnceLock;
 
 use faer::{Mat, MatMut, MatRef};
-use inducing_offline::Problem;
-use inducing_offline::regression::FeatureMap;
+use inducing_offline::regression::{FeatureMap, residual_variances};
+use inducing_offline::{Problem, RpCholesky, Selection, Selector};
 use inducing_online::OnlineState;
 use kernels::{AnyKernel, Kernel, WithLengthscale, WithVariance};
-use run_control::{Observer, Silent, Stage, for_each_chunk};
+use run_control::{Observer, Silent, Stage, for_each_chunk, map_blocks};
 use vecmath::dense::product;
 
 use crate::data::{check_rows, check_values};
@@ -17,6 +17,10 @@ use crate::sums::Sums;
 
 /// The rows that one thread predicts at once.
 const BLOCK: usize = 256;
+/// The share of the noise variance that the points may leave unexplained at a new row.
+const UNEXPLAINED: f64 = 0.01;
+/// A smaller share of the kernel's variance is too near rounding to call for a point.
+const ROUNDING: f64 = 1e-10;
 
 /// Titsias's regression. The outputs share the points and the lengthscales; each has its own
 /// variance and noise, and its mean over all rows so far as its prior mean.
@@ -191,6 +195,53 @@ impl<K: Kernel + Clone> SparseGp<K> {
         model.add(&model.sums(x, y, 0, observer)?)?;
         (*self, *state) = (model, next);
         Ok(())
+    }
+
+    /// Makes room for rows that lie beyond the reach of the points, by choosing at most `most` anew
+    /// from the old ones and those rows. With no such row, or `most` points already, it does nothing.
+    pub fn reach(
+        &mut self,
+        x: MatRef<f64>,
+        most: usize,
+        observer: &dyn Observer,
+    ) -> Result<(), Error> {
+        require_count("columns of x", self.n_inputs(), x.nrows())?;
+        check_values("x", x, 0)?;
+        if self.points.ncols() >= most {
+            return Ok(());
+        }
+        let ratios = self.variances.iter().map(|own| own.noise / own.factor);
+        let allowed = UNEXPLAINED * ratios.fold(f64::INFINITY, f64::min);
+        let beyond = map_blocks(x.ncols(), BLOCK, |rows| {
+            let own = x.subcols(rows.start, rows.len());
+            let features = self.map.features(&self.kernel, own);
+            let left = residual_variances(&self.kernel, own, &features, rows.start)?;
+            let mut whole = vec![0.0; rows.len()];
+            self.kernel.diagonal(own, &mut whole);
+            observer.check()?;
+            let is_beyond = |&j: &usize| left[j] > allowed.max(ROUNDING * whole[j]);
+            let beyond = (0..rows.len()).filter(is_beyond).map(|j| rows.start + j);
+            Ok::<_, Error>(Vec::from_iter(beyond))
+        })?;
+        let (old, new) = (
+            &self.points,
+            Selection::from_indices(x, beyond.concat()).points,
+        );
+        if new.ncols() == 0 {
+            return Ok(());
+        }
+        let both = Mat::from_fn(x.nrows(), old.ncols() + new.ncols(), |i, j| {
+            j.checked_sub(old.ncols())
+                .map_or_else(|| old[(i, j)], |j| new[(i, j)])
+        });
+        let problem = Problem::new(both.as_ref())
+            .kernel(&self.kernel)
+            .observer(observer);
+        let points = match both.ncols() <= most {
+            true => FeatureMap::new(&self.kernel, both.as_ref(), observer)?.points,
+            false => RpCholesky::new(most)?.select(&problem)?.points,
+        };
+        self.move_to(points.as_ref(), observer)
     }
 
     /// Changes the inducing points. Past rows count only through what the old points kept of them.

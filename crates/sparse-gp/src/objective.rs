@@ -4,18 +4,17 @@ use faer::{Accum, Mat, MatRef};
 use inducing_offline::regression::{FeatureMap, RegressionSums, residual_variances};
 use kernels::Kernel;
 use run_control::{Observer, reduce_blocks};
-use vecmath::dense::{
-    cholesky_in_place, cholesky_log_det, invert_lower, multiply, product, solve_cholesky,
-};
+use vecmath::dense::{cholesky_in_place, cholesky_log_det, multiply, product, solve_cholesky};
 use vecmath::{add_scaled, dot};
 
 use crate::derivatives;
 use crate::error::Error;
+use crate::triangular::{invert_lower, times_lower};
 
 /// The share that is added to the diagonal of K_ZZ, so that the bound is smooth in Z.
 const JITTER: f64 = 1e-9;
 /// The rows in one thread's task.
-const BLOCK: usize = 512;
+const BLOCK: usize = 576;
 
 /// What a fit moves.
 #[derive(Clone, Debug, PartialEq)]
@@ -108,7 +107,7 @@ impl Objective<'_> {
         Ok(squares(&errors).iter().sum::<f64>() / (y.nrows() * y.ncols()) as f64)
     }
 
-    /// The value and its derivatives, in about 4 N M² + 10 M³ operations.
+    /// The value and its derivatives, in about 4 N M² + 5 M³ operations.
     pub fn evaluate(&self, at: &Parameters) -> Result<Evaluation, Error> {
         let solved = self.solve(at)?;
         let Solved {
@@ -122,7 +121,7 @@ impl Objective<'_> {
         let (g, trace_factor) = (at.noise_ratio, self.trace_weight / at.noise_ratio);
         let (z, whitening) = (map.points.as_ref(), map.whitening.as_ref());
         let inverse = invert_lower(solved.lower.as_ref());
-        let mut inverse = product(inverse.transpose(), inverse.as_ref());
+        let mut inverse = times_lower(inverse.transpose(), inverse.as_ref());
         let inverse_trace: f64 = (0..size).map(|i| inverse[(i, i)]).sum();
         let coefficients = product(whitening, weights.as_ref());
         let precise = Mat::from_fn(size, weights.ncols(), |i, j| {
@@ -131,16 +130,17 @@ impl Objective<'_> {
 
         // By K_ZZ: L⁻ᵀ (g B⁻¹ − I + β ΦᵀΦ / g) L⁻¹ D / 2 + Σ α αᵀ N / 2q, where α = L⁻ᵀw.
         let middle = Mat::from_fn(size, size, |i, j| {
-            g * inverse[(i, j)] - f64::from(i == j) + trace_factor * sums.gram[(i.max(j), i.min(j))]
+            let gram = sums.gram[(i.max(j), i.min(j))];
+            outputs * (g * inverse[(i, j)] - f64::from(i == j) + trace_factor * gram)
         });
-        let half = product(whitening, middle.as_ref());
-        let mut by_own = product(precise.as_ref(), coefficients.transpose());
+        let half = times_lower(middle.as_ref(), whitening.transpose());
+        let mut by_own = times_lower(half.transpose(), whitening.transpose());
         multiply(
             by_own.as_mut(),
             Accum::Add,
-            half.as_ref(),
-            whitening.transpose(),
-            outputs,
+            precise.as_ref(),
+            coefficients.transpose(),
+            1.0,
         );
         let spreads = kernels::spreads(x.as_ref());
         (0..size).for_each(|i| by_own[(i, i)] *= 1.0 + JITTER);
@@ -149,7 +149,7 @@ impl Objective<'_> {
 
         // By K_XZ: Φ (B⁻¹ − β I / g) L⁻¹ D − Σ (y − Φ w) αᵀ N / qg.
         (0..size).for_each(|i| inverse[(i, i)] -= trace_factor);
-        let right = product(inverse.as_ref(), whitening.transpose());
+        let right = times_lower(inverse.as_ref(), whitening.transpose());
         let of_block = |rows: std::ops::Range<usize>| {
             let (features, y) = &solved.blocks[rows.start / BLOCK];
             let mut errors = y.clone();
@@ -201,30 +201,67 @@ impl Objective<'_> {
             by_x[j / BLOCK][(axis, j % BLOCK)]
         });
 
-        let along = |axis, points: MatRef<f64>, slopes: &Mat<f64>| -> f64 {
-            (0..points.ncols())
-                .map(|j| points[(axis, j)] * slopes[(axis, j)])
-                .sum()
-        };
         let misfit_share: f64 = errors
             .iter()
             .zip(&solved.misfits)
             .map(|(error, misfit)| error / (g * misfit))
             .sum();
         let shared = g * inverse_trace + count - size as f64 - trace_factor * sums.trace;
-        let unscaled = |slopes: &Mat<f64>| {
-            Mat::from_fn(slopes.nrows(), slopes.ncols(), |axis, j| {
-                slopes[(axis, j)] / at.lengthscales[axis]
-            })
-        };
         Ok(Evaluation {
             value: solved.value,
             lengthscales: (0..x.nrows())
                 .map(|axis| -along(axis, x.as_ref(), &by_x) - along(axis, z, &by_z))
                 .collect(),
             noise_ratio: 0.5 * (outputs * shared - count * misfit_share),
-            points: unscaled(&by_z),
-            inputs: unscaled(&by_x),
+            points: unscaled(&by_z, at),
+            inputs: unscaled(&by_x, at),
+        })
+    }
+
+    /// The same for the exact Gaussian process, in N³ operations. Its points are x itself, so it
+    /// ignores those of `at`, and has no derivatives by them.
+    pub fn evaluate_exact(&self, at: &Parameters) -> Result<Evaluation, Error> {
+        let x = self.scaled(self.x, at);
+        let (count, outputs) = (x.ncols(), self.y.nrows() as f64);
+        let precision = |row: usize| self.precisions.map_or(1.0, |all| all[row]);
+        let noises = Vec::from_iter((0..count).map(|row| at.noise_ratio / precision(row)));
+        let mut lower = Mat::zeros(count, count);
+        self.kernel.block(x.as_ref(), x.as_ref(), lower.as_mut());
+        (0..count).for_each(|i| lower[(i, i)] += noises[i]);
+        cholesky_in_place(lower.as_mut()).map_err(|_| Error::Indefinite)?;
+        self.observer.check()?;
+        let inverse = invert_lower(lower.as_ref());
+        let whitened = product(inverse.as_ref(), self.y.transpose());
+        let misfits = squares(&whitened);
+        let log_det = cholesky_log_det(lower.as_ref())
+            + (0..count).map(|row| precision(row).ln()).sum::<f64>();
+
+        // Twice the derivative by C = K + g P⁻¹: D C⁻¹ − Σ α αᵀ N / q, where α = C⁻¹y.
+        let coefficients = product(inverse.transpose(), whitened.as_ref());
+        let precise = Mat::from_fn(count, misfits.len(), |i, j| {
+            coefficients[(i, j)] * count as f64 / misfits[j]
+        });
+        let mut by_own = times_lower(inverse.transpose(), inverse.as_ref());
+        (0..count).for_each(|j| by_own.col_mut(j).iter_mut().for_each(|v| *v *= outputs));
+        let transposed = coefficients.transpose();
+        multiply(
+            by_own.as_mut(),
+            Accum::Add,
+            precise.as_ref(),
+            transposed,
+            -1.0,
+        );
+        let noise_ratio = 0.5 * (0..count).map(|i| by_own[(i, i)] * noises[i]).sum::<f64>();
+        let spreads = kernels::spreads(x.as_ref());
+        let [by_x, _] = derivatives::by_points(self.kernel, [x.as_ref(); 2], by_own, &spreads);
+        Ok(Evaluation {
+            value: profiled_value(&misfits, count as f64, log_det),
+            lengthscales: Vec::from_iter(
+                (0..x.nrows()).map(|axis| -along(axis, x.as_ref(), &by_x)),
+            ),
+            noise_ratio,
+            points: Mat::new(),
+            inputs: unscaled(&by_x, at),
         })
     }
 
@@ -270,9 +307,7 @@ impl Objective<'_> {
         let misfits = Vec::from_iter((0..outputs).map(misfit));
         let log_det = cholesky_log_det(lower.as_ref()) + (count - size as f64) * g.ln();
         let shared = log_det + self.trace_weight * sums.trace / g;
-        let of_output =
-            |misfit: &f64| count * (1.0 + (std::f64::consts::TAU * misfit / count).ln()) + shared;
-        let value = 0.5 * misfits.iter().map(of_output).sum::<f64>();
+        let value = profiled_value(&misfits, count, shared);
         Ok(Solved {
             x,
             map,
@@ -305,6 +340,27 @@ impl Objective<'_> {
             }
         }
     }
+}
+
+/// Σ (N ln(2πe q / N) + `shared`) / 2, over the outputs' misfits q.
+fn profiled_value(misfits: &[f64], count: f64, shared: f64) -> f64 {
+    let of_output =
+        |misfit: &f64| count * (1.0 + (std::f64::consts::TAU * misfit / count).ln()) + shared;
+    0.5 * misfits.iter().map(of_output).sum::<f64>()
+}
+
+/// The derivative by the logarithm of a factor on one axis of the points.
+fn along(axis: usize, points: MatRef<f64>, slopes: &Mat<f64>) -> f64 {
+    (0..points.ncols())
+        .map(|j| points[(axis, j)] * slopes[(axis, j)])
+        .sum()
+}
+
+/// Slopes by points in lengthscales, as slopes by the points themselves.
+fn unscaled(slopes: &Mat<f64>, at: &Parameters) -> Mat<f64> {
+    Mat::from_fn(slopes.nrows(), slopes.ncols(), |axis, j| {
+        slopes[(axis, j)] / at.lengthscales[axis]
+    })
 }
 
 fn jittered_map(kernel: &dyn Kernel, points: Mat<f64>) -> Result<FeatureMap, Error> {

@@ -1,18 +1,20 @@
 //! Sampling on the emulator, and the fresh calls that check it.
 
 use faer::MatRef;
-use forward_models::{Effort, RefineSettings, Refined, Refiner};
-use inverse_problem::{Observations, Status};
-use run_control::{Stage, map_blocks};
+use forward_models::{Effort, Refined, Refiner};
+use inverse_problem::{ModelError, Observations, Status};
+use run_control::{Observer, Stage, map_blocks};
 
 use super::Run;
 use crate::accuracy::{Check, DRAWS, calibration};
 use crate::carried::Carried;
 use crate::emulator::Emulator;
 use crate::error::Error;
+use crate::order::quantile;
+use crate::settings::Sampling;
 use crate::stand_in::StandIn;
-use crate::survey::Survey;
-use crate::training::{has_failed, quantile};
+use crate::survey::{GROUP, Survey};
+use crate::training::has_failed;
 
 /// An observation passes with a shift up to this. Only part of it lies along any one parameter.
 const TOLERANCE: f64 = 0.3;
@@ -31,7 +33,6 @@ impl Run<'_> {
         results: &mut [Refined],
     ) -> Result<Vec<usize>, Error> {
         let seed = self.seed();
-        let stage = Stage::begin(self.job.observer, "refining", rows.len())?;
         let count = self.n_checks(rows.len()).min(self.ledger.remaining());
         // The checks go round the observations, or are spread evenly over them.
         let owners = Vec::from_iter((0..count).map(|check| {
@@ -41,15 +42,7 @@ impl Run<'_> {
                 check * rows.len() / count
             }
         }));
-        let found = map_blocks(rows.len(), 1, |block| {
-            let (refined, mut survey) = self.refine(emulator, rows[block.start], seed)?;
-            survey.draws.truncate(count.div_ceil(rows.len()));
-            stage
-                .advance(1)
-                .map(|()| (refined, survey))
-                .map_err(Error::from)
-        })?;
-
+        let found = self.refine(emulator, rows, count.div_ceil(rows.len()), seed)?;
         let draw_of = |check: usize| check / rows.len();
         let points = (0..count)
             .map(|check| found[owners[check]].1.draws[draw_of(check)].clone())
@@ -122,77 +115,108 @@ impl Run<'_> {
         Ok(gauge.chi2(&surveyor.predict(&survey.best_fit))? > POOR_SHARE * usual)
     }
 
-    /// One observation's posterior, and the emulator's error over it.
+    /// Each observation's posterior, and the emulator's error over it with `kept` of its draws.
     fn refine(
         &self,
         emulator: &Emulator,
-        at: usize,
+        rows: &[usize],
+        kept: usize,
         seed: u64,
-    ) -> Result<(Refined, Survey), Error> {
-        let (row, place, surveyor) = (
-            self.row(at),
-            self.subjects[at].place,
-            self.surveyor(emulator),
-        );
-        let own = self.observations.rows(place..place + 1);
+    ) -> Result<Vec<(Refined, Survey)>, Error> {
         let function = |coordinates: MatRef<f64>| Ok(emulator.predict(coordinates));
         let model = StandIn {
             inputs: &self.inputs,
-            given: &row.given,
-            n_bands: row.n_bands,
+            given_names: self.job.model.given_names(),
+            n_bands: self.is_used.len(),
             function: &function,
         };
-        // Draws cannot be found again later, as they can when the model is cheap.
-        let by_default = (self.subjects.len() > MANY_ROWS).then_some(FEW_DRAWS);
-        let kept_draws = self
-            .job
-            .settings
-            .kept_draws
-            .map(|kept| kept.max(FEW_DRAWS))
-            .or(by_default);
-        let refiner = Refiner::new(
-            &model,
-            RefineSettings {
-                kept_draws,
-                ..self.job.settings
-            },
-        )?
-        .observer(&self.quiet);
-        let refiner = refiner.effort(if self.subjects.len() > THOROUGH_ROWS {
-            Effort::Lean
-        } else {
-            Effort::Thorough
-        });
-        let factor = self.calibration.unwrap_or(1.0);
-        let with_variance = |variance: f64| {
-            let law = Carried {
-                law: own.likelihood(),
-                emulator,
-                variance: factor * variance,
-            };
-            let observation = Observations::new(own.values(), own.noise(), &law, None, row.number)?;
-            let refined = refiner
-                .refine_observations(&observation, &|_| Ok(None))?
-                .swap_remove(0);
-            let gauge = surveyor.gauge(&row, refined.model_error)?;
-            let draws = if self.subjects.len() > THOROUGH_ROWS {
-                DRAWS
-            } else {
-                4 * DRAWS
-            };
-            let survey = surveyor.describe(&row, &gauge, &refined.physical, draws, seed)?;
-            Ok::<_, Error>((refined, survey))
+        let (effort, draws) = match self.subjects.len() > THOROUGH_ROWS {
+            true => (Effort::Lean, DRAWS),
+            false => (Effort::Thorough, 4 * DRAWS),
         };
-        let guess = self.subjects[at].variance.unwrap_or(self.typical_variance);
-        let (refined, survey) = with_variance(guess)?;
-        // It is sampled again if the error that it carried was off by enough to matter.
-        let variance = survey.expected.mean_variance();
-        let is_off = factor * survey.expected.gain * (variance - guess).abs() > 0.25
-            && variance.max(guess) > 2.0 * variance.min(guess);
-        if is_off {
-            with_variance(variance)
-        } else {
-            Ok((refined, survey))
+        let sampling: Box<Sampling> = match self.job.amortiser {
+            Some(prepare) if rows.len() > THOROUGH_ROWS => {
+                prepare(&model, self.observations, &self.job.settings, &self.quiet)
+                    .map_err(|cause| self.failure(cause))?
+            }
+            _ => Box::new(|observations, settings| {
+                let refiner = Refiner::new(&model, settings)?.effort(effort);
+                Ok((refiner.observer(&self.quiet))
+                    .refine_observations(observations, &|_| Ok(None))?)
+            }),
+        };
+        let (surveyor, factor) = (self.surveyor(emulator), self.calibration.unwrap_or(1.0));
+        let stage = Stage::begin(self.job.observer, "refining", rows.len())?;
+        let describe = |rows: &[usize], found: &[Refined]| {
+            let each = (rows.iter().zip(found))
+                .map(|(&at, refined)| (self.row(at), refined.model_error, &refined.physical));
+            surveyor.describe(&Vec::from_iter(each), draws, seed)
+        };
+        let groups = map_blocks(rows.len(), GROUP, |group| {
+            let rows = &rows[group];
+            let guess =
+                |i: usize| (self.subjects[rows[i]].variance).unwrap_or(self.typical_variance);
+            let sample = |i: usize, variance: f64| {
+                self.sample(emulator, &*sampling, rows[i], factor * variance)
+            };
+            let mut found = map_blocks(rows.len(), 1, |one| sample(one.start, guess(one.start)))?;
+            let mut surveys = describe(rows, &found)?;
+            for (i, survey) in surveys.iter_mut().enumerate() {
+                // It is sampled again if the error that it carried was off by enough to matter.
+                let (variance, guess) = (survey.expected.mean_variance(), guess(i));
+                if factor * survey.expected.gain * (variance - guess).abs() > 0.25
+                    && variance.max(guess) > 2.0 * variance.min(guess)
+                {
+                    found[i] = sample(i, variance)?;
+                    *survey = describe(&rows[i..=i], &found[i..=i])?.swap_remove(0);
+                }
+                survey.draws.truncate(kept);
+            }
+            stage.advance(rows.len())?;
+            Ok::<_, Error>(Vec::from_iter(found.into_iter().zip(surveys)))
+        })?;
+        Ok(groups.into_iter().flatten().collect())
+    }
+
+    /// One observation's posterior, with the emulator's error at this σ² in its likelihood.
+    fn sample(
+        &self,
+        emulator: &Emulator,
+        sampling: &Sampling,
+        at: usize,
+        variance: f64,
+    ) -> Result<Refined, Error> {
+        let place = self.subjects[at].place;
+        let own = self.observations.rows(place..place + 1);
+        let law = Carried {
+            law: own.likelihood(),
+            emulator,
+            variance,
+        };
+        let observation = Observations::new(
+            own.values(),
+            own.noise(),
+            &law,
+            own.given(),
+            own.first_row(),
+        )?;
+        // Draws cannot be found again later, as they can when the model is cheap.
+        let mut settings = self.job.settings;
+        let by_default = (self.subjects.len() > MANY_ROWS).then_some(FEW_DRAWS);
+        settings.kept_draws = (settings.kept_draws.map(|kept| kept.max(FEW_DRAWS))).or(by_default);
+        let found = sampling(&observation, settings).map_err(|cause| self.failure(cause));
+        Ok(found?.swap_remove(0))
+    }
+
+    /// The sampler's error, in its own type if it has one.
+    fn failure(&self, cause: ModelError) -> Error {
+        match (
+            self.quiet.check(),
+            cause.downcast::<forward_models::Error>(),
+        ) {
+            (Err(cancelled), _) => cancelled.into(),
+            (_, Ok(error)) => (*error).into(),
+            (_, Err(cause)) => Error::Call(cause),
         }
     }
 }

@@ -8,8 +8,9 @@ use crate::accuracy::{Check, DRAWS, Gauge, calibration};
 use crate::design::{CANDIDATES_PER_CALL, least_known};
 use crate::emulator::Emulator;
 use crate::error::Error;
-use crate::survey::{Outlook, Survey};
-use crate::training::{has_failed, quantile};
+use crate::order::{largest, quantile};
+use crate::survey::{GROUP, Outlook, Survey};
+use crate::training::has_failed;
 
 /// The rounds end once this share of the widened posteriors has a shift under `AIM`.
 const AIM: f64 = 0.15;
@@ -17,6 +18,9 @@ const SHARE: f64 = 0.97;
 /// Up to this many observations are all surveyed in each round. Of more, `ROUND_ROWS` are.
 const ALL_ROWS: usize = 200;
 const ROUND_ROWS: usize = 128;
+/// While the shifts are above `ROUGH`, so many observations show well enough where to call.
+const ROUGH: f64 = 1.5;
+const ROUGH_ROWS: usize = 64;
 /// Up to this many observations are each searched for in little-known places.
 const FEW_ROWS: usize = 4;
 /// That search goes on for at most this many calls for each coordinate.
@@ -45,16 +49,19 @@ impl Run<'_> {
             0
         };
         let reserve = self.n_checks(focus.len()) + spare;
+        let mut shift = if pass == 0 { f64::INFINITY } else { 0.0 };
         for round in 0.. {
             let growth = if focus.len() > FEW_ROWS { 3 } else { 8 };
-            let batch =
-                (self.calls.len() / growth).clamp(2 * dimension, MOST_BATCH.max(2 * dimension));
+            // Fewer than four calls could not calibrate the emulator.
+            let batch = (self.calls.len() / growth)
+                .min(MOST_BATCH)
+                .max(2 * dimension.max(2));
             let batch = batch.min(self.ledger.remaining().saturating_sub(reserve));
-            let (rows, n_fair) = self.round_rows(focus, round);
+            let (rows, n_fair) = self.round_rows(focus, round, shift > ROUGH && batch > 0);
             let surveys = self.survey(&emulator, &rows, batch, false, round)?;
             let is_steady = self.take_note(&emulator, &rows, &surveys)?;
             let open = self.search(&emulator, &rows, batch)?;
-            let shift = quantile(
+            shift = quantile(
                 rows[..n_fair]
                     .iter()
                     .map(|&at| self.subjects[at].shift)
@@ -155,28 +162,38 @@ impl Run<'_> {
 
     /// The observations of one round, and how many at its start are a fair sample. The rest are the
     /// worst so far.
-    fn round_rows(&self, focus: &[usize], round: usize) -> (Vec<usize>, usize) {
-        if focus.len() <= ALL_ROWS {
+    fn round_rows(&self, focus: &[usize], round: usize, is_rough: bool) -> (Vec<usize>, usize) {
+        let [all, some] = if is_rough {
+            [ROUGH_ROWS; 2]
+        } else {
+            [ALL_ROWS, ROUND_ROWS]
+        };
+        if focus.len() <= all {
             return (focus.to_vec(), focus.len());
         }
-        let step = focus.len().div_ceil(ROUND_ROWS * 3 / 4);
+        let step = focus.len().div_ceil(some * 3 / 4);
         let mut rows = Vec::from_iter(focus.iter().copied().skip(round % step).step_by(step));
         let n_fair = rows.len();
         let is_known = |at: &usize| self.subjects[*at].shift.is_finite() && !rows.contains(at);
-        let mut worst = Vec::from_iter(focus.iter().copied().filter(is_known));
-        worst.sort_by(|&a, &b| self.subjects[b].shift.total_cmp(&self.subjects[a].shift));
-        rows.extend(worst.into_iter().take(ROUND_ROWS / 4));
+        let known = Vec::from_iter(focus.iter().copied().filter(is_known));
+        rows.extend(largest(&known, &|at| self.subjects[at].shift, some / 4));
         (rows, n_fair)
     }
 
     /// All of a few observations. Of many, those with the largest model errors, as they may have
     /// found a poor optimum.
     fn rows_to_search(&self, emulator: &Emulator, rows: &[usize]) -> Vec<usize> {
-        let is_open = |&at: &usize| self.subjects[at].is_unexplored || rows.len() <= FEW_ROWS;
-        let mut rows = Vec::from_iter(rows.iter().copied().filter(is_open));
-        rows.sort_by(|&a, &b| self.model_error(b).total_cmp(&self.model_error(a)));
-        rows.truncate(FEW_ROWS.min(SEARCH_COST / emulator.size().pow(2)));
-        rows
+        // Once searches draw no more calls, they serve only to clear a poor fit of suspicion.
+        let draws_calls = self.calls.len() < SEARCH_CALLS * self.inputs.dimension();
+        let is_suspect =
+            |at: usize| self.model_error(at) > self.job.settings.model_error.unwrap_or(0.0);
+        let is_open = |&at: &usize| {
+            rows.len() <= FEW_ROWS
+                || self.subjects[at].is_unexplored && (draws_calls || is_suspect(at))
+        };
+        let open = Vec::from_iter(rows.iter().copied().filter(is_open));
+        let most = FEW_ROWS.min(SEARCH_COST / emulator.size().pow(2));
+        largest(&open, &|at| self.model_error(at), most)
     }
 
     /// Widened posteriors, or with `is_search` far wider ones that favour little-known places.
@@ -207,7 +224,8 @@ impl Run<'_> {
             let logs = gauge.response(values.as_ref())?;
             Ok(logs.col_as_slice(0).iter().copied().fold(-1e300, f64::max) + 50.0)
         };
-        map_blocks(rows.len(), 1, |block| {
+        let surveyor = self.surveyor(emulator);
+        let posteriors = map_blocks(rows.len(), 1, |block| {
             let at = rows[block.start];
             let own = self.subjects[at].variance.unwrap_or(f64::INFINITY);
             let variance = (!is_search).then(|| error_share * own.min(self.typical_variance));
@@ -216,25 +234,17 @@ impl Run<'_> {
                 None if is_search && self.subjects[at].is_stated => 0.0,
                 _ => self.model_error(at),
             };
-            let surveyor = self.surveyor(emulator);
-            let mut survey = surveyor.survey(
-                &self.row(at),
-                model_error,
-                Outlook {
-                    variance,
-                    ..outlook
-                },
-                &ceiling,
-                seed,
-            )?;
-            if model_error != self.model_error(at) {
-                survey.expected = surveyor.expected(
-                    &surveyor.gauge(&self.row(at), self.model_error(at))?,
-                    &survey.draws,
-                )?;
-            }
-            Ok(survey)
-        })
+            let outlook = Outlook {
+                variance,
+                ..outlook
+            };
+            surveyor.survey(&self.row(at), model_error, outlook, &ceiling, seed)
+        })?;
+        let groups = map_blocks(rows.len(), GROUP, |group| {
+            let of_row = |i: usize| (self.row(rows[i]), self.model_error(rows[i]), &posteriors[i]);
+            surveyor.describe(&Vec::from_iter(group.map(of_row)), outlook.draws, seed)
+        })?;
+        Ok(groups.into_iter().flatten().collect())
     }
 
     /// Keeps what the surveys found. It returns whether the model errors have stopped changing.

@@ -16,9 +16,10 @@ use crate::emulator::Emulator;
 use crate::error::Error;
 use crate::inputs::Inputs;
 use crate::metric::Metric;
+use crate::order::quantile;
 use crate::settings::Emulation;
 use crate::survey::Surveyor;
-use crate::training::{Purpose, has_failed, quantile, train};
+use crate::training::{Purpose, has_failed, train};
 
 /// The observations that stand for all when the emulator is fitted.
 const WATCHED_ROWS: usize = 256;
@@ -311,7 +312,7 @@ impl<'a> Run<'a> {
             let gauge = surveyor.gauge(&self.row(0), self.model_error(0))?;
             let mut checks = Vec::new();
             for call in held.iter().filter(|call| !has_failed(call, &self.is_used)) {
-                let expected = surveyor.expected(&gauge, std::slice::from_ref(&call.x))?;
+                let expected = surveyor.expected(&gauge, &call.x)?;
                 let found = gauge.squared_error(&surveyor.predict(&call.x), &call.y)?;
                 checks.push(Check {
                     found,
@@ -327,23 +328,13 @@ impl<'a> Run<'a> {
 
     /// An emulator of all calls so far. It serves the observations in `focus`, and a spread of the rest.
     fn train(&self, metric: &Metric, focus: &[usize]) -> Result<Emulator, Error> {
-        let spread = |all: Vec<usize>| {
-            Vec::from_iter(
-                all.iter()
-                    .copied()
-                    .step_by(all.len().div_ceil(WATCHED_ROWS).max(1)),
-            )
-        };
-        let mut watched = [
-            spread((0..self.subjects.len()).collect()),
-            spread(focus.to_vec()),
-        ]
-        .concat();
-        watched.sort_unstable();
-        watched.dedup();
+        let step = |count: usize| count.div_ceil(WATCHED_ROWS).max(1);
+        let count = self.subjects.len();
+        let mut is_watched = Vec::from_iter((0..count).map(|at| at.is_multiple_of(step(count))));
+        (focus.iter().step_by(step(focus.len()))).for_each(|&at| is_watched[at] = true);
         let rows = Vec::from_iter(
-            watched
-                .into_iter()
+            (0..count)
+                .filter(|&at| is_watched[at])
                 .map(|at| (self.row(at), self.model_error(at))),
         );
         let purpose = Purpose {
@@ -414,6 +405,7 @@ impl<'a> Run<'a> {
         Surveyor {
             emulator,
             inputs: &self.inputs,
+            given_names: self.job.model.given_names(),
             law: self.observations.likelihood(),
             observer: &self.quiet,
         }

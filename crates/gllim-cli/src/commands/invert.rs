@@ -72,7 +72,7 @@ pub struct Invert {
     #[command(flatten)]
     refining: Refining,
     #[command(flatten)]
-    budgeting: Budgeting,
+    pub budgeting: Budgeting,
     #[command(flatten)]
     fitting: Fitting,
     #[command(flatten)]

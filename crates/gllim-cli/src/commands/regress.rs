@@ -12,8 +12,9 @@ use gllim_io::{AtomicFile, Field, Role, RowReader, Rows, Side, TableLayout, Tabl
 
 use super::{Context, block_rows, check_paths, read_all, say_left_out};
 use crate::Outcome;
+use crate::console::Console;
 use crate::options::{AlgorithmParser, KernelOptions, Reading, SelectorOptions, naming_options};
-use crate::text::{abridged, aligned, count, destination, numbered, short};
+use crate::text::{abridged, aligned, count, destination, grouped, numbered, short};
 
 const EXAMPLES: &str = "Examples:
   gllim regress table.csv --target y -o model.gllim
@@ -27,7 +28,8 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Regress {
-    /// The table, with one sample in each row; its columns need no scaling
+    /// The table, with one sample in each row; its columns need no scaling, and rows with gaps
+    /// are left out
     file: PathBuf,
     /// The columns to predict
     #[arg(
@@ -86,34 +88,68 @@ struct Training<'a> {
     /// The rows of a pipe, which can be read only once.
     kept: Option<Rows>,
     inputs: usize,
+    /// The inputs' and the targets' names.
+    names: Vec<String>,
+    /// Is told, once, of the rows that are left out.
+    console: Option<&'a Console>,
 }
 
 impl Blocks for Training<'_> {
     fn for_each_block(&mut self, visit: &mut VisitBlock<'_>) -> Result<(), sparse_gp::Error> {
-        let mut visit_rows = |rows: &Rows| match rows.len {
-            0 => Ok(()),
-            _ => {
-                let (x, y) = rows.matrix().split_at_row(self.inputs);
+        let width = self.names.len();
+        let (mut total, mut used, mut gaps) = (0, 0, vec![0; width]);
+        let mut visit_rows = |rows: &Rows| {
+            for row in rows.values.chunks(width) {
+                (gaps.iter_mut().zip(row))
+                    .for_each(|(gaps, v)| *gaps += usize::from(!v.is_finite()));
+            }
+            let (places, values) = whole_rows(rows, width);
+            (total, used) = (total + rows.len, used + places.len());
+            let whole = MatRef::from_column_major_slice(&values, width, places.len());
+            let (x, y) = whole.split_at_row(self.inputs);
+            if places.is_empty() {
+                Ok(())
+            } else {
                 visit(x, y)
             }
         };
         if let Some(rows) = &self.kept {
-            return visit_rows(rows);
+            visit_rows(rows)?;
+        } else {
+            let reader = self.unread.take().map_or_else(self.open, Ok);
+            let mut reader = reader.map_err(sparse_gp::Error::Source)?;
+            while let Some(rows) = reader
+                .next_block(4 * block_rows(width))
+                .map_err(|error| sparse_gp::Error::Source(error.into()))?
+            {
+                visit_rows(&rows)?;
+            }
         }
-        let mut reader = self
-            .unread
-            .take()
-            .map_or_else(self.open, Ok)
-            .map_err(sparse_gp::Error::Source)?;
-        let most = 4 * block_rows(reader.width());
-        while let Some(rows) = reader
-            .next_block(most)
-            .map_err(|error| sparse_gp::Error::Source(error.into()))?
-        {
-            visit_rows(&rows)?;
+        let worst = gaps.iter().zip(&self.names).max_by_key(|(gaps, _)| **gaps);
+        if let Some((gaps, name)) = worst.filter(|_| used < total) {
+            let (left_out, total, gaps) =
+                (grouped(total - used), count(total, "row"), grouped(*gaps));
+            let found =
+                format!("a value is missing in {left_out} of {total} ({gaps} under {name:?})");
+            if used == 0 {
+                let advice = "choose other --columns, or name that one in --labels";
+                return Err(sparse_gp::Error::Source(
+                    format!("{found}: {advice}").into(),
+                ));
+            } else if let Some(console) = self.console.take() {
+                console.warn(format_args!("warning: {found}, and those are left out"));
+            }
         }
         Ok(())
     }
+}
+
+/// The places of the rows that are finite throughout, and their values.
+fn whole_rows(rows: &Rows, width: usize) -> (Vec<usize>, Vec<f64>) {
+    let rows = rows.values.chunks(width).enumerate();
+    let (places, whole): (_, Vec<_>) =
+        (rows.filter(|(_, row)| row.iter().all(|value| value.is_finite()))).unzip();
+    (places, whole.concat())
 }
 
 impl Regress {
@@ -124,6 +160,11 @@ impl Regress {
         check_paths(&outputs[1..], &[self.resume.as_deref()])?;
         if self.resume.is_some() && self.output.is_none() && self.predict.is_none() {
             return Err("--resume needs -o for the updated model, or --predict".into());
+        }
+        if let Some(path) = self.predict.as_deref().filter(|path| *path != "-") {
+            // Not only after the fit, which may be long.
+            path.metadata()
+                .map_err(|error| format!("{}: {error}", path.display()))?;
         }
         let file = self.output.as_deref().map(AtomicFile::create).transpose()?;
         let regression = self.fit(context).map_err(naming_options)?;
@@ -153,7 +194,16 @@ impl Regress {
             .then(|| read_all(&mut reader, context.console))
             .transpose()?;
         let open = || Ok(self.open(None, context, false)?.0);
+        let unnamed = || {
+            [
+                numbered('x', inputs),
+                numbered('y', reader.width() - inputs),
+            ]
+            .concat()
+        };
         let mut data = Training {
+            names: names.clone().unwrap_or_else(unnamed),
+            console: Some(context.console),
             open: &open,
             unread: Some(reader),
             kept,
@@ -244,7 +294,7 @@ impl Regress {
         }
         let (count, selection) = (
             inputs.len(),
-            table.selection([inputs, targets].concat(), false),
+            table.selection([inputs, targets].concat(), true),
         );
         Ok((table.read(selection)?, count))
     }
@@ -347,10 +397,7 @@ pub(super) fn predict_table(
     let (mut done, mut read, width) = (0, Some(0.0), 2 * outputs.len());
     while let Some(rows) = reader.next_block(block_rows(inputs.len().max(width)))? {
         let before = std::mem::replace(&mut read, reader.fraction_read());
-        let whole = (rows.values.chunks(inputs.len()).enumerate())
-            .filter(|(_, row)| row.iter().all(|value| value.is_finite()));
-        let (places, x): (Vec<_>, Vec<_>) = whole.unzip();
-        let x = x.concat();
+        let (places, x) = whole_rows(&rows, inputs.len());
         let x = MatRef::from_column_major_slice(&x, inputs.len(), places.len());
         let (means, sds) = model.predict_observed(
             x,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gllim::calls::{Budget, CallStore};
-use gllim::emulation::{Emulated, Emulation, TimeEstimate};
+use gllim::emulation::{Emulated, TimeEstimate};
 use gllim::forward_models::RefineSettings;
 use gllim::inverse_problem::Observations;
 use gllim_io::CallFile;
@@ -41,7 +41,7 @@ impl Budgeting {
             store: file.as_ref().map(|file| file as &dyn CallStore),
         };
         let mut emulation =
-            Emulation::new(model.as_dyn(), settings, budget).observer(context.console);
+            gllim::within_budget(model.as_dyn(), settings, budget).observer(context.console);
         if let Some((function, spent)) = context.python_calls {
             emulation = emulation.through(function).after_calls(spent);
         }

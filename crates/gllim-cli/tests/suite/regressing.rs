@@ -55,6 +55,26 @@ fn a_raw_table_gives_scores_a_model_and_error_bars() {
 }
 
 #[test]
+fn rows_with_gaps_are_left_out_and_counted() {
+    let folder = Folder::new();
+    folder.write("clean.csv", table(0..60));
+    folder.write(
+        "gaps.csv",
+        table(0..60) + "a,5,,0.1\nb,NA,100,0.2\nc,7,NaN,0.3\n",
+    );
+    let [clean, gaps] = ["clean", "gaps"].map(|name| {
+        folder.run(&format!(
+            "regress {name}.csv --target height --predict clean.csv"
+        ))
+    });
+    assert_eq!(clean.0, gaps.0);
+    assert!(gaps.1.contains("3 of 63 rows (2 under \"height\")"));
+
+    folder.write("empty.csv", "x,depth,y\n1,,2\n2,,3\n3,,5\n");
+    folder.assert_fails("regress empty.csv --target y", "\"depth\"");
+}
+
+#[test]
 fn select_has_defaults_and_scales_columns() {
     let folder = Folder::new();
     folder.write("all.csv", table(0..300));

@@ -42,10 +42,12 @@ def load_named(reference: str, kind: type) -> Any:
     return found[name]
 
 
-def _model(reference: str, changes: _native.Priors) -> _native.Forward:
+def _model(reference: str, changes: _native.Priors, store: Any) -> _native.Forward:
     model: ForwardModel = load_named(reference, ForwardModel)
     if model._own_given is not None:
         raise SystemExit("error: give each pixel's geometries in a file, with --model hapke")
+    if hasattr(model, "_recall_bands"):
+        model._recall_bands(store)
     try:
         return (model._under(model._priors.replaced(changes)) if changes.blocks() else model)._model
     except ValueError as error:
@@ -61,7 +63,7 @@ def main() -> int:
     set_progress(False)
     # The table may be on standard output, which a model's own printing must stay out of.
     with redirect_stdout(sys.stderr):
-        model = _model(*command.python_model) if command.python_model else None
+        model = _model(*command.python_model, command.store) if command.python_model else None
         custom = (
             load_named(command.python_likelihood, Custom) if command.python_likelihood else None
         )

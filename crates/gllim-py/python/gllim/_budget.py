@@ -34,6 +34,8 @@ def invert_within(
         plain = np.asarray(y)
         if plain.dtype.names is None and plain.shape[-1]:
             model._assume_bands(plain.shape[-1] * (1 + np.iscomplexobj(plain)))
+    if hasattr(model, "_recall_bands"):
+        model._recall_bands(store)
     measured, layout = observed(model, *data)
     rows = _native.emulate(model._model, measured, settings, budget, store)
     result = Refined(rows, model.names, physical=True)

@@ -17,6 +17,7 @@ from ._frames import numbered
 from ._pools import Pool, as_finished, as_pool, map_in, point_by_point, split_rows
 from ._priors import NamedPriors, as_priors
 from ._problem import as_real
+from ._settings import Path
 
 _ONE_POINT = "If f takes one point at a time, pass vectorized=False"
 _ALL_FIXED = "the model needs at least one parameter that is not fixed"
@@ -88,6 +89,16 @@ class FunctionModel(ForwardModel):
         if self._bands is None or self._bands_are_assumed:
             self._bands, self._bands_are_assumed = count, True
 
+    def _recall_bands(self, store: Path | None) -> None:
+        """Take D from a store of calls. The call that first found it still counts as made."""
+        if self._bands is None and store is not None and (count := _native.stored_bands(store)):
+            self._assume_bands(count)
+            self._n_probed = self._probe_size()
+
+    def _probe_size(self) -> int:
+        # In a square batch, a function of one point could take rows for parameters.
+        return (3 if len(self._first_prior.centre()) == 2 else 2) if self.vectorized else 1
+
     @property
     def bounds(self) -> Floats:
         """Each parameter's least and greatest value (L, 2), which may be infinite."""
@@ -109,8 +120,7 @@ class FunctionModel(ForwardModel):
     def _probe(self) -> int:
         """D, from the centre of the prior."""
         centre = self._first_prior.centre()
-        # In a square batch, a function of one point could take rows for parameters.
-        self._n_probed = count = (3 if len(centre) == 2 else 2) if self.vectorized else 1
+        self._n_probed = count = self._probe_size()
         arrays = [np.tile(centre, (count, 1)), np.ones((count, len(self.given)))]
         arrays = arrays[: 2 if self.given else 1]
         with np.errstate(all="ignore"):

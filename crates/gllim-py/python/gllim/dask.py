@@ -24,6 +24,7 @@ from . import _native
 from ._arrays import Floats, as_count, as_floats, as_noise, as_rows
 from ._control import serial
 from ._forward import ForwardModel, check_forward_model, job_settings
+from ._forward import invert as invert_in_memory
 from ._frames import in_order, matched, numbered
 from ._job import Job
 from ._model import GLLiM, gaussian_sds
@@ -90,8 +91,18 @@ def invert(
         noise: A number, (D,), or a NumPy or Dask array (n, D); or a model from `gllim.noise`.
         model: The forward model that g was trained on. With it, each posterior is refined.
         given: The known inputs (n, G), for a forward model that takes them.
-        refining: `seed`, `model_error` and the other settings of `gllim.invert`.
+        refining: `seed`, `model_error` and the other settings of `gllim.invert`. With `budget`,
+            all rows share one emulator, so y is gathered and inverted at once, in this process.
     """
+    budget, store = refining.pop("budget", None), refining.pop("store", None)
+    if budget is not None or store is not None:
+        if not isinstance(g, ForwardModel) or model is not None:
+            raise TypeError("with a budget no GLLiM is used: give the forward model as g")
+        y, noise, given = dask.compute(y, noise, given, traverse=False)
+        if np.ndim(y) != 2:
+            raise ValueError(f"y must have shape (n, D), but has {np.shape(y)}")
+        found = invert_in_memory(g, y, noise, given=given, budget=budget, store=store, **refining)
+        return LazyResult([delayed(found, traverse=False)], (len(y),), g.names, True)
     if isinstance(g, ForwardModel):
         if model is not None:
             raise TypeError("g is a forward model already: leave out model")

@@ -28,6 +28,9 @@ from .kernels import Kernel, _from_compiled
 
 __all__ = ["HeldOut", "SparseGP", "load"]
 
+# Fewer rows tell too little of the kernel and the noise to hold them for a whole stream.
+_FIRST_ROWS = 200
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -61,6 +64,8 @@ class SparseGP:
         fit_kernel: With False, `kernel` is used exactly as it is given.
         noise: The noise's standard deviation. By default it is fitted, for each output.
     """
+
+    _first_rows: tuple[Floats, Floats] | None = None
 
     def __init__(
         self,
@@ -105,36 +110,49 @@ class SparseGP:
         """
         settings = self._settings(score)
         if isinstance(x, str | os.PathLike) and isinstance(y, str | os.PathLike):
-            self._fitted = settings.fit_files(x, y)
+            self._fitted, self._first_rows = settings.fit_files(x, y), None
             return self
+        x, y = _opened(x), _opened(y)
         if _is_lazy(x) or _is_lazy(y):
             from ._gp_dask import fit
 
             fitted = fit(settings, x, y)
         else:
-            fitted = settings.fit(as_rows(x, "x"), as_rows(y, "y"))  # type: ignore[arg-type]
+            fitted = settings.fit(as_rows(x, "x"), as_rows(y, "y"))
         is_vector = fitted.shape()[2] == 1 and _dimensions(y) == 1
         label = getattr(y, "name", None) if is_vector and hasattr(y, "to_frame") else None
         outputs = [label] if label and isinstance(label, str) else _names(y)
-        self._fitted = fitted.named(_names(x), outputs, is_vector)
+        self._fitted, self._first_rows = fitted.named(_names(x), outputs, is_vector), None
         return self
 
-    def update(self, x: ArrayLike, y: ArrayLike) -> SparseGP:
+    def update(self, x: ArrayLike | Path, y: ArrayLike | Path) -> SparseGP:
         """Take in more rows, with the kernel and the noise held, and return this model.
 
-        An online selector moves the points first. An error changes nothing. A model that has not
-        been fitted is fitted to these rows.
+        An online selector moves the points first. Default points that are fewer than `m` spread to
+        any rows beyond their reach. An error changes nothing.
+
+        A model that has not been fitted is fitted to these rows, and again at each update until
+        it has 200.
         """
+        x, y = _opened(x), _opened(y)
         with self._lock:
-            if self._fitted is None:
-                return self.fit(x, y)
-            fitted = self._fitted
-            if _is_lazy(x) or _is_lazy(y):
+            fitted, first = self._fitted, self._first_rows
+            if fitted is None:
+                fitted = self.fit(x, y)._regression
+                if self.n_rows < _FIRST_ROWS and not (_is_lazy(x) or _is_lazy(y)):
+                    self._first_rows = _rows(fitted, x, "x").copy(), _rows(fitted, y, "y").copy()
+            elif _is_lazy(x) or _is_lazy(y):
                 from ._gp_dask import updated
 
-                self._fitted = updated(fitted, x, y)
-            else:
+                self._fitted, self._first_rows = updated(fitted, x, y), None
+            elif first is None:
                 self._fitted = fitted.updated(_rows(fitted, x, "x"), _rows(fitted, y, "y"))
+            else:
+                x = np.vstack([first[0], _rows(fitted, x, "x")])
+                y = np.vstack([first[1], _rows(fitted, y, "y")])
+                again = self._settings(False).fit(x, y)
+                self._fitted = again.named(*fitted.names(), fitted.shape()[3])
+                self._first_rows = (x, y) if len(x) < _FIRST_ROWS else None
         return self
 
     @overload
@@ -253,6 +271,11 @@ class SparseGP:
 def load(path: Path) -> SparseGP:
     """Read a model file that `SparseGP.save` or `gllim regress` wrote."""
     return SparseGP._of(_native.Regression.load(path))
+
+
+def _opened(value: ArrayLike | Path) -> Any:
+    """An NPY file as an array that is read on demand."""
+    return np.load(value, mmap_mode="r") if isinstance(value, str | os.PathLike) else value
 
 
 def _is_lazy(value: object) -> bool:

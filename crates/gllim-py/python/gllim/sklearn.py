@@ -174,17 +174,19 @@ class SparseGPRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> SparseGPRegressor:
         """Fit inputs X (n, d) and targets y, (n,) or (n, D)."""
-        settings = self.get_params(deep=False)
-        seed = _seed(settings.pop("random_state"))
-        self.gp_ = SparseGP(seed=seed, **settings).fit(*self._pairs(X, y, reset=True))
+        self.gp_ = self._unfitted().fit(*self._pairs(X, y, reset=True))
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> SparseGPRegressor:
-        """Take in a batch. The first one fixes the kernel and the noise."""
-        if not hasattr(self, "gp_"):
-            return self.fit(X, y)
-        self.gp_.update(*self._pairs(X, y, reset=False))
+        """Take in a batch. Once there are 200 rows, or after `fit`, kernel and noise are held."""
+        is_first = not hasattr(self, "gp_")
+        gp = self._unfitted() if is_first else self.gp_
+        self.gp_ = gp.update(*self._pairs(X, y, reset=is_first))
         return self
+
+    def _unfitted(self) -> SparseGP:
+        settings = self.get_params(deep=False)
+        return SparseGP(seed=_seed(settings.pop("random_state")), **settings)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The means, shaped like y, and with `return_std` the sds of new observations too."""

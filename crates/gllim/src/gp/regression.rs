@@ -15,6 +15,9 @@ use crate::select::AnyState;
 pub struct Regression {
     pub(super) model: SparseGp,
     pub(super) state: Option<AnyState>,
+    /// How many points an update may bring it to, if they are ours to choose; otherwise 0.
+    #[serde(default)]
+    pub(super) most_points: usize,
     pub(super) held_out: Option<HeldOut>,
     input_names: Option<Vec<String>>,
     output_names: Option<Vec<String>>,
@@ -28,6 +31,7 @@ impl Regression {
             is_vector: model.n_outputs() == 1,
             model,
             state,
+            most_points: 0,
             held_out: None,
             input_names: None,
             output_names: None,
@@ -92,7 +96,8 @@ impl Regression {
     }
 
     /// Takes in more rows, with the kernel and the noise held. An online selector moves the points
-    /// first. An error changes nothing.
+    /// first. Default points that are fewer than `m` spread to any rows beyond their reach. An error
+    /// changes nothing.
     pub fn update(
         &mut self,
         x: MatRef<f64>,
@@ -101,6 +106,13 @@ impl Regression {
     ) -> Result<(), Error> {
         match &mut self.state {
             Some(state) => self.model.update_online(state, x, y, observer),
+            None if self.model.points().ncols() < self.most_points => {
+                let mut model = self.model.clone();
+                model.reach(x, self.most_points, observer)?;
+                model.add(&model.sums(x, y, 0, observer)?)?;
+                self.model = model;
+                Ok(())
+            }
             None => self.model.add(&self.model.sums(x, y, 0, observer)?),
         }
     }

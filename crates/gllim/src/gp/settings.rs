@@ -117,7 +117,11 @@ impl RegressionSettings {
         let design = |points: Points| self.typed(points, observer).design(sample);
         let x = sample.x.as_ref();
         match &self.points {
-            PointSource::Optimised => Ok(Regression::new(design(Points::Optimised(self.m))?, None)),
+            PointSource::Optimised => {
+                let mut regression = Regression::new(design(Points::Optimised(self.m))?, None);
+                regression.most_points = self.m;
+                Ok(regression)
+            }
             PointSource::Given(points) => Ok(Regression::new(
                 design(Points::Given(points.as_ref()))?,
                 None,

@@ -118,3 +118,39 @@ fn the_objective_is_the_bound_at_the_best_variance() {
     });
     assert!((bounds.fold(f64::MIN, f64::max) + objective.value(&at).unwrap()).abs() < 2e-3);
 }
+
+#[test]
+fn the_exact_objective_is_the_bound_with_every_row_as_a_point() {
+    let x = uniform(3, 150, 1);
+    let y = waves(&x, [0.1; 2], 1);
+    let precisions = Vec::from_iter((0..150).map(|j| 1.0 + f64::from(j % 3)));
+    let objective = Objective {
+        kernel: &Matern52,
+        x: x.as_ref(),
+        y: y.as_ref(),
+        precisions: Some(&precisions),
+        trace_weight: 0.0,
+        observer: &Silent,
+    };
+    let at = Parameters {
+        points: x.clone(),
+        ..parameters()
+    };
+    let exact = objective.evaluate_exact(&at).unwrap();
+    let sparse = objective.evaluate(&at).unwrap();
+    let mut pairs = vec![
+        (exact.value, sparse.value),
+        (exact.noise_ratio, sparse.noise_ratio),
+    ];
+    for axis in 0..3 {
+        pairs.push((exact.lengthscales[axis], sparse.lengthscales[axis]));
+        let both = sparse.inputs[(axis, 77)] + sparse.points[(axis, 77)];
+        pairs.push((exact.inputs[(axis, 77)], both));
+    }
+    for (found, expected) in pairs {
+        assert!(
+            (found - expected).abs() < 1e-4 * (1.0 + expected.abs()),
+            "{found} is not {expected}"
+        );
+    }
+}
