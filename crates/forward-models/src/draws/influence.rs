@@ -1,4 +1,4 @@
-//! How the draws bear on the marginal variances.
+//! How the draws bear on the marginal means and variances.
 
 use vecmath::{LANES, Simd, Vector, with_simd};
 
@@ -6,6 +6,8 @@ use super::Points;
 
 /// Beyond this, more draws in a tail would leave too few in the bulk.
 const MAX_TAIL_FACTOR: f64 = 1e3;
+/// How much the variances together count beside the means.
+const VARIANCE_SHARE: f64 = 0.5;
 
 pub(crate) struct VarianceInfluence {
     pub marginals: Vec<MarginalShape>,
@@ -23,6 +25,14 @@ pub(crate) struct MarginalShape {
     /// The number of Gaussian draws that would give the variance as precisely. A long, light tail
     /// lowers this and leaves the usual effective sample size high.
     variance_ess: f64,
+    /// The same for the mean. It is under the usual size where the heavy draws lie far out.
+    mean_ess: f64,
+}
+
+impl MarginalShape {
+    fn kurtosis(&self) -> f64 {
+        self.unimodality + self.skewness.powi(2)
+    }
 }
 
 impl VarianceInfluence {
@@ -38,11 +48,24 @@ impl VarianceInfluence {
         sizes.fold(f64::INFINITY, f64::min)
     }
 
+    /// That of the least certain mean.
+    pub fn mean_ess(&self) -> f64 {
+        let sizes = self.marginals.iter().map(|shape| shape.mean_ess);
+        sizes.fold(f64::INFINITY, f64::min)
+    }
+
+    /// The largest kurtosis of a coordinate. It is 3 for a Gaussian.
+    pub fn kurtosis(&self) -> f64 {
+        let each = self.marginals.iter().map(MarginalShape::kurtosis);
+        each.fold(0.0, f64::max)
+    }
+
     /// The weights, each times how much denser than the posterior a proposal should be at its
-    /// point, to give the variances precisely.
+    /// point, to give the variances precisely. The coordinates with the longest tails count most.
     pub fn favouring_tails(&self, points: &Points, weights: &[f64]) -> Vec<f64> {
         let mut favoured = weights.to_vec();
-        let share = 1.0 / (4 * self.marginals.len()) as f64;
+        let need = |shape: &MarginalShape| shape.kurtosis().clamp(1.0, 100.0).powi(2);
+        let share = VARIANCE_SHARE / self.marginals.iter().map(need).sum::<f64>();
         with_simd!(
             |simd| for (chunk, out) in favoured.chunks_mut(LANES).enumerate() {
                 let mut sum = simd.zero();
@@ -50,7 +73,7 @@ impl VarianceInfluence {
                     let offset =
                         simd.load_partial(&points.axis(axis)[chunk * LANES..], 0.0) - shape.mean;
                     let square = offset * offset * shape.variance.recip();
-                    sum = square.mul_add(square, sum);
+                    sum = (square * need(shape)).mul_add(square, sum);
                 }
                 let factor = (sum * share + 1.0).sqrt().min(simd.splat(MAX_TAIL_FACTOR));
                 (simd.load_partial(out, 0.0) * factor).store_partial(out);
@@ -94,6 +117,7 @@ fn marginal_shape<S: Simd>(simd: S, values: &[f64], weights: &[f64]) -> Marginal
         variance,
         skewness,
         unimodality: sums[2].sum() / variance.powi(2) - skewness * skewness,
+        mean_ess: variance / sums[4].sum().max(f64::MIN_POSITIVE),
         variance_ess: 2.0 / scatter.max(f64::MIN_POSITIVE),
     }
 }

@@ -27,6 +27,27 @@ impl Moments {
     pub fn entry(&self, row: usize, column: usize) -> f64 {
         self.covariance[row * self.mean.len() + column]
     }
+
+    /// The moments of what is left when `part` is taken out.
+    pub fn without(&self, part: &Self) -> Self {
+        let (dim, total) = (self.mean.len(), self.total - part.total);
+        let (whole_share, part_share) = (self.total / total, part.total / total);
+        let gap = |j: usize| part.mean[j] - self.mean[j];
+        let mut covariance = Vec::with_capacity(dim * dim);
+        for i in 0..dim {
+            covariance.extend((0..dim).map(|j| {
+                whole_share * (self.entry(i, j) - part_share * gap(i) * gap(j))
+                    - part_share * part.entry(i, j)
+            }));
+        }
+        Self {
+            total,
+            mean: (0..dim)
+                .map(|j| self.mean[j] - part_share * gap(j))
+                .collect(),
+            covariance,
+        }
+    }
 }
 
 impl Points {

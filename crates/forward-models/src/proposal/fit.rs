@@ -1,6 +1,7 @@
 //! Fits a Student mixture to weighted points: cut them into cells that look Gaussian, then soften
 //! the cuts with a step of EM. It needs no random start, and chooses the number of components itself.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::basis::Basis;
@@ -61,7 +62,7 @@ fn grow(points: &Points, weights: &[f64], size: FitSize) -> (StudentMixture, Opt
     let clusters = size.clusters.min(MAX_CLUSTERS);
     while cells.len() < size.most.max(2 * clusters) {
         let cuts =
-            (cells.iter().enumerate()).filter_map(|(index, cell)| Some((index, cell.cut?.gain)));
+            (cells.iter().enumerate()).filter_map(|(index, cell)| Some((index, cell.cut()?.gain)));
         let gainful = cuts
             .clone()
             .filter(|cut| cut.1 > 0.0)
@@ -77,7 +78,7 @@ fn grow(points: &Points, weights: &[f64], size: FitSize) -> (StudentMixture, Opt
                 cells[best] = low;
                 cells.push(high);
             }
-            None => cells[best].cut = None,
+            None => cells[best].cut = OnceCell::from(None),
         }
     }
     let parts = cells.into_iter().map(|cell| cell.component);
@@ -118,7 +119,10 @@ struct Cell {
     points: Points,
     weights: Vec<f64>,
     component: Component,
-    cut: Option<Cut>,
+    /// The points' terms in the component's basis, and their moments.
+    terms: (Points, Moments),
+    /// Sought only if the mixture may still grow.
+    cut: OnceCell<Option<Cut>>,
 }
 
 #[derive(Clone, Copy)]
@@ -137,14 +141,20 @@ impl Cell {
         let whole = terms.moments(&weights);
         Some(Self {
             component: component_of(&basis, &origin, &whole, count)?,
-            cut: best_cut(&basis, &origin, &terms, &weights, &whole),
+            terms: (terms, whole),
+            cut: OnceCell::new(),
             points,
             weights,
         })
     }
 
+    fn cut(&self) -> Option<Cut> {
+        let ((basis, origin), (terms, whole)) = (self.component.1.frame(), &self.terms);
+        *(self.cut).get_or_init(|| best_cut(basis, origin, terms, &self.weights, whole))
+    }
+
     fn halves(&self) -> Option<[Self; 2]> {
-        let Cut { axis, at, .. } = self.cut?;
+        let Cut { axis, at, .. } = self.cut()?;
         let half = |low: bool| {
             let members = positions(self.points.axis(axis).iter().map(|&x| (x < at) == low));
             let weights = members.iter().map(|&index| self.weights[index]).collect();
@@ -188,12 +198,16 @@ fn best_cut(
                 .iter()
                 .all(|side| effective_size(side) >= basis.least_count())
         })?;
-        let mut gain = uncut;
-        for side in &sides {
-            let half = terms.moments(side);
+        let loss = |half: &Moments, side: &[f64]| {
             let share = half.total / whole.total;
-            gain -= share * (entropy(&half, effective_size(side))? - share.ln());
-        }
+            Some(share * (entropy(half, effective_size(side))? - share.ln()))
+        };
+        let [low, high] = &sides;
+        let low_moments = terms.moments(low);
+        // Rounding can spoil the difference where a cluster is very narrow.
+        let high_loss =
+            loss(&whole.without(&low_moments), high).or_else(|| loss(&terms.moments(high), high));
+        let gain = uncut - loss(&low_moments, low)? - high_loss?;
         Some(Cut {
             axis: basis.axes[position],
             at: origin[position] + at,

@@ -41,7 +41,6 @@ pub(super) struct Assessment {
     /// Under the errors that were given.
     pub fit: Goodness,
     pub model_error: f64,
-    pub correlation: f64,
 }
 
 impl Outcome {
@@ -76,20 +75,29 @@ impl Method<'_> {
             target.set_errors(first_errors)?;
             optima.follow_errors(target, NEGLIGIBLE_COST, best).await?;
         }
+        self.search_and_sample(target, optima, proposal, rng).await
+    }
+
+    /// Searches the whole prior, going on from these optima.
+    pub async fn search_and_sample(
+        self,
+        target: &mut Target<'_>,
+        mut optima: Optima,
+        proposal: Option<&Mixture>,
+        rng: &mut Stream,
+    ) -> Result<Outcome, Error> {
+        let first_errors = target.errors();
         // The points that beat the search under the final errors, which need not be optima under the first.
         let mut missed = Vec::new();
         loop {
             let (mut outcome, contradicted) = self
                 .searched(target, &mut optima, &missed, proposal, rng)
                 .await?;
-            if !contradicted
-                || missed.len() + 1 == MAX_ATTEMPTS
-                || target.affordable_jacobians() == 0
-            {
+            let again = contradicted
+                && missed.len() + 1 < MAX_ATTEMPTS
+                && target.affordable_jacobians() > 0;
+            let Some(best) = target.best().filter(|_| again).map(|best| best.x.clone()) else {
                 outcome.sample.converged &= !contradicted;
-                return Ok(outcome);
-            }
-            let Some(best) = target.best().map(|best| best.x.clone()) else {
                 return Ok(outcome);
             };
             missed.push(best.clone());
@@ -190,7 +198,6 @@ impl Method<'_> {
                 Assessment {
                     fit,
                     model_error: errors.model_error,
-                    correlation: 0.0,
                 }
             }
         };
@@ -232,34 +239,24 @@ impl Method<'_> {
                 fit = Goodness { chi2, ..balanced };
             }
         }
-        Ok(Assessment {
-            fit,
-            model_error,
-            correlation: 0.0,
-        })
+        Ok(Assessment { fit, model_error })
     }
 }
 
-/// Whether a search of the whole prior meets a good optimum far from all of these solutions, which
-/// are in the cube.
-pub(super) async fn search_finds_more(
-    target: &mut Target<'_>,
-    solutions: &[Solution],
-    rng: &mut Stream,
-) -> Result<bool, Error> {
-    const FAR_SDS: f64 = 4.0;
-    let mut optima = Optima::default();
-    find_optima(target, &mut optima, None, rng).await?;
+/// Whether a good optimum lies far from all of these solutions, which are in the cube.
+pub(super) fn has_other_solution(target: &Target, optima: &Optima, solutions: &[Solution]) -> bool {
     let is_new = |at: &GaussNewtonModel| {
         let mut point = Points::from_packed(at.x.len(), &at.x);
         target.coordinates().move_to_cube(&mut point);
+        // The better it fits, the nearer a solution's mean it should be: from two sds to four.
+        let far_sds = 2.0 + (at.cost - target.best_cost()) * 4.0 / NEGLIGIBLE_COST;
         let is_far = |one: &Solution| {
-            (0..point.dim()).any(|j| (point.axis(j)[0] - one.mean[j]).abs() > FAR_SDS * one.sd[j])
+            (0..point.dim()).any(|j| (point.axis(j)[0] - one.mean[j]).abs() > far_sds * one.sd[j])
         };
         solutions.iter().all(is_far)
     };
     let limit = target.best_cost() + NEGLIGIBLE_COST / 2.0;
-    Ok(optima.points().filter(|at| at.cost < limit).any(is_new))
+    optima.points().filter(|at| at.cost < limit).any(is_new)
 }
 
 /// Makes the target's errors correlated if its residuals are.
@@ -283,7 +280,6 @@ async fn correlate(
         optima
             .follow_errors(target, 8.0 * NEGLIGIBLE_COST, None)
             .await?;
-        assessment.correlation = correlation;
     }
     assessment.fit.patterned |= present.patterned;
     Ok(())

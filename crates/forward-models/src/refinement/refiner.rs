@@ -10,11 +10,12 @@ use inverse_problem::{
 use run_control::{Observer, Silent, Stage, Stream, child_seed, map_blocks, stream};
 
 use super::model_error::first_errors;
-use super::one_row::{Method, Outcome, search_finds_more};
+use super::one_row::{Method, Outcome, has_other_solution};
 use super::summary::{Located, Summary};
 use super::{RefineSettings, Refined};
 use crate::draws::Points;
 use crate::error::{Error, ModelError, require, require_count};
+use crate::optimise::{Optima, find_optima};
 use crate::proposal::StudentMixture;
 use crate::sampling::{AnySampler, Effort, Sampler};
 use crate::target::{Coordinates, Exchange, Neighbours, Problem, Target, run_alone, run_together};
@@ -216,17 +217,16 @@ impl Batch<'_> {
             let guided = outcome.guided;
             refined = self.summarise(&target, outcome, rng);
             let solutions = refined.cube.solutions();
-            if guided
-                && solutions.len() < self.usual_solutions
-                && search_finds_more(&mut target, solutions, rng).await?
-            {
-                let searching = Method {
-                    effort: Effort::Lean,
-                    ..self.method
-                };
-                target.set_errors(errors)?;
-                let outcome = searching.run(&mut target, proposal.as_ref(), rng).await?;
-                refined = self.summarise(&target, outcome, rng);
+            if guided && solutions.len() < self.usual_solutions {
+                let (mut optima, proposal) = (Optima::default(), proposal.as_ref());
+                find_optima(&mut target, &mut optima, proposal, rng).await?;
+                if has_other_solution(&target, &optima, solutions) {
+                    let outcome = self
+                        .method
+                        .search_and_sample(&mut target, optima, proposal, rng)
+                        .await?;
+                    refined = self.summarise(&target, outcome, rng);
+                }
             }
             refined.n_evaluations = target.n_evaluations();
         }
@@ -273,7 +273,7 @@ impl Batch<'_> {
             status,
             chi2: assessment.fit.chi2,
             model_error: assessment.model_error,
-            error_correlation: assessment.correlation,
+            error_correlation: target.errors().correlation,
             errors_overstated: assessment.fit.overstated,
             log_evidence: sample.log_evidence,
             ess: sample.ess,

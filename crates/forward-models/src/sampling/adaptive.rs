@@ -78,8 +78,11 @@ pub(crate) async fn sample_around_optima(
 ) -> Result<Sample, Error> {
     let mut defensive = DefensiveProposal::new(target, proposal);
     defensive.add_optima(target, optima).await?;
-    defensive.add_ridges(target).await?;
-    let mut goal = goal(target, optima, effort, MAX_ROUNDS);
+    let ridged = defensive.add_ridges(target).await?;
+    let mut goal = Goal {
+        ridged,
+        ..goal(target, optima, effort, MAX_ROUNDS)
+    };
     goal.reserve = tempering_reserve(target);
     let size =
         first_round(target, effort).min((target.evaluations_left() - goal.reserve).div_ceil(2));
@@ -127,7 +130,7 @@ pub(crate) async fn sample_from_proposal(
     rng: &mut Stream,
 ) -> Result<Option<Sample>, Error> {
     let size = first_round(target, effort).min(target.evaluations_left() / 8);
-    let mut broad = None;
+    let (mut broad, mut ridged) = (None, false);
     if effort == Effort::FromProposal {
         let defensive = DefensiveProposal::sharpened(target, proposal).await?;
         let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
@@ -147,11 +150,11 @@ pub(crate) async fn sample_from_proposal(
         optima.cross_seams(target).await?;
         defensive.add_optima(target, optima).await?;
         let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
-        let first =
-            match first.efficiency() < GAUSSIAN_EFFICIENCY && defensive.add_ridges(target).await? {
-                true => Round::draw(target, defensive.first_proposal(), 2 * size, rng).await?,
-                false => first,
-            };
+        ridged = first.efficiency() < GAUSSIAN_EFFICIENCY && defensive.add_ridges(target).await?;
+        let first = match ridged {
+            true => Round::draw(target, defensive.first_proposal(), 2 * size, rng).await?,
+            false => first,
+        };
         (defensive, first)
     };
     let goal = goal(target, optima, effort, MAX_GUIDED_ROUNDS);
@@ -163,6 +166,7 @@ pub(crate) async fn sample_from_proposal(
     let goal = Goal {
         reserve: target.evaluations_left() / 2,
         ess: caution * goal.ess,
+        ridged,
         ..goal
     };
     sample_in_rounds(target, &defensive, first, &goal, rng)
@@ -182,6 +186,7 @@ fn goal(target: &Target, optima: &Optima, effort: Effort, max_rounds: usize) -> 
         ess,
         // At a third, an sd is known about as closely as its mean is.
         variance_ess: if thorough { ess } else { ess / 3.0 },
+        ridged: false,
         confirm: thorough,
         max_rounds,
         first_components: if effort == Effort::FromProposal { 2 } else { 8 },

@@ -23,12 +23,20 @@ const LEAST_EXTENSION: usize = 48;
 const DOMINANT_SHARE: f64 = 0.15;
 const LEAST_ESS_TO_ADD: f64 = 40.0;
 const MAX_ADDITIONS: usize = 5;
+/// A coordinate with a larger kurtosis owes much of its variance to a long tail.
+const LONG_TAIL: f64 = 5.0;
+/// How many times the wanted effective size such a variance needs.
+const LONG_TAIL_EFFORT: f64 = 1.5;
 
 /// When to stop.
 pub(super) struct Goal {
     /// The effective sample size to aim for, and that of each variance.
     pub ess: f64,
     pub variance_ess: f64,
+    /// Whether the posterior has ridges. If one is a long tail, the draws see only a part of it at
+    /// first: they then overrate how well they know its variance, and a heavy draw stands for a
+    /// whole region, which a component around that draw would hide from the next fit.
+    pub ridged: bool,
     /// Whether even an efficient first round must be confirmed by a second.
     pub confirm: bool,
     pub max_rounds: usize,
@@ -53,10 +61,20 @@ pub(super) async fn sample_in_rounds(
     loop {
         let mut sample = latest.pool(earlier.as_ref().filter(|_| pooled));
         let influence = VarianceInfluence::new(&sample.points, &sample.weights);
-        let progress = (sample.ess / goal.ess).min(influence.ess() / goal.variance_ess);
+        let long_tailed = goal.ridged && influence.kurtosis() > LONG_TAIL;
+        let variance_ess = if long_tailed {
+            LONG_TAIL_EFFORT * wanted
+        } else {
+            goal.variance_ess
+        };
+        let ess = match goal.ridged {
+            true => sample.ess.min(influence.mean_ess()),
+            false => sample.ess,
+        };
+        let progress = (ess / goal.ess).min(influence.ess() / variance_ess);
         let settled = match &earlier {
             Some(earlier) => earlier.agrees_with(&latest),
-            None => !goal.confirm && latest.efficiency() >= CONVINCING_EFFICIENCY,
+            None => !goal.confirm && !goal.ridged && latest.efficiency() >= CONVINCING_EFFICIENCY,
         };
         let left = target.evaluations_left().saturating_sub(goal.reserve);
         let last = left <= latest.len() / 4 + 1 || round == goal.max_rounds;
@@ -77,7 +95,7 @@ pub(super) async fn sample_in_rounds(
         let only_the_tail = progress >= 1.0 && settled;
         if additions < MAX_ADDITIONS
             && sample.ess > LEAST_ESS_TO_ADD
-            && (share > DOMINANT_SHARE || only_the_tail)
+            && ((share > DOMINANT_SHARE && !long_tailed) || only_the_tail)
             && let Some(student) = student_at(&sample, heaviest, dim)
         {
             pooled &= heaviest < latest.len();

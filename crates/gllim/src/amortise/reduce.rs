@@ -7,7 +7,8 @@ use gmm::covariance::Full;
 use gmm::{Components, Mixture};
 
 const MAX_COMPONENTS: usize = 8;
-const LEAST_WEIGHT: f64 = 1e-4;
+/// A GLLiM can underrate a whole solution by many decades, and a light component still leads there.
+const LEAST_WEIGHT: f64 = 1e-9;
 
 /// Over the first `parameters` coordinates. Each leader is the component that adds most variance
 /// about the leaders before it, and the rest are merged into their nearest leader.

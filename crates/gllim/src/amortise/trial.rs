@@ -1,6 +1,8 @@
 //! A few rows sampled after a search of the whole prior, which a proposal must match.
 
-use forward_models::{AnySampler, Effort, ForwardModel, RefineSettings, Refined, Refiner};
+use forward_models::{
+    AnySampler, Effort, ForwardModel, RefineSettings, Refined, Refiner, Solution,
+};
 use inverse_problem::{Likelihood, Status};
 use run_control::{Observer, Quiet};
 
@@ -71,18 +73,20 @@ impl<'a> Trial<'a> {
             && self.searched.iter().all(few_solutions)
     }
 
-    /// The most solutions of some weight that a quarter of the rows have.
+    /// The most solutions of some weight that a quarter of the rows have, or the most of about equal
+    /// weight, as a symmetry gives, that an eighth have.
     pub fn usual_solutions(&self) -> usize {
-        let count = |row: &Refined| {
-            row.cube
-                .solutions()
-                .iter()
-                .filter(|one| one.weight > 0.05)
-                .count()
+        let most = |share_of_heaviest: f64, one_row_in: usize| {
+            let count = |row: &Refined| {
+                let all = row.cube.solutions();
+                let counts = |one: &&Solution| one.weight > share_of_heaviest * all[0].weight;
+                all.iter().filter(counts).count()
+            };
+            let mut counts: Vec<usize> = self.searched.iter().map(count).collect();
+            counts.sort_unstable();
+            counts[counts.len() * (one_row_in - 1) / one_row_in]
         };
-        let mut counts: Vec<usize> = self.searched.iter().map(count).collect();
-        counts.sort_unstable();
-        counts[counts.len() * 3 / 4]
+        most(0.05, 4).max(most(0.7, 8))
     }
 
     /// The median model error, if it is above 0.

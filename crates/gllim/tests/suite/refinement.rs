@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use gllim::faer::{Mat, MatRef};
 use gllim::forward_models::{
-    Design, ForwardModel, HFunction, Hapke, HapkeSettings, RefineSettings, Refined, Simulation,
-    SimulationNoise, SimulationSettings, Status, TestModel, simulate,
+    Design, Effort, ForwardModel, HFunction, Hapke, HapkeSettings, Observations, RefineSettings,
+    Refined, Simulation, SimulationNoise, SimulationSettings, Status, TestModel,
+    likelihoods::Gaussian, simulate,
 };
 use gllim::run_control::Silent;
-use gllim::{Calibration, Gllim, Inversion, Noise, Training};
+use gllim::{Calibration, Gllim, Inversion, Noise, Pilot, Training};
 use serde_json::Value;
 
 const NOISE: f64 = 1e-3;
@@ -85,26 +86,77 @@ fn fresh(model: &dyn ForwardModel, count: usize) -> Simulation {
     simulate(model, count, &settings, &Silent).unwrap()
 }
 
+/// Posteriors by tempering, each of one row under one model error.
+fn references() -> Vec<Value> {
+    let file: Value = serde_json::from_str(include_str!("../data/jsc1-posteriors.json")).unwrap();
+    file["cases"].as_array().unwrap().clone()
+}
+
+fn row_of(case: &Value) -> usize {
+    case["row"].as_u64().unwrap() as usize
+}
+
+fn assert_matches(result: &Refined, case: &Value) {
+    let (mean, sd) = (numbers(&case["mean"]), numbers(&case["sd"]));
+    assert_ne!(result.status, Status::Unreliable, "{case}");
+    let error = result.log_evidence - case["log_evidence"].as_f64().unwrap();
+    assert!(error.abs() < 0.6, "log evidence is off by {error}: {case}");
+    for j in 0..6 {
+        let error = (result.cube.mean()[j] - mean[j]) / sd[j];
+        assert!(error.abs() < 0.25, "mean {j} is off by {error} sd: {case}");
+        let error = result.cube.sd()[j] / sd[j] - 1.0;
+        assert!(error.abs() < 0.25, "sd {j} is off by {error}: {case}");
+    }
+}
+
 #[test]
 #[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
 fn jsc1_the_reference_posteriors_match_on_several_streams() {
     let lab = &*LABORATORY;
-    let file: Value = serde_json::from_str(include_str!("../data/jsc1-posteriors.json")).unwrap();
-    for case in file["cases"].as_array().unwrap() {
-        let row = case["row"].as_u64().unwrap() as usize;
+    for case in references() {
+        let row = row_of(&case);
         let copies = Mat::from_fn(lab.y.nrows(), 5, |band, _| lab.y[(band, row)]);
         let noise = Noise::PerBand(lab.sd.col_as_slice(row));
-        let (mean, sd) = (numbers(&case["mean"]), numbers(&case["sd"]));
         for result in lab.refine(copies.as_ref(), noise, case["model_error"].as_f64()) {
-            assert_ne!(result.status, Status::Unreliable, "{case}");
-            let error = result.log_evidence - case["log_evidence"].as_f64().unwrap();
-            assert!(error.abs() < 0.6, "log evidence is off by {error}: {case}");
-            for j in 0..6 {
-                let error = (result.cube.mean()[j] - mean[j]) / sd[j];
-                assert!(error.abs() < 0.25, "mean {j} is off by {error} sd: {case}");
-                let error = result.cube.sd()[j] / sd[j] - 1.0;
-                assert!(error.abs() < 0.25, "sd {j} is off by {error}: {case}");
-            }
+            assert_matches(&result, &case);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs JSC1_BRDF.json in GLLIM_DATA_DIR"]
+fn jsc1_the_reference_posteriors_match_among_many_rows() {
+    let (lab, cases) = (&*LABORATORY, references());
+    let (bands, count) = (lab.y.nrows(), 10 * cases.len());
+    let case = |index: usize| &cases[index % cases.len()];
+    let y = Mat::from_fn(bands, count, |band, i| lab.y[(band, row_of(case(i)))]);
+    let sd = Mat::from_fn(bands, count, |band, i| {
+        lab.sd[(band, row_of(case(i)))].hypot(case(i)["model_error"].as_f64().unwrap())
+    });
+    let rows = Observations::gaussian(y.as_ref(), Noise::PerObservation(sd.as_ref())).unwrap();
+    for seed in 0..3 {
+        let settings = RefineSettings {
+            model_error: Some(0.0),
+            seed,
+            ..RefineSettings::default()
+        };
+        let inversion = Inversion::automatic(
+            &lab.hapke,
+            &Pilot::of(&rows),
+            &Gaussian,
+            settings,
+            None,
+            &Silent,
+        )
+        .unwrap();
+        assert_ne!(inversion.proposal().unwrap().effort(), Effort::Thorough);
+        for (index, result) in inversion
+            .posteriors(&rows, &Silent)
+            .unwrap()
+            .iter()
+            .enumerate()
+        {
+            assert_matches(result, case(index));
         }
     }
 }
