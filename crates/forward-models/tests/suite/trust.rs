@@ -11,6 +11,9 @@ use forward_models::{
 };
 use vecmath::variates::fill_normal;
 
+/// Each test draws its rows and samples them with each of these.
+const SEEDS: [u64; 3] = [7, 8, 9];
+
 /// Rows simulated from points of the cube, with errors of this sd and lag-one correlation.
 struct Rows {
     x: Mat<f64>,
@@ -18,10 +21,10 @@ struct Rows {
 }
 
 impl Rows {
-    fn at(model: &dyn ForwardModel, x: Mat<f64>, sd: f64, correlation: f64) -> Self {
+    fn at(model: &dyn ForwardModel, x: Mat<f64>, sd: f64, correlation: f64, seed: u64) -> Self {
         let (bands, mut y) = (model.n_bands(), evaluate(model, x.as_ref()).unwrap());
         let mut errors = vec![0.0; y.len()];
-        fill_normal(&mut stream(7, 1), &mut errors);
+        fill_normal(&mut stream(seed, 1), &mut errors);
         for errors in errors.chunks_mut(bands) {
             for band in 1..bands {
                 errors[band] = correlation * errors[band - 1]
@@ -33,8 +36,14 @@ impl Rows {
         Self { x, y }
     }
 
-    fn new(model: &dyn ForwardModel, count: usize, sd: f64) -> Self {
-        Self::at(model, uniform(model.n_parameters(), count), sd, 0.0)
+    fn new(model: &dyn ForwardModel, count: usize, sd: f64, seed: u64) -> Self {
+        Self::at(
+            model,
+            uniform(model.n_parameters(), count, seed),
+            sd,
+            0.0,
+            seed,
+        )
     }
 
     /// The share of the truths that lie inside their 90% intervals.
@@ -49,17 +58,26 @@ impl Rows {
     }
 }
 
-fn uniform(dim: usize, count: usize) -> Mat<f64> {
-    let mut rng = stream(7, 0);
+fn uniform(dim: usize, count: usize, seed: u64) -> Mat<f64> {
+    let mut rng = stream(seed, 0);
     Mat::from_fn(dim, count, |_, _| rng.random())
 }
 
-fn try_refine(model: &dyn ForwardModel, y: &Mat<f64>, noise: Noise) -> Result<Vec<Refined>, Error> {
-    Refiner::new(model, RefineSettings::default())?.refine(y.as_ref(), noise, &|_| Ok(None))
+fn try_refine(
+    model: &dyn ForwardModel,
+    y: &Mat<f64>,
+    noise: Noise,
+    seed: u64,
+) -> Result<Vec<Refined>, Error> {
+    let settings = RefineSettings {
+        seed,
+        ..RefineSettings::default()
+    };
+    Refiner::new(model, settings)?.refine(y.as_ref(), noise, &|_| Ok(None))
 }
 
-fn refine(model: &dyn ForwardModel, y: &Mat<f64>, noise: Noise) -> Vec<Refined> {
-    try_refine(model, y, noise).unwrap()
+fn refine(model: &dyn ForwardModel, y: &Mat<f64>, noise: Noise, seed: u64) -> Vec<Refined> {
+    try_refine(model, y, noise, seed).unwrap()
 }
 
 fn share(results: &[Refined], status: Status) -> f64 {
@@ -94,16 +112,23 @@ fn decay(bands: usize) -> FunctionModel {
 
 #[test]
 fn a_frequency_is_found_among_thousands_of_peaks() {
-    let times = uniform(1, 30);
-    let wave = move |x: &[f64], band| x[1] * (TAU * x[0] * 100.0 * times[(0, band)] + x[2]).sin();
-    let model = curve(&[[0.01, 20.0], [0.5, 2.0], [0.0, TAU]], 30, wave);
-    let rows = Rows::new(&model, 6, 0.2);
-    for (noise, error) in [(Noise::Uniform(0.2), 0.0), (Noise::None, 0.2)] {
-        for (result, x) in refine(&model, &rows.y, noise).iter().zip(rows.x.col_iter()) {
-            assert_eq!(result.status, Status::Ok);
-            assert!((result.cube.mean()[0] - x[0]).abs() < 1e-4);
-            assert!((result.cube.best_fit()[0] - x[0]).abs() < 1e-4);
-            assert!((result.model_error - error).abs() <= 0.4 * error);
+    for seed in SEEDS {
+        let times = uniform(1, 30, seed);
+        let wave =
+            move |x: &[f64], band| x[1] * (TAU * x[0] * 100.0 * times[(0, band)] + x[2]).sin();
+        let model = curve(&[[0.01, 20.0], [0.5, 2.0], [0.0, TAU]], 30, wave);
+        let rows = Rows::new(&model, 6, 0.2, seed);
+        for (noise, error) in [(Noise::Uniform(0.2), 0.0), (Noise::None, 0.2)] {
+            for (result, x) in refine(&model, &rows.y, noise, seed)
+                .iter()
+                .zip(rows.x.col_iter())
+            {
+                assert_eq!(result.status, Status::Ok);
+                // Under a weak signal other peaks have some weight, and move the overall mean.
+                assert!((result.cube.solutions()[0].mean[0] - x[0]).abs() < 1e-4);
+                assert!((result.cube.best_fit()[0] - x[0]).abs() < 1e-4);
+                assert!((result.model_error - error).abs() <= 0.4 * error);
+            }
         }
     }
 }
@@ -113,12 +138,14 @@ fn a_lifetime_is_found_over_eight_decades() {
     let value =
         |x: &[f64], band| x[0] * (-(10f64.powf(8.0 * band as f64 / 29.0 - 4.0)) / x[1]).exp();
     let model = curve(&[[0.5, 2.0], [1e-4, 1e4]], 30, value);
-    let mut x = uniform(2, 60);
-    (x.row_mut(1).iter_mut()).for_each(|x| *x = model.to_unit(1, 10f64.powf(8.0 * *x - 4.0)));
-    let rows = Rows::at(&model, x, 0.01, 0.0);
-    for noise in [Noise::Uniform(0.01), Noise::None] {
-        let results = refine(&model, &rows.y, noise);
-        assert!(share(&results, Status::Ok) > 0.98 && rows.coverage(&results) > 0.82);
+    for seed in SEEDS {
+        let mut x = uniform(2, 60, seed);
+        (x.row_mut(1).iter_mut()).for_each(|x| *x = model.to_unit(1, 10f64.powf(8.0 * *x - 4.0)));
+        let rows = Rows::at(&model, x, 0.01, 0.0, seed);
+        for noise in [Noise::Uniform(0.01), Noise::None] {
+            let results = refine(&model, &rows.y, noise, seed);
+            assert!(share(&results, Status::Ok) > 0.98 && rows.coverage(&results) > 0.82);
+        }
     }
 }
 
@@ -127,14 +154,17 @@ fn rounding_the_model_changes_nothing() {
     let rounded = curve(&DECAY_BOUNDS, 12, |x, band| {
         (decay_value(x, band, 12) * 1e4).round() / 1e4
     });
-    let rows = Rows::new(&decay(12), 40, 1e-3);
-    for noise in [Noise::Uniform(1e-3), Noise::None] {
-        let [exact, rough] = [&decay(12), &rounded].map(|model| refine(model, &rows.y, noise));
-        for (exact, rough) in exact.iter().zip(&rough) {
-            assert_eq!(exact.status, rough.status);
-            let (sd, rough_sd) = (exact.cube.sd()[1], rough.cube.sd()[1]);
-            assert!((rough_sd / sd - 1.0).abs() < 0.2);
-            assert!((exact.cube.mean()[1] - rough.cube.mean()[1]).abs() < 0.25 * sd);
+    for seed in SEEDS {
+        let rows = Rows::new(&decay(12), 40, 1e-3, seed);
+        for noise in [Noise::Uniform(1e-3), Noise::None] {
+            let [exact, rough] =
+                [&decay(12), &rounded].map(|model| refine(model, &rows.y, noise, seed));
+            for (exact, rough) in exact.iter().zip(&rough) {
+                assert_eq!(exact.status, rough.status);
+                let (sd, rough_sd) = (exact.cube.sd()[1], rough.cube.sd()[1]);
+                assert!((rough_sd / sd - 1.0).abs() < 0.2);
+                assert!((exact.cube.mean()[1] - rough.cube.mean()[1]).abs() < 0.25 * sd);
+            }
         }
     }
 }
@@ -149,16 +179,19 @@ fn a_long_curved_valley_is_followed_to_its_end() {
         value,
     );
     let truth = [0.0056, 6200.0, 345.0];
-    let rows = Rows::at(
-        &model,
-        Mat::from_fn(3, 3, |j, _| model.to_unit(j, truth[j])),
-        2.6,
-        0.0,
-    );
-    for noise in [Noise::Uniform(2.6), Noise::None] {
-        for result in refine(&model, &rows.y, noise) {
-            assert_eq!(result.status, Status::Ok);
-            assert!((result.physical.mean()[2] - truth[2]).abs() < 5.0);
+    for seed in SEEDS {
+        let rows = Rows::at(
+            &model,
+            Mat::from_fn(3, 3, |j, _| model.to_unit(j, truth[j])),
+            2.6,
+            0.0,
+            seed,
+        );
+        for noise in [Noise::Uniform(2.6), Noise::None] {
+            for result in refine(&model, &rows.y, noise, seed) {
+                assert_eq!(result.status, Status::Ok);
+                assert!((result.physical.mean()[2] - truth[2]).abs() < 5.0);
+            }
         }
     }
 }
@@ -172,19 +205,27 @@ fn hundreds_of_equal_modes_give_their_evidence_or_are_unreliable() {
     };
     let centres = [0.1, 0.26, 0.42, 0.58, 0.74, 0.9];
     let model = curve(&[[0.0, 1.0]; 6], 60, peaks);
-    let rows = Rows::at(&model, Mat::from_fn(6, 1, |j, _| centres[j]), 0.02, 0.0);
-    let one_mode = curve(
-        &centres.map(|centre| [centre - 0.05, centre + 0.05]),
-        60,
-        peaks,
-    );
-    let [all, one] =
-        [&model, &one_mode].map(|model| refine(model, &rows.y, Noise::Uniform(0.02)).remove(0));
-    let error = all.log_evidence - (one.log_evidence + (720.0 * 0.1f64.powi(6)).ln());
-    assert!(
-        all.status == Status::Unreliable || error.abs() < 0.5,
-        "{error}"
-    );
+    for seed in SEEDS {
+        let rows = Rows::at(
+            &model,
+            Mat::from_fn(6, 1, |j, _| centres[j]),
+            0.02,
+            0.0,
+            seed,
+        );
+        let one_mode = curve(
+            &centres.map(|centre| [centre - 0.05, centre + 0.05]),
+            60,
+            peaks,
+        );
+        let [all, one] = [&model, &one_mode]
+            .map(|model| refine(model, &rows.y, Noise::Uniform(0.02), seed).remove(0));
+        let error = all.log_evidence - (one.log_evidence + (720.0 * 0.1f64.powi(6)).ln());
+        assert!(
+            all.status == Status::Unreliable || error.abs() < 0.5,
+            "{error}"
+        );
+    }
 }
 
 #[test]
@@ -200,24 +241,28 @@ fn a_model_with_few_values_is_sampled_and_one_with_none_is_refused() {
             }
         })
     };
-    let rows = Rows::at(&decay(12), Mat::full(2, 3, 1.0 / 3.0), 0.003, 0.0);
-    for result in refine(&within(1.0), &rows.y, Noise::Uniform(0.003)) {
-        assert_eq!(result.status, Status::Ok);
-        assert!((result.physical.mean()[1] - 2.0).abs() < 0.04);
+    for seed in SEEDS {
+        let rows = Rows::at(&decay(12), Mat::full(2, 3, 1.0 / 3.0), 0.003, 0.0, seed);
+        for result in refine(&within(1.0), &rows.y, Noise::Uniform(0.003), seed) {
+            assert_eq!(result.status, Status::Ok);
+            assert!((result.physical.mean()[1] - 2.0).abs() < 0.04);
+        }
+        let refusal = try_refine(&within(0.0), &rows.y, Noise::Uniform(0.003), seed).unwrap_err();
+        assert!(refusal.to_string().contains("give a prior"));
     }
-    let refusal = try_refine(&within(0.0), &rows.y, Noise::Uniform(0.003)).unwrap_err();
-    assert!(refusal.to_string().contains("give a prior"));
 }
 
 #[test]
 fn an_unknown_noise_is_integrated_out() {
-    for spare in [1, 2, 5] {
-        let model = decay(2 + spare);
-        let rows = Rows::new(&model, 300, 0.01);
-        let results = refine(&model, &rows.y, Noise::None);
-        let coverage = rows.coverage(&results);
-        assert!((coverage - 0.9).abs() < 0.04, "{spare}: {coverage}");
-        assert!(share(&results, Status::Ok) > 0.98);
+    for seed in SEEDS {
+        for spare in [1, 2, 5] {
+            let model = decay(2 + spare);
+            let rows = Rows::new(&model, 300, 0.01, seed);
+            let results = refine(&model, &rows.y, Noise::None, seed);
+            let coverage = rows.coverage(&results);
+            assert!((coverage - 0.9).abs() < 0.04, "{spare}: {coverage}");
+            assert!(share(&results, Status::Ok) > 0.98);
+        }
     }
 }
 
@@ -232,23 +277,33 @@ fn the_evidence_under_an_unknown_noise_matches_quadrature() {
                 (-0.5 * squares / variance).exp() / (TAU * variance).powi(2) / 2000.0 / 40.0;
         }
     }
-    let result = refine(&model, &Mat::from_fn(4, 1, |band, _| y[band]), Noise::None).remove(0);
-    assert!((result.log_evidence - evidence.ln()).abs() < 0.1);
+    for seed in SEEDS {
+        let result = refine(
+            &model,
+            &Mat::from_fn(4, 1, |band, _| y[band]),
+            Noise::None,
+            seed,
+        )
+        .remove(0);
+        assert!((result.log_evidence - evidence.ln()).abs() < 0.1);
+    }
 }
 
 #[test]
 fn correlated_errors_are_noticed_and_covered() {
     let model = decay(50);
-    for correlation in [0.0, 0.5, 0.9] {
-        let rows = Rows::at(&model, uniform(2, 200), 0.02, correlation);
-        for noise in [Noise::Uniform(0.02), Noise::None] {
-            let results = refine(&model, &rows.y, noise);
-            let (coverage, ok) = (rows.coverage(&results), share(&results, Status::Ok));
-            assert!((0.8..0.96).contains(&coverage), "{correlation}: {coverage}");
-            match correlation {
-                0.0 => assert!(ok >= 0.99),
-                0.9 => assert!(ok < 0.15),
-                _ => {}
+    for seed in SEEDS {
+        for correlation in [0.0, 0.5, 0.9] {
+            let rows = Rows::at(&model, uniform(2, 200, seed), 0.02, correlation, seed);
+            for noise in [Noise::Uniform(0.02), Noise::None] {
+                let results = refine(&model, &rows.y, noise, seed);
+                let (coverage, ok) = (rows.coverage(&results), share(&results, Status::Ok));
+                assert!((0.8..0.96).contains(&coverage), "{correlation}: {coverage}");
+                match correlation {
+                    0.0 => assert!(ok >= 0.99),
+                    0.9 => assert!(ok < 0.15),
+                    _ => {}
+                }
             }
         }
     }
@@ -257,29 +312,38 @@ fn correlated_errors_are_noticed_and_covered() {
 #[test]
 fn data_in_the_wrong_units_or_order_are_misfits_and_a_weak_signal_is_not() {
     let model = decay(12);
-    let y = Rows::new(&model, 20, 0.01).y;
-    let changed = |change: &dyn Fn(usize, usize) -> f64| {
-        refine(&model, &Mat::from_fn(12, 20, change), Noise::None)
-    };
-    assert_eq!(
-        share(&changed(&|i, j| 100.0 * y[(i, j)]), Status::Misfit),
-        1.0
-    );
-    assert_eq!(share(&changed(&|i, j| -y[(i, j)]), Status::Misfit), 1.0);
-    assert_eq!(share(&changed(&|i, j| y[(11 - i, j)]), Status::Misfit), 1.0);
-    let weak = refine(&model, &Rows::new(&model, 200, 1.0).y, Noise::None);
-    assert!(share(&weak, Status::Ok) >= 0.99);
+    for seed in SEEDS {
+        let y = Rows::new(&model, 20, 0.01, seed).y;
+        let changed = |change: &dyn Fn(usize, usize) -> f64| {
+            refine(&model, &Mat::from_fn(12, 20, change), Noise::None, seed)
+        };
+        assert_eq!(
+            share(&changed(&|i, j| 100.0 * y[(i, j)]), Status::Misfit),
+            1.0
+        );
+        assert_eq!(share(&changed(&|i, j| -y[(i, j)]), Status::Misfit), 1.0);
+        assert_eq!(share(&changed(&|i, j| y[(11 - i, j)]), Status::Misfit), 1.0);
+        let weak = refine(
+            &model,
+            &Rows::new(&model, 200, 1.0, seed).y,
+            Noise::None,
+            seed,
+        );
+        assert!(share(&weak, Status::Ok) >= 0.99);
+    }
 }
 
 #[test]
 fn overstated_errors_are_reported() {
-    let rows = Rows::new(&decay(400), 3, 0.01);
-    for (stated, overstated) in [(0.01, false), (0.013, true)] {
-        for result in refine(&decay(400), &rows.y, Noise::Uniform(stated)) {
-            assert_eq!(
-                (result.status, result.errors_overstated),
-                (Status::Ok, overstated)
-            );
+    for seed in SEEDS {
+        let rows = Rows::new(&decay(400), 3, 0.01, seed);
+        for (stated, overstated) in [(0.01, false), (0.013, true)] {
+            for result in refine(&decay(400), &rows.y, Noise::Uniform(stated), seed) {
+                assert_eq!(
+                    (result.status, result.errors_overstated),
+                    (Status::Ok, overstated)
+                );
+            }
         }
     }
 }
@@ -287,31 +351,36 @@ fn overstated_errors_are_reported() {
 #[test]
 fn a_result_says_what_is_against_a_bound_and_what_was_learnt() {
     let model = curve(&[[0.0, 5.0]; 3], 2, |x, band| x[band]);
-    let result = refine(
-        &model,
-        &Mat::from_fn(2, 1, |band, _| [5.02, 2.0][band]),
-        Noise::Uniform(0.02),
-    )
-    .remove(0);
-    assert_eq!(result.against_bound, [true, false, false]);
-    let prior_sd = 5.0 / 12f64.sqrt();
-    assert!((result.narrowing[1] * prior_sd / 0.02 - 1.0).abs() < 0.1);
-    assert!((result.narrowing[2] - 1.0).abs() < 0.1);
+    for seed in SEEDS {
+        let result = refine(
+            &model,
+            &Mat::from_fn(2, 1, |band, _| [5.02, 2.0][band]),
+            Noise::Uniform(0.02),
+            seed,
+        )
+        .remove(0);
+        assert_eq!(result.against_bound, [true, false, false]);
+        let prior_sd = 5.0 / 12f64.sqrt();
+        assert!((result.narrowing[1] * prior_sd / 0.02 - 1.0).abs() < 0.1);
+        assert!((result.narrowing[2] - 1.0).abs() < 0.1);
+    }
 }
 
 #[test]
 fn an_optimum_with_no_curvature_is_not_taken_for_a_missed_one() {
     let model = curve(&[[-1.0, 1.0]], 1, |x, _| x[0].powi(2));
-    for result in refine(&model, &Mat::zeros(1, 3), Noise::Uniform(1e-8)) {
-        assert_eq!(result.status, Status::Ok);
-        // The sd of the density exp(−x⁴ / 2σ²).
-        assert!((result.physical.sd()[0] / 0.691e-4 - 1.0).abs() < 0.1);
+    for seed in SEEDS {
+        for result in refine(&model, &Mat::zeros(1, 3), Noise::Uniform(1e-8), seed) {
+            assert_eq!(result.status, Status::Ok);
+            // The sd of the density exp(−x⁴ / 2σ²).
+            assert!((result.physical.sd()[0] / 0.691e-4 - 1.0).abs() < 0.1);
+        }
     }
 }
 
 #[test]
 fn a_likelihood_with_kinks_converges() {
-    let (model, rows) = (decay(12), Rows::new(&decay(12), 60, 0.02));
+    let (model, rows) = (decay(12), Rows::new(&decay(12), 60, 0.02, 7));
     let laplace = CustomLikelihood::new(|predicted, observed, out| {
         for (point, out) in predicted.row_iter().zip(out) {
             *out = -point
