@@ -71,7 +71,10 @@ fn rows_with_gaps_are_left_out_and_counted() {
     assert!(gaps.1.contains("3 of 63 rows (2 under \"height\")"));
 
     folder.write("empty.csv", "x,depth,y\n1,,2\n2,,3\n3,,5\n");
-    folder.assert_fails("regress empty.csv --target y", "\"depth\"");
+    folder.assert_fails(
+        "regress empty.csv --target y --columns x,depth",
+        "\"depth\"",
+    );
 }
 
 #[test]
