@@ -35,12 +35,7 @@ impl ForwardModel for StandIn<'_> {
     }
 
     fn evaluate_into(&self, x: MatRef<f64>, y: MatMut<f64>) -> Result<(), ModelError> {
-        let physical = self.inputs.priors.physical_points(x)?;
-        self.evaluate_physical_into(
-            physical.transpose(),
-            inverse_problem::no_given(x.ncols()),
-            y,
-        )
+        inverse_problem::evaluate_under(&self.inputs.priors, self, x, y)
     }
 
     fn evaluate_physical_into(

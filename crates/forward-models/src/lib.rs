@@ -53,7 +53,9 @@ pub use refinement::{
     Estimate, PackedRows, Proposals, RefineSettings, Refined, Refiner, Solution, Units,
     relabel_solutions,
 };
-pub use sampling::{Adaptive, AnySampler, Effort, Imis, Plain, Sample, Sampler};
+pub use sampling::{
+    Adaptive, AnySampler, Effort, GUIDING_COMPONENTS, Imis, Plain, Sample, Sampler,
+};
 pub use simulation::{Simulation, SimulationNoise, SimulationSettings, simulate, simulate_given};
 pub use target::Target;
 pub use {faer, gmm, inverse_problem, run_control};

@@ -1,6 +1,7 @@
 //! Symmetric matrices of a few rows. There are thousands for each observation.
 
 use vecmath::cholesky;
+use vecmath::order::sort_by_key;
 
 /// The lower factor L of a positive definite matrix L Lᵀ.
 #[derive(Clone, Debug)]
@@ -76,7 +77,7 @@ pub(crate) fn widest_directions(
     let mut variances: Vec<f64> = (0..dim).map(|j| entry(j, j)).collect();
     let mut directions = vec![0.0; dim * count.min(dim)];
     for position in 0..count.min(dim) {
-        order[position..].sort_unstable_by(|&a, &b| variances[b].total_cmp(&variances[a]));
+        sort_by_key(&mut order[position..], |&j| -variances[j]);
         let (earlier, direction) = directions.split_at_mut(position * dim);
         let pivot = order[position];
         let scale = variances[pivot]

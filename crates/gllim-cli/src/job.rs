@@ -293,8 +293,9 @@ impl Job {
         let report = Report {
             title: &path.file_name().unwrap_or_default().to_string_lossy(),
             parameters: &self.parameters,
-            bands: &bands
-                .unwrap_or_else(|| crate::text::numbered('y', self.observations.reader.width())),
+            bands: &bands.unwrap_or_else(|| {
+                gllim::inverse_problem::numbered('y', self.observations.reader.width())
+            }),
             layout: &self.layout,
             columns: &Summaries::columns(&self.parameters, self.refining.is_some()),
             digest: &self.digest,

@@ -126,7 +126,7 @@ impl Invocation {
     ) -> Outcome {
         let console = Console::new(self.0.quiet);
         console.catch_signals()?;
-        keep_freed_blocks();
+        gllim::vecmath::keep_freed_memory();
         let outcome = self.0.command.run(&Context {
             seed: self.0.seed,
             console: &console,
@@ -157,12 +157,6 @@ pub fn conclude(outcome: Outcome) -> u8 {
 /// The rows in a block of a streamed table that has `width` values in a row.
 fn block_rows(width: usize) -> usize {
     ((1 << 19) / width.max(1)).clamp(64, 1 << 14)
-}
-
-/// Once glibc has seen a large buffer freed, it keeps smaller ones for reuse. Otherwise it returns
-/// them to the system, and each block of a streamed table pays for fresh pages.
-fn keep_freed_blocks() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
 }
 
 /// A reader that has had enough, as `head` does, is no failure.

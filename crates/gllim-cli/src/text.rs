@@ -56,13 +56,6 @@ pub fn aligned(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// `y1`, `y2`, …: the names of columns that have none.
-pub fn numbered(letter: char, count: usize) -> Vec<String> {
-    (1..=count)
-        .map(|number| format!("{letter}{number}"))
-        .collect()
-}
-
 /// Where a table went.
 pub fn destination(path: &Path) -> String {
     match gllim_io::is_standard_stream(path) {

@@ -142,6 +142,8 @@ pub enum Forward {
         changes: Option<Py<Priors>>,
         given: Vec<String>,
         n_bands: usize,
+        #[pyo3(attribute("_band_names"))]
+        band_names: Option<Vec<String>>,
         #[pyo3(attribute("_values"))]
         values: Callback,
         #[pyo3(attribute("_slopes"))]
@@ -164,6 +166,7 @@ impl Forward {
                 changes,
                 given,
                 n_bands,
+                band_names,
                 values,
                 slopes,
             } => {
@@ -175,6 +178,9 @@ impl Forward {
                 };
                 let mut model =
                     FunctionModel::from_batches(prior, given.clone(), *n_bands, function)?;
+                if let Some(names) = band_names {
+                    model = model.with_band_names(names.clone())?;
+                }
                 if let Some(changes) = changes {
                     model = model.with_prior(&changes.get().0)?;
                 }

@@ -1,5 +1,6 @@
 """Labels and masks mean the same at every entry point, and what they mean in a file."""
 
+import runpy
 import subprocess
 
 import dask.array as da
@@ -147,3 +148,25 @@ def test_a_covariance_is_matched_by_name_and_text_is_a_label(pairs, command, tmp
     words = "invert y.csv --model test --covariance cov.csv -o result.csv --quiet"
     subprocess.run([*command, *words.split()], cwd=tmp_path, check=True)
     assert_allclose(pd.read_csv(tmp_path / "result.csv").filter(like="_mean"), expected, 1e-9)
+
+
+def test_a_function_that_returns_a_frame_names_the_bands(command, tmp_path):
+    source = """import gllim, pandas as pd
+model = gllim.FunctionModel(lambda x: pd.DataFrame(x, columns=["red", "blue"]), [[0, 1]] * 2)
+"""
+    (tmp_path / "colours.py").write_text(source)
+    model = runpy.run_path(str(tmp_path / "colours.py"))["model"]
+    swapped = pd.DataFrame({"Blue": [0.8], "Red": [0.3]})
+    assert np.allclose(gllim.invert(model, swapped, noise=0.01).mean, [[0.3, 0.8]], atol=0.003)
+    assert model.train(200, noise=0.01).band_names == ["red", "blue"]
+    one_point = gllim.FunctionModel(
+        lambda x: pd.Series(x, index=["red", "blue"]), [[0, 1]] * 2, vectorized=False
+    )
+    with pytest.raises(ValueError, match="blue"):
+        gllim.invert(one_point, swapped.rename(columns={"Blue": "green"}), noise=0.01)
+
+    swapped.to_csv(tmp_path / "y.csv", index=False)
+    words = ["invert", "y.csv", "--model", "colours.py:model", "--noise", "0.01", "-o", "x.csv"]
+    subprocess.run([*command, *words], cwd=tmp_path, check=True)
+    found = pd.read_csv(tmp_path / "x.csv")[["x1_mean", "x2_mean"]]
+    assert np.allclose(found, [[0.3, 0.8]], atol=0.003)

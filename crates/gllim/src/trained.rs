@@ -8,7 +8,7 @@ use forward_models::{BuiltIn, ForwardModel, RefineSettings};
 use gllim_core::{
     Component, ConditionalError, Covariance, Fit, FitReport, FitSettings, Gllim, Tied, TrainingData,
 };
-use inverse_problem::{Noise, Priors, evaluate_physical, no_given, priors_of};
+use inverse_problem::{Noise, Priors, evaluate_physical, no_given, numbered, priors_of};
 use run_control::Observer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -55,7 +55,6 @@ impl From<Fit> for Trained {
 impl Trained {
     /// The model alone, with columns named `x1`, `x2`, … and `y1`, `y2`, ….
     pub fn new(model: Gllim) -> Self {
-        let numbered = |letter, count| (1..=count).map(|i| format!("{letter}{i}")).collect();
         Self {
             parameter_names: numbered('x', model.n_observed()),
             band_names: numbered('y', model.n_bands()),
@@ -82,16 +81,19 @@ impl Trained {
     }
 
     /// As [`simulated`](Self::simulated) for a model that a file cannot hold, and with no more than
-    /// the training's own evaluations. Its prior is kept.
+    /// the training's own evaluations. Its prior and its names are kept.
     pub fn of_function(
         forward: &dyn ForwardModel,
         training: &Training,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
         let (fit, calibration) = training.fit_and_check(forward, observer)?;
-        Self::from(fit)
-            .with_priors(priors_of(forward)?)?
-            .with_calibration(calibration)
+        Self {
+            band_names: forward.band_names(),
+            ..Self::from(fit)
+        }
+        .with_priors(priors_of(forward)?)?
+        .with_calibration(calibration)
     }
 
     /// Names the columns of x and of y. Within each, the names must differ.

@@ -47,7 +47,8 @@ pub use error::{Error, ModelError};
 pub use likelihoods::{AnyLikelihood, CustomLikelihood, Likelihood, RowLikelihood};
 pub use model::{
     BLOCK_POINTS, ForwardModel, Simulator, check_call, check_given, dimensions, evaluate,
-    evaluate_given, evaluate_physical, no_given, numbered_names, priors_of,
+    evaluate_given, evaluate_physical, evaluate_under, no_given, numbered, numbered_names,
+    priors_of,
 };
 pub use named_priors::Priors;
 pub use observations::{Noise, Observations};

@@ -53,6 +53,12 @@ pub trait ForwardModel: Send + Sync {
         (self.prior()).map_or_else(|| numbered_names(self.n_parameters()), Priors::names)
     }
 
+    /// One distinct name for each band, by which a table's columns are found. The default, `y1`,
+    /// `y2` and so on, takes the columns in order.
+    fn band_names(&self) -> Vec<String> {
+        numbered('y', self.n_bands())
+    }
+
     /// A coordinate of the cube in physical units. It must be strictly monotone on [0, 1].
     ///
     /// It is NaN for a parameter in a block of the [`prior`](Self::prior), which needs whole points.
@@ -185,6 +191,20 @@ pub fn priors_of(model: &dyn ForwardModel) -> Result<Priors, Error> {
     }
 }
 
+/// [`ForwardModel::evaluate_into`] for a model that works in the physical units of this prior.
+pub fn evaluate_under(
+    prior: &Priors,
+    model: &dyn ForwardModel,
+    x: MatRef<f64>,
+    y: MatMut<f64>,
+) -> Result<(), ModelError> {
+    model.evaluate_physical_into(
+        prior.physical_points(x)?.transpose(),
+        no_given(x.ncols()),
+        y,
+    )
+}
+
 /// No known inputs for `points` points: (0, points).
 pub fn no_given(points: usize) -> MatRef<'static, f64> {
     MatRef::from_column_major_slice(&[], 0, points)
@@ -308,5 +328,10 @@ pub fn dimensions(model: &dyn ForwardModel) -> Result<(usize, usize), Error> {
 
 /// `x1`, `x2` and so on.
 pub fn numbered_names(count: usize) -> Vec<String> {
-    (1..=count).map(|i| format!("x{i}")).collect()
+    numbered('x', count)
+}
+
+/// The names of columns that have none: the letter, and a number from 1.
+pub fn numbered(letter: char, count: usize) -> Vec<String> {
+    (1..=count).map(|i| format!("{letter}{i}")).collect()
 }

@@ -3,7 +3,7 @@
 use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ForwardModel, ModelError, Priors, check_call, no_given, priors_of};
+use crate::{Error, ForwardModel, ModelError, Priors, check_call, evaluate_under, priors_of};
 
 /// A model with some parameters fixed, or given other priors. The rest keep theirs.
 ///
@@ -95,6 +95,10 @@ impl<M: ForwardModel> ForwardModel for WithPrior<M> {
         self.model.n_bands()
     }
 
+    fn band_names(&self) -> Vec<String> {
+        self.model.band_names()
+    }
+
     fn prior(&self) -> Option<&Priors> {
         Some(&self.prior)
     }
@@ -116,8 +120,7 @@ impl<M: ForwardModel> ForwardModel for WithPrior<M> {
     }
 
     fn evaluate_into(&self, x: MatRef<f64>, y: MatMut<f64>) -> Result<(), ModelError> {
-        let physical = self.prior.physical_points(x)?;
-        self.evaluate_physical_into(physical.transpose(), no_given(x.ncols()), y)
+        evaluate_under(&self.prior, self, x, y)
     }
 
     fn evaluate_physical_into(

@@ -42,7 +42,7 @@ pub(crate) fn mean(values: &[f64]) -> f64 {
 
 pub(crate) fn sorted(values: &[f64]) -> Vec<f64> {
     let mut sorted = values.to_vec();
-    sorted.sort_unstable_by(f64::total_cmp);
+    vecmath::order::sort(&mut sorted);
     sorted
 }
 

@@ -39,6 +39,7 @@ pub mod dense;
 mod elementary;
 mod isa;
 pub mod normal;
+pub mod order;
 mod pages;
 pub mod panels;
 mod slices;
@@ -50,7 +51,7 @@ pub use columns::{first_non_finite_entry, packed_columns};
 pub use elementary::{exp, ln, tangent_fraction};
 pub use faer;
 pub use isa::Isa;
-pub use pages::{try_zero_matrix, try_zero_vec};
+pub use pages::{keep_freed_memory, try_zero_matrix, try_zero_vec};
 pub use slices::{
     add_scaled, dot, exp_in_place, first_non_finite, ln_in_place, log_sum_exp, softmax_in_place,
     squared_distance,

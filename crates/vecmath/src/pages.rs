@@ -21,6 +21,13 @@ pub fn try_zero_matrix(rows: usize, columns: usize) -> Option<Mat<f64>> {
     Some(matrix)
 }
 
+/// Makes the allocator keep freed buffers, so that work in many steps does not fault their pages in
+/// again. glibc keeps up to twice the largest block that it has had back, of those under 32 MiB.
+/// This one is never touched, so it costs nothing.
+pub fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(31 << 20)));
+}
+
 fn advise_huge_pages(start: *const f64, len: usize) {
     let bytes = len * size_of::<f64>();
     if bytes < LEAST_BYTES {

@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use vecmath::panels::{self, Whitening, triangle};
-use vecmath::{Aligned, Isa, LANES, Mask, Simd, Vector, cholesky, dense, with_simd};
+use vecmath::{Aligned, Isa, LANES, Mask, Simd, Vector, cholesky, dense, order, with_simd};
 
 fn uniform(count: usize, low: f64, high: f64) -> Vec<f64> {
     let mut rng = ChaCha8Rng::seed_from_u64(count as u64);
@@ -285,4 +285,16 @@ fn the_normal_distribution_function_keeps_its_digits_in_the_tail() {
     }
     assert_eq!([f64::NEG_INFINITY, f64::INFINITY].map(cdf), [0.0, 1.0]);
     assert!(cdf(f64::NAN).is_nan());
+}
+
+#[test]
+fn sorting_by_key_agrees_with_a_stable_sort() {
+    for count in 0..70 {
+        let keys = uniform(count, -5.0, 5.0).into_iter().map(f64::round);
+        let mut items: Vec<(usize, f64)> = keys.enumerate().collect();
+        let mut expected = items.clone();
+        expected.sort_by(|a, b| a.1.total_cmp(&b.1));
+        order::sort_by_key(&mut items, |item| item.1);
+        assert_eq!(items, expected);
+    }
 }

@@ -1,12 +1,14 @@
 //! A closure as a model.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 use faer::{MatMut, MatRef};
 use inverse_problem::checks::require_count;
 use inverse_problem::{
-    Error, ForwardModel, ModelError, Priors, check_call, dimensions, no_given, numbered_names,
+    Error, ForwardModel, ModelError, Priors, check_call, dimensions, evaluate_under, numbered,
+    numbered_names,
 };
 use vecmath::packed_columns;
 
@@ -24,6 +26,7 @@ pub struct FunctionModel {
     bounds: Vec<[f64; 2]>,
     given_names: Vec<String>,
     n_bands: usize,
+    band_names: Option<Vec<String>>,
     function: Arc<Function>,
     jacobian: Option<Arc<Jacobian>>,
     large_batches: bool,
@@ -99,6 +102,7 @@ impl FunctionModel {
             prior: Priors::default(),
             given_names,
             n_bands,
+            band_names: None,
             function: Arc::new(function),
             jacobian: None,
             large_batches: false,
@@ -132,6 +136,15 @@ impl FunctionModel {
         names: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, Error> {
         self.prior = self.prior.renamed(names)?;
+        Ok(self)
+    }
+
+    /// Names the bands, so that a table's columns are matched to them.
+    pub fn with_band_names(mut self, names: Vec<String>) -> Result<Self, Error> {
+        let distinct: HashSet<&String> = names.iter().collect();
+        require_count("band names", self.n_bands, names.len())?;
+        require_count("different band names", self.n_bands, distinct.len())?;
+        self.band_names = Some(names);
         Ok(self)
     }
 
@@ -193,6 +206,10 @@ impl ForwardModel for FunctionModel {
         self.n_bands
     }
 
+    fn band_names(&self) -> Vec<String> {
+        (self.band_names.clone()).unwrap_or_else(|| numbered('y', self.n_bands))
+    }
+
     fn prior(&self) -> Option<&Priors> {
         Some(&self.prior)
     }
@@ -206,8 +223,7 @@ impl ForwardModel for FunctionModel {
     }
 
     fn evaluate_into(&self, x: MatRef<f64>, y: MatMut<f64>) -> Result<(), ModelError> {
-        let physical = self.prior.physical_points(x)?;
-        self.evaluate_physical_into(physical.transpose(), no_given(x.ncols()), y)
+        evaluate_under(&self.prior, self, x, y)
     }
 
     fn evaluate_physical_into(

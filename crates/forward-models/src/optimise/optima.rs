@@ -151,7 +151,7 @@ impl Optima {
             })
         };
         let mut ends: Vec<Optimum> = descents.into_iter().zip(hits).filter_map(end).collect();
-        ends.sort_unstable_by(|a, b| a.at.cost.total_cmp(&b.at.cost));
+        vecmath::order::sort_by_key(&mut ends, |end| end.at.cost);
         for end in ends {
             self.merge(target, end).await?;
         }

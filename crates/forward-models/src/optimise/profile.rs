@@ -3,6 +3,8 @@
 //! That walks along every ridge and tail that widens a marginal, however thin or curved it is.
 //! Random draws would find it only by luck.
 
+use vecmath::order::sort_by_key;
+
 use super::NEGLIGIBLE_COST;
 use super::descent::{Descent, Limits, Start, descend};
 use super::gauss_newton::{Damping, GaussNewtonModel, HIGH, LOW, PRIOR_PRECISION};
@@ -50,13 +52,10 @@ pub(crate) async fn trace_profiles(
 
     let mut ends: Vec<&ProfilePoint> = points.iter().collect();
     ends.retain(|end| end.at.cost < best.cost + NEGLIGIBLE_COST / 3.0);
-    let key = |end: &ProfilePoint| (end.axis, end.stride > 0.0);
+    let key = |end: &ProfilePoint| 2 * end.axis + usize::from(end.stride > 0.0);
     let progress = |end: &ProfilePoint| end.at.x[end.axis] * end.stride.signum();
-    ends.sort_unstable_by(|a, b| {
-        key(a)
-            .cmp(&key(b))
-            .then(progress(b).total_cmp(&progress(a)))
-    });
+    sort_by_key(&mut ends, |end| -progress(end));
+    sort_by_key(&mut ends, |end| key(end) as f64);
     ends.dedup_by_key(|end| key(end));
     let turns = |end: &&ProfilePoint| {
         let mut tips = first_strides(&end.at);
@@ -65,7 +64,7 @@ pub(crate) async fn trace_profiles(
     };
     let mut tips: Vec<ProfilePoint> = ends.iter().flat_map(turns).collect();
     // A parameter that was loose all along is the least likely to lead anywhere new.
-    tips.sort_unstable_by(|a, b| loose_from[a.axis].total_cmp(&loose_from[b.axis]));
+    sort_by_key(&mut tips, |tip| loose_from[tip.axis]);
     tips.truncate(MAX_TURNS);
     follow(target, tips, best.cost, &mut points).await?;
     Ok(points)

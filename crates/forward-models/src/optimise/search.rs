@@ -3,6 +3,7 @@
 use gmm::Mixture;
 use inverse_problem::Sobol;
 use run_control::Stream;
+use vecmath::order::sort_by_key;
 
 use super::descent::{Descent, Limits, Start, descend};
 use super::optima::Optima;
@@ -63,7 +64,7 @@ impl Optima {
 pub(crate) fn leading_components(mixture: &Mixture, count: usize) -> Vec<usize> {
     let weights = mixture.weights();
     let mut order: Vec<usize> = (0..weights.len()).filter(|&k| weights[k] > 0.0).collect();
-    order.sort_unstable_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+    sort_by_key(&mut order, |&k| -weights[k]);
     order.truncate(count);
     order
 }
@@ -224,7 +225,7 @@ async fn hops(target: &mut Target<'_>, optima: &Optima) -> Result<Vec<Vec<f64>>,
     };
     let mut running: Vec<_> = descents.iter_mut().flatten().collect();
     descend(target, &mut running, limits, &|_, _| false).await?;
-    running.sort_unstable_by(|a, b| a.at.cost.total_cmp(&b.at.cost));
+    sort_by_key(&mut running, |end| end.at.cost);
     Ok(running
         .iter()
         .take(HOPS)

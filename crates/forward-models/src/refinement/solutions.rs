@@ -78,7 +78,7 @@ pub(super) fn separate(
 }
 
 fn heaviest_first(mut parts: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
-    parts.sort_unstable_by(|a, b| b.iter().sum::<f64>().total_cmp(&a.iter().sum()));
+    vecmath::order::sort_by_key(&mut parts, |part| -part.iter().sum::<f64>());
     parts
 }
 

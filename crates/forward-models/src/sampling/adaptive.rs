@@ -16,7 +16,8 @@ use crate::target::{Target, run_alone};
 const THOROUGH_FIRST_ROUND: usize = 1024;
 const MAX_ROUNDS: usize = 24;
 const MAX_GUIDED_ROUNDS: usize = 8;
-const GUIDED_STARTS: usize = 8;
+/// The most components of a proposal that are used when it stands in for the search.
+pub const GUIDING_COMPONENTS: usize = 8;
 /// More poor ends than this among them show a rugged cost, whose best fit they may all have missed.
 const MAX_POOR_OPTIMA: usize = 2;
 /// The effective share of its draws that a first proposal has when it follows the posterior.
@@ -141,7 +142,7 @@ pub(crate) async fn sample_from_proposal(
         broad
     } else {
         let mut defensive = DefensiveProposal::new(target, Some(proposal));
-        let mut starts = leading_means(target, proposal, GUIDED_STARTS - 1);
+        let mut starts = leading_means(target, proposal, GUIDING_COMPONENTS - 1);
         starts.extend(target.best().map(|best| best.x.clone()));
         optima.descend_from(target, starts).await?;
         if optima.best_cost() >= hopeless_cost || optima.n_poor() > MAX_POOR_OPTIMA {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use gmm::Mixture;
 
+use super::GUIDING_COMPONENTS;
 use crate::draws::{Points, VarianceInfluence};
 use crate::error::Error;
 use crate::optimise::{
@@ -19,8 +20,7 @@ use crate::target::Target;
 
 const MAX_OPTIMA: usize = 256;
 const MAX_PROFILED_OPTIMA: usize = 3;
-/// How many of the caller's components are sharpened, and how many are used as they are.
-const MAX_SHARPENED: usize = 12;
+/// How many of the caller's components are used as they are, beside those of the optima.
 const GIVEN_BESIDE_LAPLACE: usize = 3;
 /// The caller's components are left out below this weight.
 const LEAST_GIVEN_WEIGHT: f64 = 1e-4;
@@ -82,7 +82,7 @@ impl DefensiveProposal {
     /// From the caller's components alone, each narrowed by the model's slopes.
     pub async fn sharpened(target: &mut Target<'_>, proposal: &Mixture) -> Result<Self, Error> {
         let (weights, given): (Vec<f64>, Vec<_>) =
-            given_components(target, proposal, MAX_SHARPENED)
+            given_components(target, proposal, GUIDING_COMPONENTS)
                 .into_iter()
                 .unzip();
         let mut defensive = Self::new(target, None);
@@ -200,7 +200,7 @@ impl DefensiveProposal {
             uncovered += usize::from(log_need > LOG_NEEDED);
             needs.push((log_need, one));
         }
-        needs.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        vecmath::order::sort_by_key(&mut needs, |need| -need.0);
         needs.truncate(uncovered.max(LEAST_KEPT));
         self.proposal(fitted, needs)
     }

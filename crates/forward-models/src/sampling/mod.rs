@@ -12,7 +12,7 @@ mod sample;
 
 mod tempering;
 
-pub use adaptive::{Adaptive, Effort};
+pub use adaptive::{Adaptive, Effort, GUIDING_COMPONENTS};
 pub use any::AnySampler;
 pub use imis::Imis;
 pub use plain::Plain;

@@ -1,6 +1,6 @@
 //! The tail index of importance weights (Vehtari et al., Pareto smoothed importance sampling).
 
-use vecmath::{LANES, Simd, Vector, ln, with_simd};
+use vecmath::{LANES, Simd, Vector, ln, order, with_simd};
 
 const LEAST_TAIL: usize = 5;
 /// Stands for the shape of weights that span too many decades to be fitted.
@@ -15,7 +15,8 @@ pub(super) fn pareto_k(weights: &[f64]) -> Option<f64> {
         return None;
     }
     let mut ranked = weights.to_vec();
-    let (_, &mut cutoff, largest) = ranked.select_nth_unstable_by(count - tail - 1, f64::total_cmp);
+    let cutoff = order::select(&mut ranked, count - tail - 1);
+    let largest = &ranked[count - tail..];
     let beyond_rounding = |&excess: &f64| excess > 1e-9 * cutoff;
     let mut excesses: Vec<f64> = largest.iter().map(|weight| weight - cutoff).collect();
     excesses.retain(beyond_rounding);
@@ -33,9 +34,7 @@ pub(super) fn pareto_k(weights: &[f64]) -> Option<f64> {
 /// Zhang and Stephens' posterior mean, drawn a little towards ½, for positive values.
 fn fit_shape(values: &mut [f64]) -> f64 {
     let count = values.len() as f64;
-    let quartile = *values
-        .select_nth_unstable_by((count / 4.0 + 0.5) as usize - 1, f64::total_cmp)
-        .1;
+    let quartile = order::select(values, (count / 4.0 + 0.5) as usize - 1);
     let largest = values.iter().copied().fold(0.0, f64::max);
     // One logarithm serves several values.
     let shape_at = |theta: f64| {

@@ -186,11 +186,7 @@ fn soften(weights: &mut [f64]) {
         return;
     }
     let rank = weights.len() - 1 - (weights.len() / 16).min(4 * weights.len().isqrt());
-    let knee = *weights
-        .to_vec()
-        .select_nth_unstable_by(rank, f64::total_cmp)
-        .1;
-    let knee = knee.max(1e-100);
+    let knee = vecmath::order::select(&mut weights.to_vec(), rank).max(1e-100);
     for weight in weights {
         *weight = (*weight / knee).min((*weight / knee).sqrt()).min(4.0);
     }

@@ -22,7 +22,7 @@ use crate::job::{Job, Method};
 use crate::observations::Observations;
 use crate::options::{ChosenModel, Reading, describe_forward};
 use crate::resuming::Unfinished;
-use crate::text::{aligned, numbered, short};
+use crate::text::{aligned, short};
 
 const NOISE: f64 = 0.002;
 const WAVELENGTHS: usize = 85;
@@ -114,7 +114,7 @@ impl Demo {
         }
         let observations = || {
             let table = Reading::default().open(&file, &Wanted::default(), console)?;
-            Observations::new(table, &numbered('y', model.n_bands()), None)
+            Observations::new(table, &model.band_names(), None)
         };
         let names = model.parameter_names();
         let settings = RefineSettings {

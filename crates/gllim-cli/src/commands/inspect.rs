@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use gllim::Trained;
 use gllim::inducing_online::OnlineState;
+use gllim::inverse_problem::numbered;
 use gllim_io::{NamedState, Role, Saved, Wanted};
 
 use super::regress::describe_regression;
@@ -13,7 +14,7 @@ use super::{Context, block_rows};
 use crate::Outcome;
 use crate::console::printable;
 use crate::options::{Reading, describe_forward, describe_prior};
-use crate::text::{abridged, count, grouped, numbered};
+use crate::text::{abridged, count, grouped};
 
 const EXAMPLES: &str = "Examples:
   gllim inspect model.gllim

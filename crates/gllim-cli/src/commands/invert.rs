@@ -6,6 +6,7 @@ use std::time::Instant;
 use clap::Args;
 use gllim::forward_models::RefineSettings;
 use gllim::inverse_problem::Likelihood;
+use gllim::inverse_problem::numbered;
 use gllim::{Inversion, Noise, Pilot, Trained, Training};
 use gllim_io::{
     AtomicFile, ReadOptions, Table, Wanted, geometries_of, load_model, model_to_bytes, open_table,
@@ -19,7 +20,6 @@ use crate::options::{
 };
 use crate::pipes::Copies;
 use crate::resuming::{Unfinished, fingerprint};
-use crate::text::numbered;
 use crate::{Outcome, is_closed_pipe};
 
 const EXAMPLES: &str = "Examples:
@@ -100,9 +100,7 @@ impl Models<'_> {
                 (Some(trained), Some(forward)) => {
                     (forward.parameter_names(), trained.band_names().to_vec())
                 }
-                (None, Some(forward)) => {
-                    (forward.parameter_names(), numbered('y', forward.n_bands()))
-                }
+                (None, Some(forward)) => (forward.parameter_names(), forward.band_names()),
                 (None, None) => return Err("give --model or --trained".into()),
             },
         )
@@ -300,8 +298,12 @@ impl Invert {
 
     fn open(&self, trained: Option<&Trained>, context: &Context) -> Outcome<Table> {
         let (geometries, python_model) = (self.forward.geometries()?, context.python_model);
+        let own_names = python_model
+            .map(|model| model.band_names())
+            .filter(|names| *names != numbered('y', names.len()))
+            .unwrap_or_default();
         let wanted = Wanted {
-            names: trained.map_or(&[][..], Trained::band_names),
+            names: trained.map_or(&own_names[..], Trained::band_names),
             width: (trained.map(|trained| trained.model().n_bands()))
                 .or(python_model.map(|model| model.n_bands()))
                 .or(geometries.as_ref().map(Vec::len)),

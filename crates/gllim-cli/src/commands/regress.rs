@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use gllim::faer::MatRef;
 use gllim::gp::{PointSource, Regression, RegressionSettings};
+use gllim::inverse_problem::numbered;
 use gllim::kernels::Kernel;
 use gllim::select::{Algorithm, AnySelector};
 use gllim::sparse_gp::{self, Blocks, VisitBlock};
@@ -14,7 +15,7 @@ use super::{Context, block_rows, check_paths, read_all, say_left_out};
 use crate::Outcome;
 use crate::console::Console;
 use crate::options::{AlgorithmParser, KernelOptions, Reading, SelectorOptions, naming_options};
-use crate::text::{abridged, aligned, count, destination, grouped, numbered, short};
+use crate::text::{abridged, aligned, count, destination, grouped, short};
 
 const EXAMPLES: &str = "Examples:
   gllim regress table.csv --target y -o model.gllim

@@ -6,6 +6,7 @@ use clap::Args;
 use gllim::faer::{Mat, MatRef};
 use gllim::inducing_offline::{Problem, Quality, Selection};
 use gllim::inducing_online::OnlineState;
+use gllim::inverse_problem::numbered;
 use gllim::kernels::AnyKernel;
 use gllim::select::{Algorithm, AnySelector, AnyState, FittedTargets, Scaling};
 use gllim::vecmath::packed_columns;
@@ -16,7 +17,7 @@ use gllim_io::{
 use super::{Context, check_paths, read_all, say_left_out};
 use crate::Outcome;
 use crate::options::{AlgorithmParser, KernelOptions, Reading, SelectorOptions, naming_options};
-use crate::text::{abridged, aligned, count, destination, numbered, short};
+use crate::text::{abridged, aligned, count, destination, short};
 
 const DEFAULT_POINTS: usize = 100;
 /// Beyond this many rows times points, greedy takes too long to be a default.

@@ -13,7 +13,7 @@ use gllim_io::{Field, Rows, TableLayout, TableWriter};
 use super::{Context, block_rows, check_paths, is_npz};
 use crate::Outcome;
 use crate::options::Forward;
-use crate::text::{count, destination, numbered};
+use crate::text::{count, destination};
 
 const EXAMPLES: &str = "Examples:
   gllim simulate --model hapke --geometries g.csv -n 50000 --noise 1e-3 -o train.npz
@@ -61,7 +61,7 @@ impl Simulate {
         let model = chosen.as_dyn();
         let values = [
             Field::matrix("X", &model.parameter_names()),
-            Field::matrix("Y", &numbered('y', model.n_bands())),
+            Field::matrix("Y", &model.band_names()),
         ]
         .concat();
         let step = block_rows(values.len());

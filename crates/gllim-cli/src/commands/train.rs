@@ -6,6 +6,7 @@ use clap::Args;
 use gllim::faer::{Mat, MatRef};
 use gllim::forward_models::{BuiltIn, ForwardModel};
 use gllim::gllim_core::{Fit, InMemory, Streamed, TrainingData};
+use gllim::inverse_problem::numbered;
 use gllim::{Calibration, FitSettings, Trained, Training, to_unit};
 use gllim_io::{
     AtomicFile, CheckpointFile, Column, PairsOnDisk, Role, RowReader, Rows, Side, Table, Wanted,
@@ -16,7 +17,7 @@ use super::{Context, check_paths, is_npz, read_all, say_left_out};
 use crate::Outcome;
 use crate::console::Console;
 use crate::options::{Fitting, Forward, Reading};
-use crate::text::{abridged, count, numbered};
+use crate::text::{abridged, count};
 
 /// Larger arrays stay on disk.
 const MOST_VALUES_IN_MEMORY: usize = 1 << 25;

@@ -39,7 +39,7 @@ pub fn value_map(title: &str, width: usize, values: &[f64]) -> String {
         .copied()
         .filter(|value| value.is_finite())
         .collect();
-    sorted.sort_unstable_by(f64::total_cmp);
+    gllim::vecmath::order::sort(&mut sorted);
     let extreme = sorted.len() / 100;
     let span = Span::of(sorted[extreme..sorted.len() - extreme].iter().copied());
     let palette: Vec<_> = (0..255)

@@ -41,6 +41,7 @@ class ForwardModel:
     given: list[str]
     """The names of the inputs that are known for each observation."""
     _priors: _native.Priors
+    _band_names: list[str] | None = None
     # The known inputs that the model was made with, and whether they are angles (..., D, 3).
     _own_given: Floats | None = None
     _takes_geometries = False

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import Floats, as_count, as_floats, as_rows
 from ._forward import ForwardModel
-from ._frames import numbered
+from ._frames import column_names, is_pandas, numbered
 from ._pools import Pool, as_finished, as_pool, map_in, point_by_point, split_rows
 from ._priors import NamedPriors, as_priors
 from ._problem import as_real
@@ -28,7 +28,8 @@ class FunctionModel(ForwardModel):
 
     Without a pool it is always called from the thread that called gllim. It may return NaN at a
     point, which then has no weight. If it raises, the caller gets that exception. Each complex
-    value that it returns is two bands: its real and its imaginary part.
+    value that it returns is two bands: its real and its imaginary part. If it returns a data frame,
+    its labels name the bands, unless `n_bands` is given.
 
     Args:
         f: Maps physical parameters (n, L) to values (n, D).
@@ -125,7 +126,7 @@ class FunctionModel(ForwardModel):
         arrays = arrays[: 2 if self.given else 1]
         with np.errstate(all="ignore"):
             if not self.vectorized:
-                y = as_real(self.f(*(array[0] for array in arrays)), "f(x)")
+                y = as_real(self._noting_names(*(array[0] for array in arrays)), "f(x)")
                 if y.size != max(y.shape, default=1):
                     raise ValueError(f"f must map (L,) to (D,), but it returned {y.shape}")
                 if y.ndim == 0 and np.isnan(y):
@@ -137,11 +138,19 @@ class FunctionModel(ForwardModel):
             raise ValueError(f"f must map (n, L) to (n, D), but {shapes}. {_ONE_POINT}")
         return y.size // count
 
+    def _noting_names(self, *arrays: Floats) -> Any:
+        """f, whose labels, if it returns a frame or a point's series, name the bands."""
+        y: Any = self.f(*arrays)
+        is_series = is_pandas(y) and y.ndim == 1 and not self.vectorized
+        if not np.iscomplexobj(y):
+            self._band_names = column_names(y.to_frame().T if is_series else y)
+        return y
+
     def _on_batch(self, arrays: Sequence[Floats], pool: Pool) -> Floats:
         first = None if self._has_worked else [array[0].copy() for array in arrays]
         try:
             if pool is None:
-                y = _real_values(self.f, *arrays)
+                y = _real_values(self._noting_names if self._bands is None else self.f, *arrays)
             else:
                 jobs = split_rows(pool, arrays, vectorized=True)
                 y = np.concatenate(map_in(pool, partial(_real_values, self.f), jobs))

@@ -24,9 +24,11 @@ def observed(
     model: ForwardModel, y: Any, noise: Any, given: Any, mask: Any, bands: list[str] | None = None
 ) -> tuple[Measured, Layout | None]:
     """The rows inside the mask of observations (..., D), and how they are laid out."""
-    law, level = noise_of(y, noise, bands or numbered("y", model.n_bands))
+    width = model.n_bands  # This may call the model, and so learn the names.
+    bands = bands or model._band_names
+    law, level = noise_of(y, noise, bands or numbered("y", width))
     y, level = split_complex(model, y, level)
-    rows, levels, layout = as_laid_out(y, level, mask, bands, model.n_bands)
+    rows, levels, layout = as_laid_out(y, level, mask, bands, width)
     if layout is None:
         return (rows, levels, law, as_given(model, given, (len(rows),))), None
     inputs = as_given(model, layout.aligned(given), layout.shape)

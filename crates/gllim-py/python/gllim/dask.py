@@ -128,7 +128,8 @@ def _refine(
     g: GLLiM | None, model: ForwardModel, y: Any, noise: Any, given: Any, **choices: Any
 ) -> LazyResult:
     training, settings = (None, refine_settings(**choices)) if g else job_settings(**choices)
-    bands = g.band_names if g else numbered("y", model.n_bands)
+    unnamed = numbered("y", model.n_bands)
+    bands = g.band_names if g else model._band_names or unnamed
     law, level = noise_of(y, noise, bands)
     rows, chunks = _observed_chunks(y, level, bands)
     if dask.is_dask_collection(given):

@@ -3,10 +3,10 @@
 //! The heaviest few would leave out the light, distant parts that decide a variance.
 
 use faer::MatRef;
+use forward_models::GUIDING_COMPONENTS;
 use gmm::covariance::Full;
 use gmm::{Components, Mixture};
 
-const MAX_COMPONENTS: usize = 8;
 /// A GLLiM can underrate a whole solution by many decades, and a light component still leads there.
 const LEAST_WEIGHT: f64 = 1e-9;
 
@@ -28,7 +28,7 @@ pub(super) fn reduced(components: &Components, parameters: usize) -> Option<Mixt
 
     // For each component, its leader and its squared distance from it.
     let mut nearest = vec![(0, 1e100); kept.len()];
-    let count = kept.len().min(MAX_COMPONENTS);
+    let count = kept.len().min(GUIDING_COMPONENTS);
     for leader in 0..count {
         let gain = |at: usize| all[kept[at]].sqrt() * nearest[at].1;
         let centre = mean(kept[(0..kept.len()).max_by(|&a, &b| gain(a).total_cmp(&gain(b)))?]);

@@ -93,7 +93,7 @@ impl<'a> Trial<'a> {
     pub fn usual_model_error(&self) -> Option<f64> {
         let mut errors: Vec<f64> = self.searched.iter().map(|row| row.model_error).collect();
         errors.retain(|error| error.is_finite());
-        errors.sort_unstable_by(f64::total_cmp);
+        vecmath::order::sort(&mut errors);
         errors
             .get(errors.len() / 2)
             .copied()

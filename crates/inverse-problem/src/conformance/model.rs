@@ -18,6 +18,12 @@ pub fn check_model_given(model: &dyn ForwardModel, given: &[f64]) {
     let parameters = model.n_parameters();
     assert!(parameters > 0, "a model needs a parameter");
     assert!(model.n_bands() > 0, "a model needs a band");
+    let band_names = model.band_names();
+    assert!(
+        band_names.len() == model.n_bands()
+            && band_names.iter().collect::<HashSet<_>>().len() == band_names.len(),
+        "each band needs a name of its own: {band_names:?}"
+    );
     let names = model.parameter_names();
     let distinct = names.iter().collect::<HashSet<_>>().len();
     assert!(

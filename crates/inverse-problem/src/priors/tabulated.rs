@@ -135,7 +135,7 @@ impl Tabulated {
         };
         let sound = |i: usize| knots[i].is_finite() && !at_bound(i);
         let mut by_distance: Vec<usize> = (0..knots.len()).collect();
-        by_distance.sort_by_key(|i| i.abs_diff(REACH));
+        vecmath::order::sort_by_key(&mut by_distance, |i| i.abs_diff(REACH) as f64);
         let centre = by_distance.into_iter().find(|&i| sound(i));
         let (mut first, mut last) = (centre.unwrap_or(REACH), centre.unwrap_or(REACH));
         while first > 0 && sound(first - 1) && knots[first - 1] < knots[first] {

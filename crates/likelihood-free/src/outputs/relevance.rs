@@ -157,7 +157,7 @@ fn varying_covariances(inputs: MatRef<f64>, noise: MatRef<f64>) -> Vec<[usize; 2
     let least = PAIR_THRESHOLD / (count as f64).sqrt();
     let pairs = (0..width).flat_map(|j| (0..j).map(move |i| [i, j]));
     let mut pairs: Vec<_> = pairs.filter(|&[i, j]| strengths[(i, j)] > least).collect();
-    pairs.sort_unstable_by(|a, b| strengths[(b[0], b[1])].total_cmp(&strengths[(a[0], a[1])]));
+    vecmath::order::sort_by_key(&mut pairs, |pair| -strengths[(pair[0], pair[1])]);
     pairs.truncate(width);
     pairs
 }

@@ -80,7 +80,7 @@ pub fn without_comments<'a>(
         }
     }
     lines.extend(names.into_iter().map(|(line, _)| line));
-    lines.sort_by_key(|line| line.number);
+    vecmath::order::sort_by_key(&mut lines, |line| line.number as f64);
     Ok(lines)
 }
 
