@@ -10,6 +10,8 @@ const GRID_STEP: f64 = 0.1;
 const GRID_POINTS: usize = 27;
 /// Independent errors pass this log likelihood ratio about once in 150 times.
 const SIGNIFICANT: f64 = 3.0;
+/// And this one about once in 15. It suffices where the user has claimed nothing about the errors.
+const SUGGESTIVE: f64 = 1.1;
 /// The correlation is taken at this quantile of its posterior, since too low a value narrows
 /// intervals far more than too high a one widens them.
 const CAUTIOUS_QUANTILE: f64 = 0.75;
@@ -92,7 +94,7 @@ impl LinearFit {
         }
         if !free_scale
             .iter()
-            .any(|log| log - free_scale[0] > SIGNIFICANT)
+            .any(|log| log - free_scale[0] > if known { SIGNIFICANT } else { SUGGESTIVE })
         {
             return None;
         }

@@ -1,10 +1,10 @@
 //! Tests of the residuals at the best fit.
 
 use run_control::Stream;
-use statrs::function::beta::checked_beta_reg;
 use statrs::function::gamma::checked_gamma_ur;
 
 use super::correlation::{LinearFit, serial_correlation};
+use super::pattern::is_gross_pattern;
 use crate::draws::Points;
 use crate::error::Error;
 use crate::optimise::{Optima, residuals_and_slopes_at};
@@ -13,14 +13,11 @@ use crate::target::Target;
 /// A fit is implausible when so large a χ² has less than this probability.
 const IMPLAUSIBLE: f64 = 1e-3;
 /// With fewer spare bands, a correlation cannot be estimated.
-const LEAST_SPARE_BANDS: usize = 16;
+const LEAST_SPARE_BANDS: usize = 6;
 /// Residuals with a smaller share of their stated variance are not noise, but exact data.
 const LEAST_VARIANCE_SHARE: f64 = 0.05;
 /// A correlation above this, and this many standard errors from zero, is a misfit.
 const STRONG_CORRELATION: (f64, f64) = (0.55, 4.0);
-/// Residuals with this share of the data's variance are a misfit, unless they are white noise.
-const GROSS_SHARE: f64 = 0.05;
-const NOT_WHITE: f64 = 2e-3;
 
 /// The best fit, and what its residuals say.
 #[derive(Clone, Debug)]
@@ -67,7 +64,7 @@ impl Goodness {
         let residuals = target.residuals_of(&predictions).point(0);
         fit.chi2 = vecmath::dot(&residuals, &residuals);
         if !stated {
-            fit.patterned = is_gross_pattern(target, &residuals, &fit.prediction);
+            fit.patterned = is_gross_pattern(target, &residuals, &fit.prediction).await?;
             return Ok(fit);
         }
         let mut scores = residuals.clone();
@@ -111,7 +108,7 @@ impl Goodness {
         }
         let prediction = Points::from_packed(self.prediction.len(), &self.prediction);
         let residuals = target.residuals_of(&prediction).point(0);
-        if serial_correlation(&residuals, target.links()) * root_bands < 1.0 {
+        if serial_correlation(&residuals, target.links()) * root_bands < 0.7 {
             return Ok(None);
         }
         let floor = target.errors().unknown_scale;
@@ -160,43 +157,4 @@ pub(super) fn hopeless_cost(target: &Target) -> f64 {
     } else {
         f64::INFINITY
     }
-}
-
-/// Whether residuals are a large part of the data, and either vary smoothly or follow the
-/// prediction, as they do when the data have the wrong units, sign or order.
-fn is_gross_pattern(target: &Target, residuals: &[f64], prediction: &[f64]) -> bool {
-    let (bands, spare) = (&target.row().bands, target.spare_bands() as f64);
-    let centred = |values: Vec<f64>| {
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
-        (
-            values
-                .iter()
-                .map(|value| value - mean)
-                .collect::<Vec<f64>>(),
-            mean,
-        )
-    };
-    let square = |values: &[f64]| vecmath::dot(values, values);
-    let misses: Vec<f64> = bands
-        .iter()
-        .map(|band| prediction[band.index] - band.value)
-        .collect();
-    let (data, _) = centred(bands.iter().map(|band| band.value).collect());
-    let exact = target
-        .errors()
-        .unknown_scale
-        .is_some_and(|floor| square(residuals) < 100.0 * floor);
-    if spare < 3.0 || exact || square(&misses) <= GROSS_SHARE * square(&data) {
-        return false;
-    }
-    // Under white noise the square of a correlation follows a beta law.
-    let serial = serial_correlation(residuals, target.links()).clamp(0.0, 1.0);
-    let smooth =
-        checked_beta_reg((spare + 1.0) / 2.0, 0.5, 1.0 - serial * serial).map_or(1.0, |p| p / 2.0);
-    let (fitted, _) = centred(bands.iter().map(|band| prediction[band.index]).collect());
-    let (rest, _) = centred(residuals.to_vec());
-    let followed = vecmath::dot(&rest, &fitted).powi(2) / square(&fitted).max(f64::MIN_POSITIVE);
-    let unexplained = (square(&rest) - followed).max(0.0) / square(residuals);
-    (serial >= STRONG_CORRELATION.0 && smooth < NOT_WHITE)
-        || unexplained.powf(spare / 2.0) < NOT_WHITE
 }

@@ -6,6 +6,7 @@ mod goodness;
 mod model_error;
 mod one_row;
 mod packed;
+mod pattern;
 mod refined;
 mod refiner;
 mod settings;

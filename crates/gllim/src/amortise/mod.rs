@@ -28,6 +28,10 @@ const PAIRS_PER_ROOT: f64 = 22.0;
 /// Known inputs add dimensions to what is learnt.
 const MORE_FOR_GIVEN: f64 = 1.6;
 const PAIRS: [f64; 2] = [8192.0, 262_144.0];
+/// The most values in all the pairs, which bounds the memory where the bands are many.
+const MAX_VALUES: usize = 1 << 23;
+/// Fewer pairs than this guide nothing.
+const LEAST_PAIRS: usize = 4096;
 const PAIRS_PER_COMPONENT: usize = 250;
 const MAX_COMPONENTS: usize = 400;
 /// A proposal needs only the first iterations of EM.
@@ -105,7 +109,7 @@ pub fn proposal(
     let training = match (training, &trial) {
         (Some(training), _) => Some(training.clone()),
         (None, Some(trial)) => {
-            (trial.suits_a_guide()).then(|| repaid_training(forward, pilot, settings))
+            repaid_training(forward, pilot, settings).filter(|_| trial.suits_a_guide())
         }
         // The other samplers have nothing but their proposal.
         (None, None) => (settings.sampler != AnySampler::Adaptive)
@@ -134,7 +138,7 @@ fn repaid_training(
     forward: &dyn ForwardModel,
     pilot: &Pilot,
     settings: &RefineSettings,
-) -> Training {
+) -> Option<Training> {
     let more = if forward.n_given() > 0 {
         MORE_FOR_GIVEN
     } else {
@@ -142,13 +146,13 @@ fn repaid_training(
     };
     let pairs = more * PAIRS_PER_ROOT * (pilot.n_rows() as f64 * settings.target_ess).sqrt();
     let mut training = Training::default().seed(settings.seed);
-    training.n_samples = pairs.clamp(PAIRS[0], PAIRS[1]) as usize;
+    training.n_samples = (pairs.clamp(PAIRS[0], PAIRS[1]) as usize).min(MAX_VALUES / forward.n_bands());
     training.fit.n_components =
         Some((training.n_samples / PAIRS_PER_COMPONENT).clamp(16, MAX_COMPONENTS));
     training.fit.n_hidden = Some(0);
     training.fit.keep_outliers = true;
     training.fit.em.max_iter = ITERATIONS;
-    training
+(training.n_samples >= LEAST_PAIRS).then_some(training)
 }
 
 fn add_error(noise: &mut SimulationNoise, error: f64) {
