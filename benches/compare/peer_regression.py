@@ -44,7 +44,7 @@ class Trial:
         """Print the score, with the clock stopped, and exit once the time is up."""
         now = time.process_time()
         errors = np.ravel(predict()) - self.test_y
-        print(now - self.began, np.sqrt(np.mean(errors**2)), flush=True)
+        print(now - self.began, np.sqrt(np.mean(errors**2)), file=sys.__stdout__, flush=True)
         if now - self.began > self.seconds:
             sys.exit()
         self.began += time.process_time() - now
@@ -74,16 +74,19 @@ def egobox(trial: Trial) -> None:
 
     trial.begin()
     signal.setitimer(signal.ITIMER_PROF, trial.seconds)  # ends the process
-    d = trial.x.shape[1]
+    # It fails on columns that seldom vary, or that all but repeat an earlier one.
+    repeats = np.triu(abs(np.corrcoef(trial.x.T)) > 0.98, 1).any(axis=0)
+    kept = (np.ptp(trial.points, axis=0) > 0) & ~repeats
+    d = int(kept.sum())
     model = egobox.SparseGpMix(
-        inducing=trial.points,
+        inducing=trial.points[:, kept],
         theta_init=[d**-0.5] * d,
         theta_n_start=0,
         method=egobox.SparseMethod.VFE,
         seed=0,
-    ).fit(trial.x, trial.y)
+    ).fit(trial.x[:, kept], trial.y)
     signal.setitimer(signal.ITIMER_PROF, 0)
-    trial.report(lambda: model.predict(trial.test_x))
+    trial.report(lambda: model.predict(trial.test_x[:, kept]))
 
 
 def gpytorch(trial: Trial, method: str) -> None:
@@ -168,6 +171,7 @@ PEERS: dict[str, Callable[[Trial], None]] = {
 def main(peer: str, path: str, size: str, seconds: str) -> None:
     """Fit one peer to one file."""
     warnings.simplefilter("ignore")
+    sys.stdout = sys.stderr  # for what the peers print
     data = np.load(path)
     x, y, test = data["x"].astype(float), data["y"].astype(float).ravel(), data["test"]
     x, y = ((v - v[~test].mean(0)) / v[~test].std(0) for v in (x, y))

@@ -174,7 +174,8 @@ impl<'a, K: Kernel + Clone> Settings<'a, K> {
             observer: self.observer,
         };
         let unit = varying.first().map_or(1.0, |&i| spreads[i]);
-        keep_freed_memory();
+        // Each step frees its matrices, and would spend a quarter of its time on page faults.
+        vecmath::keep_freed_memory();
         let found = on_pool(|| self.tune(&tuner, unit))?;
         let kernel = self.kernel.clone().with_lengthscales(found.lengthscales)?;
         let first_guess = Variances {
@@ -305,11 +306,4 @@ impl<'a, K: Kernel + Clone> Settings<'a, K> {
         check_point_count(points.ncols())?;
         Ok(points)
     }
-}
-
-/// Each step of a fit frees its matrices, and would spend a quarter of its time faulting their pages
-/// in again. glibc keeps freed memory up to twice the largest block that it has had back, of those
-/// under 32 MiB. This one is never touched, so it costs nothing.
-fn keep_freed_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(31 << 20)));
 }

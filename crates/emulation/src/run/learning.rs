@@ -29,6 +29,10 @@ const SEARCH_CALLS: usize = 150;
 const SEARCH_COST: usize = 8_000_000;
 /// A place is little known if the squared error there is above this.
 const LITTLE_KNOWN: f64 = 4.0;
+/// The factors on the noise in a round, in a search, and in the last look at the tails.
+const WIDENING: f64 = 1.4;
+const SEARCH_WIDENING: f64 = 2.0;
+const TAIL_WIDENING: f64 = 3.0;
 const CLEAR_FAILURES: usize = 30;
 const MOST_BATCH: usize = 1000;
 
@@ -58,7 +62,10 @@ impl Run<'_> {
                 .max(2 * dimension.max(2));
             let batch = batch.min(self.ledger.remaining().saturating_sub(reserve));
             let (rows, n_fair) = self.round_rows(focus, round, shift > ROUGH && batch > 0);
-            let surveys = self.survey(&emulator, &rows, batch, false, round)?;
+            // The emulator's error widens a posterior, and calls all over a wide one are slow to
+            // find its peak. So every other round all but ignores the error, as an optimiser would.
+            let error_share = [1.0, 0.01][round % 2];
+            let surveys = self.survey(&emulator, &rows, batch, WIDENING, Some(error_share))?;
             let is_steady = self.take_note(&emulator, &rows, &surveys)?;
             let open = self.search(&emulator, &rows, batch)?;
             shift = quantile(
@@ -80,8 +87,10 @@ impl Run<'_> {
                 .count();
             let is_unclear = (1..CLEAR_FAILURES).contains(&failures)
                 && self.calls.len() < SEARCH_CALLS * dimension / 2;
-            if batch == 0 || (suffices && !is_searching && !is_unclear) {
+            if batch == 0 {
                 break;
+            } else if suffices && !is_searching && !is_unclear {
+                return self.learn_tails(emulator, &rows, batch);
             }
 
             let n_far = match (is_searching, suffices) {
@@ -106,6 +115,27 @@ impl Run<'_> {
         Ok(emulator)
     }
 
+    /// One round of calls far out in the posteriors, unless the emulator is sure there too. Where it
+    /// is wrong it cuts a long tail off, which no draw of the posterior would then show.
+    fn learn_tails(
+        &mut self,
+        emulator: Emulator,
+        rows: &[usize],
+        batch: usize,
+    ) -> Result<Emulator, Error> {
+        let step = rows.len().div_ceil(ROUGH_ROWS);
+        let rows = Vec::from_iter(rows.iter().copied().step_by(step));
+        let surveys = self.survey(&emulator, &rows, batch, TAIL_WIDENING, Some(1.0))?;
+        let factor = self.calibration.unwrap_or(1.0);
+        let is_sure = |survey: &Survey| survey.expected.shift(factor, &[]) <= AIM;
+        if surveys.iter().all(is_sure)
+            || !self.call_at(&emulator, &rows, &surveys, batch, vec![])?
+        {
+            return Ok(emulator);
+        }
+        self.train(&emulator.metric, &rows)
+    }
+
     /// Searches for some of these observations, and returns the searches that end in little-known places.
     fn search(
         &mut self,
@@ -115,9 +145,9 @@ impl Run<'_> {
     ) -> Result<Vec<Survey>, Error> {
         let rows = self.rows_to_search(emulator, rows);
         let (factor, mut open) = (self.calibration.unwrap_or(1.0), Vec::new());
-        for (&at, search) in rows
-            .iter()
-            .zip(self.survey(emulator, &rows, batch, true, 0)?)
+        for (&at, search) in
+            rows.iter()
+                .zip(self.survey(emulator, &rows, batch, SEARCH_WIDENING, None)?)
         {
             let error = search
                 .expected
@@ -196,21 +226,19 @@ impl Run<'_> {
         largest(&open, &|at| self.model_error(at), most)
     }
 
-    /// Widened posteriors, or with `is_search` far wider ones that favour little-known places.
+    /// Widened posteriors that carry a share of the emulator's error. With `None` they are searches,
+    /// which favour little-known places.
     fn survey(
         &mut self,
         emulator: &Emulator,
         rows: &[usize],
         batch: usize,
-        is_search: bool,
-        round: usize,
+        widening: f64,
+        error_share: Option<f64>,
     ) -> Result<Vec<Survey>, Error> {
-        let seed = self.seed();
-        // The emulator's error widens a posterior, and calls all over a wide one are slow to find
-        // its peak. So every other round all but ignores the error, as an optimiser would.
-        let error_share = [1.0, 0.01][round % 2];
+        let (seed, is_search) = (self.seed(), error_share.is_none());
         let outlook = Outlook {
-            widening: if is_search { 2.0 } else { 1.4 },
+            widening,
             variance: None,
             calibration: self.calibration.unwrap_or(1.0).clamp(1.0, 10.0),
             draws: ((CANDIDATES_PER_CALL * batch).max(200) / rows.len().max(1)).max(DRAWS),
@@ -228,7 +256,7 @@ impl Run<'_> {
         let posteriors = map_blocks(rows.len(), 1, |block| {
             let at = rows[block.start];
             let own = self.subjects[at].variance.unwrap_or(f64::INFINITY);
-            let variance = (!is_search).then(|| error_share * own.min(self.typical_variance));
+            let variance = error_share.map(|share| share * own.min(self.typical_variance));
             // A search hopes for a fit within the stated noise.
             let model_error = match self.job.settings.model_error {
                 None if is_search && self.subjects[at].is_stated => 0.0,

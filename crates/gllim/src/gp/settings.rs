@@ -15,6 +15,9 @@ use crate::select::{self, Algorithm, AnySelector, AnyState, Scaling};
 
 /// A tenth of the rows is held out, if that is within these limits.
 const HELD_OUT_ROWS: [usize; 2] = [5, 4096];
+/// The models that are scored see at most this many rows, or 64 for each point if that is more.
+/// Further rows would lower their error by under 1%.
+const SCORED_ROWS: usize = 1 << 15;
 
 /// Where a regression's inducing points come from.
 #[derive(Clone, Debug, Default)]
@@ -91,8 +94,10 @@ impl RegressionSettings {
         }
         let (x, test_x) = sample.x.split_at_col(sample.x.ncols() - held);
         let (y, test_y) = sample.y.split_at_col(x.ncols());
+        let mut regression = self.design_on(&Sample::of(x, y), observer)?;
+        let rows = SCORED_ROWS.max(64 * regression.model.points().ncols());
+        let [x, y] = [x, y].map(|all| all.subcols(0, rows.min(all.ncols())));
         let training = Sample::of(x, y);
-        let mut regression = self.design_on(&training, observer)?;
         let random = RandomSubset::new(regression.model.points().ncols().min(x.ncols()))?;
         let settings = self.typed(Points::Selected(&random), observer);
         let score = |mut model: SparseGp| {

@@ -20,7 +20,7 @@ impl Cuts {
         }
         let along = |axis: usize| {
             let mut values = Vec::from_iter(sample.iter().map(|point| point[axis]));
-            values.sort_unstable_by(f64::total_cmp);
+            vecmath::order::sort(&mut values);
             let edges = (1..slabs)
                 .map(|share| values[share * values.len() / slabs])
                 .collect();
