@@ -1,10 +1,10 @@
 //! Reducing a mixture by merging pairs of components (Runnalls 2007).
 
-use vecmath::{LANES, Mask, Simd, Vector, with_simd};
+use vecmath::panels::{Buffer, Lanes};
+use vecmath::{LANES, Mask, Simd, Vector, ln, with_simd};
 
 use crate::error::{expect_len, require};
 use crate::{Components, GmmError};
-use vecmath::panels::{Buffer, Lanes, cholesky, triangle};
 
 /// The usual weight under which a component is dropped rather than merged.
 pub const DEFAULT_MERGE_THRESHOLD: f64 = 1e-10;
@@ -21,10 +21,12 @@ pub struct Merger {
     max_components: usize,
     threshold: f64,
     dim: usize,
-    /// For each eight components: weight, ln |2π V|, mean, and V's lower triangle row by row.
+    /// For each eight components: weight, ln |V|, mean, and V's lower triangle row by row.
     fields: Buffer,
     /// The cost of (i, j), for j < i, in row i; ∞ in the rest of each row's last vector.
     costs: Buffer,
+    /// One over each coordinate's typical variance, which keeps determinants in range.
+    units: Vec<f64>,
     own: Vec<f64>,
     work: Buffer,
     order: Vec<usize>,
@@ -55,6 +57,7 @@ impl Merger {
             dim: 0,
             fields: Buffer::default(),
             costs: Buffer::default(),
+            units: Vec::new(),
             own: Vec::new(),
             work: Buffer::default(),
             order: Vec::new(),
@@ -134,6 +137,11 @@ impl Merger {
                         lane => row[lane] = *value,
                     }
                 });
+            if slot == 0 {
+                self.units.clear();
+                self.units
+                    .extend((0..dim).map(|i| matrix[i * (dim + 1)].recip()));
+            }
         }
         Ok(count)
     }
@@ -164,7 +172,7 @@ impl Merger {
         let costs = self.costs.take(count.max(slot.unwrap_or(0) + 1) * width);
         with_simd!(
             |simd| for (group, rows) in groups.chunks_exact_mut(n_fields).enumerate() {
-                let log_det = merged_log_det(simd, own, rows, self.dim, work);
+                let log_det = merged_log_det(simd, own, rows, &self.units, work);
                 let Some(slot) = slot else {
                     rows[LOG_DET] = log_det.to_array();
                     continue;
@@ -277,33 +285,57 @@ impl Merger {
     }
 }
 
-/// ln |2π V₁₂|, for one component merged with each of eight.
+/// ln |V₁₂|, in `units`, for one component merged with each of eight, by an LDLᵀ factorisation.
+/// At these small sizes that is twice as quick as the tiled Cholesky one, which takes roots.
 #[inline(always)]
 fn merged_log_det<S: Simd>(
     simd: S,
     own: &[f64],
     others: &[Lanes],
-    dim: usize,
+    units: &[f64],
     work: &mut [Lanes],
 ) -> S::F64 {
-    let (gaps, lower) = work.split_at_mut(dim);
+    let dim = units.len();
+    let (gaps, work) = work.split_at_mut(dim);
+    let (inverse_pivots, lower) = work.split_at_mut(dim);
     let per_total = simd.splat(1.0) / (simd.vector(others[WEIGHT]) + own[WEIGHT]);
     let (share, other_share) = (
         per_total * own[WEIGHT],
         per_total * simd.vector(others[WEIGHT]),
     );
+    let (mut log_det, mut product) = (simd.zero(), simd.splat(1.0));
     for i in 0..dim {
         let gap = simd.vector(others[MEAN + i]) - own[MEAN + i];
         gaps[i] = gap.to_array();
-        let scaled_gap = gap * share * other_share;
-        for (j, entry) in lower[triangle(i)..][..=i].iter_mut().enumerate() {
-            let field = MEAN + dim + triangle(i) + j;
+        let (pull, start) = (gap * share * other_share, i * (i + 1) / 2);
+        let (earlier, row) = lower.split_at_mut(start);
+        let mut explained = simd.zero();
+        for j in 0..=i {
+            let field = MEAN + dim + start + j;
             let within = simd
                 .vector(others[field])
                 .mul_add(other_share, share * own[field]);
-            *entry = scaled_gap.mul_add(simd.vector(gaps[j]), within).to_array();
+            let mut entry = pull.mul_add(simd.vector(gaps[j]), within);
+            if j == i {
+                let pivot = (entry - explained).max(entry * f64::EPSILON);
+                inverse_pivots[i] = (simd.splat(1.0) / pivot).to_array();
+                product *= pivot * units[i];
+                break;
+            }
+            for (scaled, factor) in row[..j].iter().zip(&earlier[j * (j + 1) / 2..]) {
+                entry = simd
+                    .vector(*scaled)
+                    .neg_mul_add(simd.vector(*factor), entry);
+            }
+            row[j] = entry.to_array();
+            explained = (entry * entry).mul_add(simd.vector(inverse_pivots[j]), explained);
+        }
+        for (entry, inverse_pivot) in row[..i].iter_mut().zip(&*inverse_pivots) {
+            *entry = (simd.vector(*entry) * simd.vector(*inverse_pivot)).to_array();
+        }
+        if i % 6 == 5 || i + 1 == dim {
+            (log_det, product) = (log_det + ln(simd, product), simd.splat(1.0));
         }
     }
-    cholesky::factor_rows(simd, lower, triangle, dim, 0..dim);
-    cholesky::log_volume(simd, lower, triangle, dim)
+    log_det
 }
