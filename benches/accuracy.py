@@ -1,12 +1,16 @@
 """The default fit's error on varied data, beside a grid of settings, PLS and nearest neighbours.
 
-Run `python benches/accuracy.py [WORD...]`. It prints the table of docs/fitting.md. Errors are root
-mean squares, in units of each parameter's standard deviation. The grid's best is picked on the test
-data; the peers' settings are cross-validated. Three sets are skipped unless GLLIM_DATA_DIR has
-their files: uci/NAME.npz (x, y and a test mask), and tecator.RData from R's caret, which needs the
-`rdata` package.
+Run `python benches/accuracy.py [--tuned] [WORD...]`. It prints the table of docs/fitting.md, or with
+--tuned the same for some of the sets that the fit was developed on. Errors are root mean squares, in
+units of each parameter's standard deviation. The grid's best is picked on the test data; the peers'
+settings are cross-validated.
+
+A set is skipped if it lacks a package (mlxtend, prosail, pillow) or a file in GLLIM_DATA_DIR. Those
+are uci/NAME.npz (x, y and a test mask), and tables from R's pls, mlbench, MASS, modeldata and
+ggplot2, each written as by `data(gasoline); write.csv(gasoline, "gasoline.csv", row.names=FALSE)`.
 """
 
+import importlib
 import itertools
 import os
 import sys
@@ -17,7 +21,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import ndimage
 from sklearn import datasets
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import GridSearchCV, KFold
@@ -37,20 +43,31 @@ DATA = Path(os.environ.get("GLLIM_DATA_DIR", "."))
 def folds(y: Array, x: Array) -> list[Split]:
     x = x.reshape(len(x), -1).astype(float)
     splits = KFold(5, shuffle=True, random_state=0).split(x)
-    return [(x[a], y[a], x[b], y[b]) for a, b in splits][: 5 if len(x) < 1000 else 2]
+    return [(x[a], y[a], x[b], y[b]) for a, b in splits][: 5 if len(x) < 2000 else 2 if len(x) < 5000 else 1]
 
 
 def one_from_the_rest(table: Array, column: int) -> list[Split]:
     return folds(np.delete(table, column, axis=1), table[:, column])
 
 
-def tecator() -> list[Split]:
-    path = DATA / "tecator.RData"
-    path.stat()
-    import rdata
+def r_table(name: str) -> pd.DataFrame:
+    return pd.read_csv(DATA / f"{name}.csv")
 
-    tables = rdata.read_rda(path)
-    return folds(np.asarray(tables["absorp"]), np.asarray(tables["endpoints"]))
+
+def from_r(name: str, *targets: int) -> list[Split]:
+    table = r_table(name).select_dtypes("number").to_numpy(float)
+    return folds(np.delete(table, targets, axis=1), table[:, targets])
+
+
+def diamonds() -> list[Split]:
+    table = pd.get_dummies(r_table("diamonds"), drop_first=True)
+    prices = np.log(table.pop("price").to_numpy(float))
+    return folds(table.to_numpy(float), prices)
+
+
+def from_mlxtend(name: str) -> list[Split]:
+    y, x = getattr(importlib.import_module("mlxtend.data"), name)()
+    return folds(y[:, ~np.isnan(y).any(axis=0)].astype(float), x)
 
 
 def uci(name: str) -> list[Split]:
@@ -104,8 +121,74 @@ def hapke(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     return model.simulate(count, noise=0.003, design="random", seed=int(rng.integers(1 << 30)))
 
 
-SETS: dict[str, Callable[[], list[Split]]] = {
-    "Tecator meat spectra": tecator,
+def canopies(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """PROSAIL's reflectance, for chlorophyll, water, dry matter and leaf area. Four more vary."""
+    run, u = importlib.import_module("prosail").run_prosail, rng.random((count, 8))
+    low, high = [10, 0.003, 0.002, 0.3, 1.2, 30, 0.5, 0], [80, 0.04, 0.02, 6, 2.2, 70, 1.5, 1]
+    y = np.array(
+        [
+            run(n, cab, 8, 0, cw, cm, lai, angle, 0.05, 30, 10, 0, rsoil=soil, psoil=dry)[::20]
+            for cab, cw, cm, lai, n, angle, soil, dry in low + u * np.subtract(high, low)
+        ]
+    )
+    return u[:, :4], y + rng.normal(0, 0.005, y.shape)
+
+
+def diffusion(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The two-compartment signal of diffusion MRI, with Rician noise."""
+    x, b = rng.random((count, 4)), np.r_[0, np.geomspace(10, 1000, 15)]
+    size, share, fast, slow = ([0.5, 0, 0.005, 1e-4] + x * [1, 0.5, 0.095, 3.4e-3]).T[..., None]
+    y = size * (share * np.exp(-b * fast) + (1 - share) * np.exp(-b * slow))
+    return x, np.hypot(y + rng.normal(0, 0.01, y.shape), rng.normal(0, 0.01, y.shape))
+
+
+def patches(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A 20 x 20 view of scikit-learn's photograph of China, turned and shifted."""
+    photo = ndimage.gaussian_filter(datasets.load_sample_image("china.jpg").mean(2) / 255, 3)
+    x, (u, v) = rng.random((count, 3)), np.mgrid[-50:50:20j, -50:50:20j].reshape(2, -1)
+    turned = (u + 1j * v) * np.exp(1j * x[:, :1]) + 200 + 200j + 30 * (x[:, 1:2] + 1j * x[:, 2:])
+    y = ndimage.map_coordinates(photo, [turned.real, turned.imag], order=1)
+    return x, y + rng.normal(0, 0.02, y.shape)
+
+
+def galaxies(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Sersic profiles: flux, size, index and flattening, at an unknown angle."""
+    x, (u, v) = rng.random((count, 4)), np.mgrid[-1:1:16j, -1:1:16j].reshape(2, -1)
+    turned = (u + 1j * v) * np.exp(1j * rng.uniform(0, np.pi, (count, 1)))
+    radius = np.hypot(turned.real, turned.imag / (0.4 + 0.6 * x[:, 3:])) / (0.2 + 0.4 * x[:, 1:2])
+    index = 0.7 + 2 * x[:, 2:3]
+    y = np.exp(-(2 * index - 1 / 3) * radius ** (1 / index))
+    y *= (1 + x[:, :1]) / y.sum(1, keepdims=True)
+    return x, y + rng.normal(0, 0.001, y.shape)
+
+
+def double_stars(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A blurred star and its companion's distance, angle and brightness."""
+    x, (u, v) = rng.random((count, 3)), np.mgrid[-1:1:12j, -1:1:12j].reshape(2, -1)
+    companion = (0.2 + 0.4 * x[:, :1]) * np.exp(1.5j * x[:, 1:2])
+    y, other = (np.exp(-0.5 * abs((u + 1j * v - at) / 0.25) ** 2) for at in (0, companion))
+    y = y + (0.3 + 0.7 * x[:, 2:]) * other
+    return x, y + rng.normal(0, 0.03, y.shape)
+
+
+Sets = dict[str, Callable[[], list[Split]]]
+# These were listed before any was run, and nothing was tuned on them. Keep it so.
+UNSEEN: Sets = {
+    "Gasoline spectra: octane": partial(from_r, "gasoline", 0),
+    "Landsat: a pixel from its neighbours": partial(from_r, "Satellite", 16, 17, 18, 19),
+    "Canopy spectra, simulated": partial(simulated, canopies, 2000),
+    "Diffusion MRI, simulated": partial(simulated, diffusion, 50_000),
+    "MNIST: the digit": partial(from_mlxtend, "mnist_data"),
+    "Views of a photograph, simulated": partial(simulated, patches, 600),
+    "Galaxy images, simulated": partial(simulated, galaxies, 1000),
+    "Double star images, simulated": partial(simulated, double_stars, 50),
+    "Boston housing": partial(from_r, "Boston", 13),
+    "Concrete strength": partial(from_r, "concrete", 8),
+    "Auto MPG": partial(from_mlxtend, "autompg_data"),
+    "Diamonds: log price": diamonds,
+}
+TUNED: Sets = {
+    "Tecator meat spectra": partial(from_r, "meats", 100, 101, 102),
     "Mixture spectra, simulated": partial(simulated, mixtures, 50),
     "Stellar spectra, simulated": partial(simulated, stars, 1500),
     "Hapke, simulated": partial(simulated, hapke, 50_000),
@@ -172,22 +255,23 @@ def default_fit(splits: list[Split]) -> tuple[float, float, float]:
 def main() -> None:
     warnings.simplefilter("ignore")
     gllim.set_threads(1)
-    print("| Data | N × D → L | Default | Covers | Grid's best | PLS | Neighbours |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for name, load in SETS.items():
-        if sys.argv[1:] and not any(word.lower() in name.lower() for word in sys.argv[1:]):
+    print("| Data | N × D → L | Default | Covers | Fit | Grid's best | PLS | Neighbours |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    words = [word.lower() for word in sys.argv[1:] if word != "--tuned"]
+    for name, load in (TUNED if "--tuned" in sys.argv else UNSEEN).items():
+        if words and not any(word in name.lower() for word in words):
             continue
         try:
             splits = load()
-        except FileNotFoundError as missing:
-            print(f"| {name} | skipped: no {missing.filename} |")
+        except (FileNotFoundError, ImportError) as missing:
+            print(f"| {name} | skipped: {missing} |")
             continue
         (count, parameters), bands = splits[0][0].shape, splits[0][1].shape[1]
-        ours, coverage, _ = default_fit(splits)
+        ours, coverage, seconds = default_fit(splits)
         settings = grid(count, parameters, bands)
         others = [min(error(splits, partial(by_gllim, **each)) for each in settings)]
         others += [error(splits, partial(by_peer, peer)) for peer in ("PLS", "neighbours")]
-        figures = f"{ours:.3f} | {coverage:.0%} | " + " | ".join(f"{e:.3f}" for e in others)
+        figures = f"{ours:.3f} | {coverage:.0%} | {seconds:.1f} s | " + " | ".join(f"{e:.3f}" for e in others)
         print(f"| {name} | {count:,} × {bands} → {parameters} | {figures} |", flush=True)
 
 

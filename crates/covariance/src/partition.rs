@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 /// The dimensions, shared out among blocks. A block's members need not be neighbours.
@@ -51,6 +52,13 @@ impl Partition {
             }
         }
         Self::from_labels(labels)
+    }
+
+    /// A copy of `columns` with its rows block by block. Columns are copied in turn: going along
+    /// the rows would miss the cache at every value.
+    pub(crate) fn grouped(&self, columns: MatRef<'_, f64>) -> Mat<f64> {
+        let order = self.0.blocks.concat();
+        Mat::from_fn(order.len(), columns.ncols(), |i, j| columns[(order[i], j)])
     }
 
     /// The number of dimensions.

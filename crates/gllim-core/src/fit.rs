@@ -5,13 +5,13 @@ use faer::MatRef;
 use run_control::Observer;
 
 use crate::calibration::{are_few, calibrate};
-use crate::choice::{Open, choose};
+use crate::choice::choose;
 use crate::data::{Erased, Source};
 use crate::em::{Offer, Run};
 use crate::maximisation::{Family, Maximiser};
-use crate::recipe::Recipe;
+use crate::recipe::{Open, Recipe};
 use crate::{
-    Checkpoint, EmSettings, Error, Fit, FitSettings, Gllim, InMemory, RepairKind, Rows,
+    Checkpoint, EmSettings, Error, Fit, FitReport, FitSettings, Gllim, InMemory, RepairKind, Rows,
     SourceError, Start, TrainingData,
 };
 
@@ -69,6 +69,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
         let open = Open {
             components,
             sigma: self.choose_sigma && components && recipe.free_factors && may_narrow,
+            models: self.choose_models && components && self.n_models == 1 && !self.em.is_plain(),
         };
         let data = &mut Erased { data, structures };
         fit(
@@ -107,7 +108,7 @@ fn fit(
     let (observed, bands) = (source.summary.n_observed(), source.summary.n_bands());
     let is_small_map = recipe.components == 1 && are_few(source.len(), 1, 1 + observed, bands);
     let recipe = match &from {
-        Some(from) => from.recipe(recipe, [open.components, open.sigma], &source.whole)?,
+        Some(from) => from.recipe(recipe, open, &source.whole)?,
         None if open.components || is_small_map && !recipe.em.is_plain() => {
             choose(recipe, open, source, observer)?
         }
@@ -127,21 +128,25 @@ fn fit_as_chosen(
 ) -> Result<Fit, Error> {
     let members = recipe.fit_members(source, from, offer, observer)?;
     recipe.hidden = Some(members[0].model.n_hidden());
-    let mut fit = join(members, source, observer)?;
-    fit.report.joint_start = matches!(recipe.start, Start::Joint { .. });
-    if calibrates {
-        let changed;
-        (fit.model, changed) = calibrate(fit.model, &recipe, source, observer)?;
-        if changed {
-            let (sums, report) = (source.sums(&fit.model, observer)?, &mut fit.report);
-            report.history.push(sums.mean_log_likelihood()?);
-            report.fitted_hidden = recipe.hidden;
-            for k in 0..fit.model.n_components() {
-                report.record(report.iterations(), k, RepairKind::Calibrated);
-            }
+    let (models, mut report) = split(members, source);
+    let model = recipe.join(models, &source.summary)?;
+    report.joint_start = matches!(recipe.start, Start::Joint { .. });
+    let (model, corrected) = match calibrates {
+        true => calibrate(model, &recipe, source, observer)?,
+        false => (model, false),
+    };
+    let changed = corrected || recipe.smooths();
+    if changed || model.n_models() > 1 {
+        let sums = source.sums(&model, observer)?;
+        report.history.push(sums.mean_log_likelihood()?);
+    }
+    if changed {
+        report.fitted_hidden = recipe.hidden;
+        for k in 0..model.n_components() {
+            report.record(report.iterations(), k, RepairKind::Calibrated);
         }
     }
-    Ok(fit)
+    Ok(Fit { model, report })
 }
 
 impl Fit {
@@ -156,15 +161,17 @@ impl Fit {
         settings.check()?;
         let (model, report) = (&self.model, &self.report);
         let calibrated = report.count(RepairKind::Calibrated) > 0;
-        let mut recipe = Recipe {
-            hidden: report.fitted_hidden.or(Some(model.n_hidden())),
-            free_factors: calibrated,
-            sigma: model.sigma_structure().into(),
-            ..Recipe::of(settings).for_a_fold(model.member_ranges()[0].len())
-        };
+        let mut recipe = Recipe::of(settings).with_choices(&model.attributes().choices);
+        recipe.free_factors |= calibrated;
+        recipe.hidden = report.fitted_hidden.or(Some(model.n_hidden()));
+        recipe.sigma = model.sigma_structure().into();
         if report.joint_start {
             recipe.start = Start::joint();
         }
+        if !recipe.has_unlike_members() {
+            recipe.components = model.member_sizes()[0];
+        }
+        let recipe = recipe.for_a_fold(recipe.components.min(rows.len().max(1)));
         let calibrates = calibrated || !settings.em.is_plain();
         let fit = Source::of(rows, observer, |source| {
             fit_as_chosen(recipe, calibrates, source, None, None, observer)
@@ -173,27 +180,17 @@ impl Fit {
     }
 }
 
-/// The ensemble of these fits. Its history is the first one's, and then its own likelihood.
-fn join(
-    mut members: Vec<Fit>,
-    source: &mut Source<'_>,
-    observer: &dyn Observer,
-) -> Result<Fit, Error> {
-    let mut fit = members.remove(0);
-    fit.report.outliers.clone_from(&source.left_out);
-    if members.is_empty() {
-        return Ok(fit);
-    }
-    let mut models = vec![fit.model];
+/// The members' models, and one report for them all, with the first one's history.
+fn split(members: Vec<Fit>, source: &Source<'_>) -> (Vec<Gllim>, FitReport) {
+    let mut members = members.into_iter();
+    let Fit { model, mut report } = members.next().expect("there is a member");
+    report.outliers.clone_from(&source.left_out);
+    let mut models = vec![model];
     for member in members {
-        let earlier = models.iter().map(Gllim::n_components).sum();
-        fit.report.add_member(member.report, earlier);
+        report.add_member(member.report, models.iter().map(Gllim::n_components).sum());
         models.push(member.model);
     }
-    fit.model = Gllim::ensemble(&models)?;
-    let sums = source.sums(&fit.model, observer)?;
-    fit.report.history.push(sums.mean_log_likelihood()?);
-    Ok(fit)
+    (models, report)
 }
 
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
@@ -268,7 +265,13 @@ fn resume(
         run.fit.report.starts = vec![run.fit.report.log_likelihood()];
         members.push(run.fit);
     }
-    join(members, source, observer)
+    let (models, mut report) = split(members, source);
+    let model = model.with_members(&models)?;
+    if model.n_models() > 1 {
+        let sums = source.sums(&model, observer)?;
+        report.history.push(sums.mean_log_likelihood()?);
+    }
+    Ok(Fit { model, report })
 }
 
 /// Runs the manual's examples.

@@ -6,11 +6,11 @@ use run_control::{Observer, Stage};
 use serde::{Deserialize, Serialize};
 
 use crate::data::Source;
-use crate::em::{Stepwise, implied_moments};
+use crate::em::{Pace, Stepwise, implied_moments};
 use crate::error::require;
 use crate::maximisation::{Family, Maximiser};
 use crate::settings::check_floor;
-use crate::{Error, Fit, FitSettings, Gllim, InMemory, Summary, VarianceFloor};
+use crate::{Error, Expectation, Fit, FitSettings, Gllim, InMemory, Summary, VarianceFloor};
 
 /// A model that goes on learning from batches that are seen once.
 ///
@@ -226,24 +226,23 @@ impl OnlineFit {
                     model,
                     iterate,
                     seen,
+                    pace: Pace::ONLINE,
                 },
                 0,
             );
             while done < len {
                 let step = stepwise.step_len(len - done, 1);
-                stepwise.step(
-                    &maximiser,
-                    x.subcols(done, step),
-                    y.subcols(done, step),
-                    observer,
-                )?;
+                let [x, y] = [x, y].map(|values| values.subcols(done, step));
+                let sums = Expectation::new(&stepwise.iterate)?.sums(x, y, observer)?;
+                stepwise.step(&maximiser, &sums)?;
                 done += step;
                 stage.advance(step)?;
             }
             models.push(stepwise.model);
             iterates.push(stepwise.iterate);
         }
-        (self.model, self.iterate) = (Gllim::ensemble(&models)?, Gllim::ensemble(&iterates)?);
+        self.model = self.model.with_members(&models)?;
+        self.iterate = Gllim::ensemble(&iterates)?;
         self.outliers = source.left_out;
         Ok(self)
     }

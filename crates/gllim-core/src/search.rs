@@ -100,7 +100,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
                     Some(folds) => {
                         settings.check()?;
                         let recipe = Recipe::of(&settings);
-                        let held_out = folds.test(&recipe, usize::MAX, &Quiet(observer))?;
+                        let held_out = folds.test(&recipe, &Quiet(observer))?;
                         (-held_out.mean_log_density(), None)
                     }
                     None => {

@@ -76,6 +76,9 @@ pub struct FitSettings<G: Covariance = AnyCovariance, S: Covariance = AnyCovaria
     pub tied: Tied,
     /// The number of models, each from its own start, whose posteriors are averaged. Default 1.
     pub n_models: usize,
+    /// Whether a fit that chooses K, with `n_models` at 1, may average several unlike models if that
+    /// predicts better. Default true, but false from [`with_structures`](Self::with_structures).
+    pub choose_models: bool,
     /// Whether to fit gross errors and fill values too. By default they are left out, and reported.
     pub keep_outliers: bool,
     /// Where EM starts. Default k-means.
@@ -92,6 +95,7 @@ impl Default for FitSettings {
     fn default() -> Self {
         Self {
             choose_sigma: true,
+            choose_models: true,
             ..Self::with_structures(CovarianceKind::Full, CovarianceKind::Diag)
         }
     }
@@ -109,6 +113,7 @@ impl<G: Covariance, S: Covariance> FitSettings<G, S> {
             tails: Tails::default(),
             tied: Tied::default(),
             n_models: 1,
+            choose_models: false,
             keep_outliers: false,
             start: Start::default(),
             n_init: 1,

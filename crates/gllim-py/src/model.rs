@@ -177,15 +177,24 @@ impl Model {
         )
     }
 
-    /// The tails, what is tied, and the number of models.
+    /// The tails, what is tied, and the number of models unless the fit chose it.
     #[getter]
-    fn family(&self) -> (String, String, usize) {
+    fn family(&self) -> (String, String, Option<usize>) {
         let model = self.gllim();
         (
             model.tails().to_string(),
             model.tied().to_string(),
-            model.n_models(),
+            (!model.is_chosen_ensemble()).then(|| model.n_models()),
         )
+    }
+
+    #[getter]
+    fn member_sizes(&self) -> Vec<usize> {
+        self.gllim().member_sizes()
+    }
+
+    fn with_member_sizes(&self, sizes: Vec<usize>) -> Outcome<Self> {
+        Ok(Trained::new(self.gllim().with_member_sizes(sizes)?).into())
     }
 
     #[getter]

@@ -27,7 +27,7 @@ pub struct Settings<'py> {
     start: Starting<'py>,
     tails: String,
     tied: String,
-    n_models: usize,
+    n_models: Option<usize>,
     keep_outliers: bool,
 }
 
@@ -118,7 +118,8 @@ impl Settings<'_> {
             choose_sigma: self.sigma == "auto",
             tails: self.tails.parse()?,
             tied: self.tied.parse()?,
-            n_models: self.n_models,
+            n_models: self.n_models.unwrap_or(1),
+            choose_models: default.choose_models && self.n_models.is_none(),
             keep_outliers: self.keep_outliers,
             start: self.start.build()?,
             n_init: self.n_init,

@@ -140,6 +140,58 @@ def test_clean_data_with_hard_regions_lose_next_to_no_rows(seed):
         assert len(gllim.GLLiM(4, n_hidden=1, max_iter=1).fit(x, y).report.outliers) <= 6
 
 
+@SEEDS
+@pytest.mark.parametrize("count", [3000, 9000])
+def test_a_thin_region_keeps_its_rows_while_errors_lose_theirs(seed, count):
+    rng = np.random.default_rng(seed)
+    x, t = rng.random((count, 2)), np.linspace(0, 1, 30)
+    for across in x[:, 0], abs(x[:, 1] - 0.4), abs(x[:, 0] - x[:, 1]):
+        y = np.sin(4 * x[:, :1] + 6 * t * x[:, 1:]) + 0.01 * rng.normal(size=(count, 30))
+        order = np.argsort(across)
+        y[order[:12]] += 5
+        spikes, fills = rng.choice(order[12:], (2, 8), replace=False)
+        y[spikes, 3] += 20
+        labels = x.copy()
+        labels[fills, 0] = -9999
+        with pytest.warns(UserWarning, match="left out"):
+            g = gllim.GLLiM(4, n_hidden=1, max_iter=1).fit(labels, y)
+        assert_array_equal(g.report.outliers, np.sort(np.r_[spikes, fills]))
+
+
+@SEEDS
+def test_smoothing_tames_bands_that_hardly_vary(seed):
+    """Counts that are mostly zero, against the best ridge regression."""
+    rng = np.random.default_rng(seed)
+    x = rng.random((1400, 1))
+    y = rng.poisson(3 * np.exp(-0.5 * ((x - np.linspace(0, 1, 40)) / 0.06) ** 2)).astype(float)
+    a, b = y[:400] - y[:400].mean(0), x[:400] - x[:400].mean()
+    slopes = [np.linalg.solve(a.T @ a + ridge * np.eye(40), a.T @ b) for ridge in (1, 10, 100)]
+    linear = min(np.std(y[400:] @ each - x[400:]) for each in slopes)
+    error, coverage = accuracy(gllim.GLLiM(seed=seed).fit(x[:400], y[:400]), x[400:], y[400:])
+    assert error[0] < 0.5 * linear and coverage[0] >= 0.85
+
+
+def test_a_chosen_ensemble_serves_as_one_model_does(tmp_path):
+    rng = np.random.default_rng(0)
+    pairs, (x, y) = waves(rng.random((400, 3)), rng), waves(rng.random((1000, 3)), rng)
+    g, single = gllim.GLLiM().fit(*pairs), gllim.GLLiM(n_models=1).fit(*pairs)
+    assert len(single.members) == 1 < len(g.members)
+    assert accuracy(g)[0].mean() < 0.95 * accuracy(single)[0].mean()
+
+    # So many rows are inverted with the bound, and a few without.
+    for noise in None, np.full_like(y, 0.01):
+        found = g.invert(y, noise)
+        few = [m.invert(y[:9], None if noise is None else noise[:9]).mean for m in g.members]
+        assert_allclose(found.mean[:9], np.mean(few, axis=0), atol=1e-10)
+    assert found.weights.shape == (1000, g.n_components) == (1000, len(g.parameters["Pi"]))
+    g.save(tmp_path / "model.gllim")
+    loaded = gllim.load(tmp_path / "model.gllim")
+    for copy in loaded, gllim.GLLiM.from_parameters(**g.parameters, n_hidden=g.n_hidden):
+        assert_allclose(copy.invert(y[:9]).cov, g.invert(y[:9]).cov, atol=1e-12)
+    assert loaded.cross_validate(*pairs).rmse.mean() < 1.3 * accuracy(g)[0].mean()
+    assert loaded.resume(*pairs, 1).partial_fit(x, y).n_components == g.n_components
+
+
 def test_a_linear_map_of_many_parameters_gets_one_component():
     rng = np.random.default_rng(0)
     x = rng.random((4000, 32))
@@ -158,18 +210,30 @@ def test_few_samples_are_calibrated(count, components):
     assert 0.86 <= np.mean(coverages) <= 0.96 and np.quantile(coverages, 0.2) >= 0.8
 
 
+@SEEDS
+@pytest.mark.parametrize(("count", "components", "hidden"), [(300, 20, 0), (200, 1, 2), (4000, 8, 0)])
+def test_a_given_number_of_factors_is_obeyed_and_calibrated(seed, count, components, hidden, tmp_path):
+    rng = np.random.default_rng(seed)
+    g = gllim.GLLiM(components, n_hidden=hidden, seed=seed).fit(*waves(rng.random((count, 3)), rng))
+    assert g.n_hidden == hidden and np.diff(g.history).min(initial=0) > -1e-9
+    g.save(tmp_path / "model.gllim")
+    assert 0.85 <= accuracy(gllim.load(tmp_path / "model.gllim"))[1].mean() <= 0.96
+
+
 def test_calibration_costs_no_accuracy_in_either_direction():
     rng = np.random.default_rng(0)
     pairs, (x, y) = pictures(300, rng), pictures(200, rng)
     g = gllim.GLLiM(15, sigma="iso", max_iter=1).fit(*pairs)
-    likeliest = gllim.GLLiM(15, sigma="iso", n_hidden=g.n_hidden - 3, max_iter=1).fit(*pairs)
+    given = gllim.GLLiM(15, sigma="iso", n_hidden=g.n_hidden - 3, max_iter=1).fit(*pairs)
+    likeliest = gllim.GLLiM.from_parameters(**given.parameters, n_hidden=given.n_hidden)
+    assert_allclose(given.invert(y).sd, g.invert(y).sd, rtol=1e-6)
     assert_allclose(g.invert(y).mean, likeliest.invert(y).mean, atol=1e-6)
     assert_allclose(g.forward(x).mean, likeliest.forward(x).mean, atol=1e-6)
     assert accuracy(likeliest, x, y)[1].mean() < 0.7 < 0.85 < accuracy(g, x, y)[1].mean()
 
 
 @SEEDS
-@pytest.mark.parametrize("count", [2000, 8000])
+@pytest.mark.parametrize("count", [300, 2000, 8000])
 def test_noisier_observations_are_outside_or_covered(seed, count):
     rng = np.random.default_rng(seed)
     g = gllim.GLLiM(seed=seed).fit(*waves(rng.random((count, 3)), rng))

@@ -1,9 +1,12 @@
 """Student components, blocks, tied covariances and ensembles, against dense formulas."""
 
 import pickle
+import subprocess
+import sys
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
@@ -176,7 +179,31 @@ def test_predictions_match_quadrature(settings):
         assert_allclose([found.sd[i, 3] ** 2, found.cov[i, 3, 3]], variance, rtol=1e-3)
 
 
-@pytest.mark.parametrize("settings", [MEMBERS["all"], {"n_models": 3, "tied": "gamma"}])
+EACH = [*MEMBERS.values(), {"n_models": 3}, {"n_models": 3, "tied": "gamma"}]
+
+
+@pytest.mark.parametrize("settings", EACH, ids=str)
+@pytest.mark.filterwarnings("ignore:.*outside", "ignore:left out")
+def test_the_command_and_dask_give_each_members_quantiles(settings, tmp_path):
+    x, y, _ = simulate(1000, 7, (6, 9))
+    rows = y[:40].copy()
+    rows[::3, 2] = np.nan
+    for name, values in {"x": x, "y": y, "rows": rows}.items():
+        np.save(tmp_path / f"{name}.npy", values)
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    for line in (
+        ["train", "x.npy", "y.npy", "-k", "3", "--max-iter", "4", "-o", "m.gllim", *options],
+        ["invert", "rows.npy", "--trained", "m.gllim", "--noise", "0.1", "-o", "found.csv"],
+    ):
+        subprocess.run([sys.executable, "-m", "gllim", *line], cwd=tmp_path, check=True)
+    g = gllim.GLLiM(3, max_iter=4, **settings).fit(x, y)
+    expected, table = g.invert(rows, 0.1), pd.read_csv(tmp_path / "found.csv")
+    lazy = gllim.dask.invert(g, da.from_array(rows, (15, -1)), noise=0.1)
+    assert_array_equal(lazy.quantile(0.95).compute(), expected.quantile(0.95))
+    assert_allclose(table.filter(like="q95"), expected.quantile(0.95), atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", EACH, ids=str)
 def test_each_member_goes_through_files_dask_and_online_em(settings, tmp_path):
     x, y, _ = simulate(3000, 4, (5, 9))
     x[1234, 1] = -9999

@@ -388,7 +388,10 @@ impl fmt::Display for Trained {
         write!(
             out,
             "GLLiM: {} components, {} parameters, {} hidden factors, {} bands; {} Gamma, {} Sigma",
-            size.components.div_ceil(self.model.n_models()),
+            match self.model.is_chosen_ensemble() {
+                true => size.components,
+                false => size.components.div_ceil(self.model.n_models()),
+            },
             size.observed,
             size.hidden,
             size.bands,
@@ -409,7 +412,10 @@ impl fmt::Display for Trained {
                 if one.gamma() { "Gamma" } else { "Sigma" }
             )?,
         }
-        if self.model.n_models() > 1 {
+        if self.model.is_chosen_ensemble() {
+            let sizes = Vec::from_iter(self.model.member_sizes().iter().map(usize::to_string));
+            write!(out, "; the mean of models of {}", sizes.join(" + "))?;
+        } else if self.model.n_models() > 1 {
             write!(out, "; an ensemble of {}", self.model.n_models())?;
         }
         if let Some(report) = &self.report {

@@ -20,7 +20,7 @@ pub struct Training {
     pub n_samples: usize,
     /// Default a Sobol design with no noise, since each observation brings its own.
     pub simulation: SimulationSettings,
-    /// Default 50 components, and otherwise those of [`FitSettings`].
+    /// Default one model of 50 components, and otherwise those of [`FitSettings`].
     pub fit: FitSettings,
 }
 
@@ -31,6 +31,7 @@ impl Default for Training {
             simulation: SimulationSettings::default(),
             fit: FitSettings {
                 n_components: Some(50),
+                choose_models: false,
                 ..FitSettings::default()
             },
         }

@@ -75,16 +75,15 @@ impl BlockDiagonal {
     /// Lets each block `change` its own rows of `columns`.
     pub(crate) fn apply(&self, mut columns: MatMut<'_, f64>, change: fn(&Full, MatMut<'_, f64>)) {
         assert_eq!(columns.nrows(), self.dim());
-        let largest = self.blocks.iter().map(Full::dim).max().unwrap_or(0);
-        let mut room = Mat::zeros(columns.ncols(), largest);
-        for (members, block) in self.blocks() {
-            let mut own = room.subcols_mut(0, members.len()).transpose_mut();
-            for (i, &row) in members.iter().enumerate() {
-                own.as_mut().row_mut(i).copy_from(columns.as_ref().row(row));
-            }
-            change(block, own.as_mut());
-            for (i, &row) in members.iter().enumerate() {
-                columns.as_mut().row_mut(row).copy_from(own.as_ref().row(i));
+        let (mut grouped, mut first) = (self.partition.grouped(columns.as_ref()), 0);
+        for block in &self.blocks {
+            change(block, grouped.subrows_mut(first, block.dim()));
+            first += block.dim();
+        }
+        for j in 0..columns.ncols() {
+            let rows = self.partition.blocks().iter().flatten();
+            for (&row, value) in rows.zip(grouped.col_as_slice(j)) {
+                columns[(row, j)] = *value;
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A scatter that is being added up.
 
-use faer::{Accum, Mat, MatMut, MatRef};
+use faer::{Accum, MatMut, MatRef};
 use vecmath::{dense, packed_columns};
 
 use crate::{Partition, Scatter};
@@ -134,14 +134,11 @@ impl ScatterSum {
             }
             Pattern::Dense(_) => add_square(&mut self.values, columns),
             Pattern::Blocks(partition) => {
-                let largest = partition.blocks().iter().map(Vec::len).max().unwrap_or(0);
-                let mut room = Mat::zeros(columns.ncols(), largest);
+                let (grouped, mut first) = (partition.grouped(columns), 0);
                 for (members, start) in partition.blocks().iter().zip(&self.starts) {
-                    for (i, &row) in members.iter().enumerate() {
-                        room.col_mut(i).copy_from(columns.row(row).transpose());
-                    }
                     let values = &mut self.values[*start..][..members.len().pow(2)];
-                    add_square(values, room.subcols(0, members.len()).transpose());
+                    add_square(values, grouped.subrows(first, members.len()));
+                    first += members.len();
                 }
             }
         }

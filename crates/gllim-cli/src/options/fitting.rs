@@ -27,9 +27,9 @@ pub struct Fitting {
     /// The covariances that all components share: none, gamma, sigma or both
     #[arg(long, value_name = "WHICH", default_value_t = Tied::default())]
     tied: Tied,
-    /// The number of models whose posteriors are averaged
-    #[arg(long, alias = "models", value_name = "N", default_value_t = FitSettings::default().n_models)]
-    n_models: usize,
+    /// The number of models whose posteriors are averaged, or auto (several if K is chosen from pairs and that predicts better)
+    #[arg(long, alias = "models", value_name = "N", default_value = "auto")]
+    n_models: OrAuto<usize>,
     /// Fit gross errors and rows with fill values too, which are otherwise left out and named
     #[arg(long)]
     keep_outliers: bool,
@@ -62,7 +62,8 @@ impl Fitting {
             choose_sigma: self.sigma.0.is_none(),
             tails: self.tails,
             tied: self.tied,
-            n_models: self.n_models,
+            n_models: self.n_models.0.unwrap_or(1),
+            choose_models: base.choose_models && self.n_models.0.is_none(),
             keep_outliers: self.keep_outliers,
             n_init: self.n_init,
             seed,

@@ -6,6 +6,7 @@
 //! is again a GLLiM, with L_t more hidden factors. They lie along the slopes, so y cannot tell them
 //! from a change in x. The slopes are rescaled so that y keeps its law, and the components their
 //! weights. A single linear map has no weights to keep: it keeps its slopes, unless it is given a G.
+//! A given L_w allows no more factors, so that model only records its wider Γs, for the inverter.
 
 use covariance::{Covariance, CovarianceKind, Floor, Full, Pattern, Scatter};
 use faer::{Accum, Mat, MatRef};
@@ -15,6 +16,7 @@ use vecmath::packed_columns;
 
 use crate::error::in_covariance;
 use crate::local_fit::LocalFit;
+use crate::model::{rescale_slopes, spectral_map};
 use crate::order::quantile;
 use crate::recipe::Recipe;
 use crate::{Component, Error, Gllim, Noise, Rows};
@@ -41,6 +43,7 @@ pub(super) struct Case {
     /// The mean of x in the model's first component.
     pub centre: Vec<f64>,
     pub relative_distance: f64,
+    pub scatter: f64,
 }
 
 impl Case {
@@ -178,6 +181,14 @@ impl Correction {
             excesses.fill(mean);
         }
         let (is_mixture, mut attributes) = (components.len() > 1, model.attributes().clone());
+        if !recipe.free_factors {
+            for (k, (component, mut gamma)) in components.iter().zip(excesses).enumerate() {
+                component.gamma.add_into(gamma.as_mut(), 1.0);
+                let gamma = Full::mended(size, |i, j| gamma[(i, j)]);
+                (attributes.widened_gammas).push(gamma.map_err(in_covariance("Gamma", k))?.into());
+            }
+            return Gllim::with_attributes(components, attributes);
+        }
         if is_mixture {
             attributes.fitted_gammas = components.iter().map(|it| it.gamma.clone()).collect();
         }
@@ -202,8 +213,7 @@ impl Correction {
                 }
                 None => noise_along_slopes(&before, posterior, excess.as_ref())?,
             };
-            let white_slopes = product(before.slopes(), before.gamma_root().as_ref());
-            let loadings = product(white_slopes.as_ref(), spread.as_ref());
+            let loadings = before.along_slopes(spread.as_ref());
             if into_sigma {
                 let mut sigma = product(loadings.as_ref(), loadings.transpose());
                 component.sigma.add_into(sigma.as_mut(), 1.0);
@@ -215,29 +225,6 @@ impl Correction {
         }
         Gllim::with_attributes(components, attributes)
     }
-}
-
-/// For a `component` that has its new Γ' = G Γ Gᵀ + E, and is to keep the law of y that it had
-/// `before`. With Γ = R Rᵀ and B = Γ'^-½ G R, its slopes become A R Bᵀ Γ'^-½. What they no longer
-/// explain has the loadings A R (I − BᵀB)^½, and that root is returned.
-fn rescale_slopes(
-    component: &mut Component,
-    before: &Component,
-    gain: &Mat<f64>,
-) -> Result<Mat<f64>, Error> {
-    let (root, mean_y) = (before.gamma_root(), before.mean_y());
-    let mut kept = product(gain.as_ref(), root.as_ref());
-    component.gamma.whiten(kept.as_mut());
-    let back = product(kept.transpose(), component.gamma.whitener().as_ref());
-    let slopes = product(
-        before.slopes(),
-        product(root.as_ref(), back.as_ref()).as_ref(),
-    );
-    component.a[..mean_y.len() * kept.nrows()].copy_from_slice(&packed_columns(slopes.as_ref()));
-    component.set_mean_y(&mean_y);
-    spectral_map(&product(kept.transpose(), kept.as_ref()), &|kept| {
-        (1.0 - kept).max(0.0).sqrt()
-    })
 }
 
 /// The root of the noise N along the slopes that adds E to the `posterior` covariance V, once E has
@@ -262,15 +249,6 @@ fn noise_along_slopes(
         congruence(&excess, spectral_map(&posterior, &q)?.as_ref()).as_ref(),
     );
     spectral_map(&noise, &|value| value.max(0.0).sqrt())
-}
-
-/// The symmetric matrix with each eigenvalue mapped.
-fn spectral_map(matrix: &Mat<f64>, map: &dyn Fn(f64) -> f64) -> Result<Mat<f64>, Error> {
-    let (values, vectors) = dense::symmetric_eigen(matrix.as_ref()).ok_or(Error::Likelihood)?;
-    let scaled = Mat::from_fn(values.len(), values.len(), |i, j| {
-        vectors[(i, j)] * map(values[j])
-    });
-    Ok(product(scaled.as_ref(), vectors.transpose()))
 }
 
 fn add_into(total: &mut Mat<f64>, share: f64, matrix: MatRef<'_, f64>) {

@@ -23,18 +23,18 @@ pub(crate) struct Folds {
 /// What the folds' models make of the samples that they did not see.
 pub(crate) struct HeldOut {
     pub(super) cases: Vec<Case>,
-    /// The models' L_w, before any factors were added.
-    pub hidden: usize,
-    /// Whether each model is one linear map with a full Γ.
+    /// Whether each model is one linear map, whose slopes a correction may rescale.
     pub(super) is_linear: bool,
 }
 
 /// How well a recipe does on each held-out sample.
 pub(crate) struct Scores {
-    /// ln p(x | y), for each of x's columns that vary.
+    /// ln p(x | y), over x's columns that vary.
     pub log_densities: Vec<f64>,
-    /// The squared error of the posterior mean, as a share of x's variance.
+    /// The errors of the posterior mean in those columns, in units of their sds, end to end.
     pub errors: Vec<f64>,
+    /// The same before any correction, as a member of an ensemble would have them.
+    pub plain_errors: Vec<f64>,
 }
 
 impl Folds {
@@ -56,39 +56,84 @@ impl Folds {
         lens.min().unwrap_or(0)
     }
 
-    /// Fits each fold on at `most` so many samples, and tests it. If the recipe leaves L_w open,
-    /// the first fold chooses it for all.
-    pub fn test(
+    /// Fits each fold on at `most` so many samples. If the recipe leaves L_w open, the first fold
+    /// chooses it for all. That L_w is returned too, since factors may have been added.
+    pub fn fit(
         &self,
         recipe: &Recipe,
         most: usize,
         observer: &dyn Observer,
-    ) -> Result<HeldOut, Error> {
-        let test = |fold: &Fold, recipe: &Recipe| {
+    ) -> Result<(Vec<Gllim>, usize), Error> {
+        let fit = |fold: &Fold, recipe: &Recipe| {
             let training = fold.training.thinned(most);
             let model = Source::of(&training, observer, |rows| recipe.fit_model(rows, observer))?;
-            let spread = self.levels.spread(&model, recipe)?;
-            let cases = cases(spread.as_ref().unwrap_or(&model), &fold.held_out, observer)?;
-            Ok::<_, Error>((model.n_hidden(), cases))
+            let hidden = model.n_hidden();
+            Ok::<_, Error>((self.levels.spread(&model, recipe)?.unwrap_or(model), hidden))
         };
-        let (mut recipe, mut tested) = (recipe.clone(), Vec::new());
+        let (mut recipe, mut fitted) = (recipe.clone(), Vec::new());
         if recipe.hidden.is_none() {
-            tested.push(test(&self.folds[0], &recipe)?);
-            recipe.hidden = Some(tested[0].0);
+            fitted.push(fit(&self.folds[0], &recipe)?);
+            recipe.hidden = Some(fitted[0].1);
         }
-        let others = &self.folds[tested.len()..];
-        tested.extend(map_blocks(others.len(), 1, |at| {
-            test(&others[at.start], &recipe)
+        let others = &self.folds[fitted.len()..];
+        fitted.extend(map_blocks(others.len(), 1, |at| {
+            fit(&others[at.start], &recipe)
         })?);
+        let hidden = fitted[0].1;
+        Ok((fitted.into_iter().map(|(model, _)| model).collect(), hidden))
+    }
+
+    pub fn test(&self, recipe: &Recipe, observer: &dyn Observer) -> Result<HeldOut, Error> {
+        let (models, _) = self.fit(recipe, usize::MAX, observer)?;
+        self.test_models(&models, recipe, Noise::None, observer)
+    }
+
+    /// Tests the `models` that `recipe` gave for the folds, with this further `noise` in Σ.
+    pub fn test_models(
+        &self,
+        models: &[Gllim],
+        recipe: &Recipe,
+        noise: Noise<'_>,
+        observer: &dyn Observer,
+    ) -> Result<HeldOut, Error> {
+        let mut all = Vec::new();
+        for (model, fold) in models.iter().zip(&self.folds) {
+            all.extend(cases(model, &fold.held_out, noise, observer)?);
+        }
+        let is_one_map = models[0].n_components() == 1;
         Ok(HeldOut {
-            hidden: tested[0].0,
-            cases: tested.into_iter().flat_map(|(_, cases)| cases).collect(),
-            is_linear: recipe.components == 1 && !recipe.gamma.kind.is_diagonal(),
+            cases: all,
+            is_linear: is_one_map && recipe.free_factors && !recipe.gamma.kind.is_diagonal(),
         })
+    }
+
+    /// The total squared error of their posterior means, in units of x's `variances`.
+    pub fn squared_error(
+        &self,
+        models: &[Gllim],
+        noise: Noise<'_>,
+        variances: &[f64],
+        observer: &dyn Observer,
+    ) -> Result<f64, Error> {
+        let mut total = 0.0;
+        for (model, Fold { held_out, .. }) in models.iter().zip(&self.folds) {
+            let posterior = model.invert(held_out.y(), noise, observer)?;
+            let (means, truths) = (posterior.mean(), held_out.x());
+            for l in (0..variances.len()).filter(|&l| variances[l] > 0.0) {
+                let square = |n: usize| (means[(l, n)] - truths[(l, n)]).powi(2);
+                total += (0..held_out.len()).map(square).sum::<f64>() / variances[l];
+            }
+        }
+        Ok(total)
     }
 }
 
-fn cases(model: &Gllim, rows: &Rows, observer: &dyn Observer) -> Result<Vec<Case>, Error> {
+fn cases(
+    model: &Gllim,
+    rows: &Rows,
+    noise: Noise<'_>,
+    observer: &dyn Observer,
+) -> Result<Vec<Case>, Error> {
     let case = |row: RowPosterior<'_>| {
         let mut posterior = Components::new(model.n_observed());
         let heaviest = row.components.weights().iter().copied().fold(0.0, f64::max);
@@ -105,17 +150,33 @@ fn cases(model: &Gllim, rows: &Rows, observer: &dyn Observer) -> Result<Vec<Case
             posterior,
             centre: model.components()[0].c.clone(),
             relative_distance: row.relative_distance,
+            scatter: row.scatter,
         }
     };
-    Ok((model.inverter(Noise::None)?).map_rows(rows.y(), None, observer, case)?)
+    // Only a model with a bar for the scatter measures it.
+    let mut measuring = model.clone();
+    measuring.attributes_mut().scatter_allowance = Some(f64::MAX);
+    Ok((measuring.inverter(noise)?).map_rows(rows.y(), None, observer, case)?)
 }
 
 impl HeldOut {
+    /// What one model makes of these `rows`.
+    pub(super) fn of(model: &Gllim, rows: &Rows, observer: &dyn Observer) -> Result<Self, Error> {
+        Ok(Self {
+            cases: cases(model, rows, Noise::None, observer)?,
+            is_linear: false,
+        })
+    }
+
     pub(super) fn relative_distances(&self) -> Vec<f64> {
         self.cases
             .iter()
             .map(|case| case.relative_distance)
             .collect()
+    }
+
+    pub(super) fn scatters(&self) -> Vec<f64> {
+        self.cases.iter().map(|case| case.scatter).collect()
     }
 
     /// What would make the posteriors match the errors, if they do not. The samples came in
@@ -130,13 +191,22 @@ impl HeldOut {
         self.cases.iter().map(log_density).sum::<f64>() / self.cases.len() as f64
     }
 
-    /// The scores, after the correction if the fit may make one. x's columns have these `variances`.
-    pub fn scores(mut self, corrects: bool, distinct: usize, variances: &[f64]) -> Scores {
-        if let Some(correction) = corrects.then(|| self.correction(distinct)).flatten() {
+    /// The scores, after the correction. x's columns have these `variances`.
+    pub fn scores(mut self, distinct: usize, variances: &[f64]) -> Scores {
+        let varying = Vec::from_iter((0..variances.len()).filter(|&l| variances[l] > 0.0));
+        let errors = |cases: &[Case]| {
+            let mut errors = Vec::new();
+            for case in cases {
+                let mean = case.mean();
+                let error = |&l: &usize| (mean[l] - case.truth[l]) / variances[l].sqrt();
+                errors.extend(varying.iter().map(error));
+            }
+            errors
+        };
+        let plain_errors = errors(&self.cases);
+        if let Some(correction) = self.correction(distinct) {
             (self.cases.iter_mut()).for_each(|case| case.posterior = correction.posterior_of(case));
         }
-        let varying = Vec::from_iter((0..variances.len()).filter(|&l| variances[l] > 0.0));
-        let count = varying.len().max(1) as f64;
         // A truth that the posterior misses counts as one in a hundred guesses made without y.
         let guess = varying
             .iter()
@@ -155,18 +225,12 @@ impl HeldOut {
             }
             let truth = Vec::from_iter(varying.iter().map(|&l| case.truth[l]));
             let found = (!truth.is_empty()).then(|| posterior.log_density(&truth));
-            found.map_or(least, |found| found.max(least)) / count
-        };
-        let error = |case: &Case| {
-            let mean = case.mean();
-            let squares = varying
-                .iter()
-                .map(|&l| (mean[l] - case.truth[l]).powi(2) / variances[l]);
-            squares.sum::<f64>() / count
+            found.map_or(least, |found| found.max(least))
         };
         Scores {
             log_densities: self.cases.iter().map(log_density).collect(),
-            errors: self.cases.iter().map(error).collect(),
+            errors: errors(&self.cases),
+            plain_errors,
         }
     }
 }

@@ -6,21 +6,24 @@ mod levels;
 
 use run_control::{Observer, Quiet, Stage, child_seed};
 
-pub(crate) use held_out::Folds;
+use held_out::HeldOut;
+pub(crate) use held_out::{Folds, Scores};
 use levels::Levels;
 
 use crate::data::Source;
 use crate::order::quantile;
 use crate::recipe::Recipe;
-use crate::{Error, Gllim, Noise, Rows};
+use crate::{Error, Gllim, Rows};
 
 /// The likeliest model needs no correction with this many distinct samples in each component for
 /// each regressor, and this many for each band.
 const AMPLE: [usize; 2] = [25, 6];
 /// Fewer samples cannot be cross-validated.
 pub(crate) const LEAST_SAMPLES: usize = 4;
-/// The sets of replicates to hold out.
-const HELD_OUT: usize = 800;
+/// The sets of replicates to hold out, and those for an ensemble, whose folds are dearer.
+const HELD_OUT: [usize; 2] = [800, 300];
+/// Fewer held-out samples say too little about the usual scatter.
+const LEAST_FOR_SCATTER: usize = 80;
 /// The members that stand for an ensemble.
 const MOST_MEMBERS: usize = 4;
 /// The samples on which usual distances are measured, when none are held out.
@@ -50,39 +53,61 @@ pub(crate) fn calibrate(
     // A full Σ from fewer samples than bands is singular, and beyond correction.
     let is_singular =
         !recipe.sigma.kind.is_diagonal() && !recipe.finds_blocks() && source.len() <= size.bands;
-    let validates =
-        is_small && recipe.free_factors && source.len() >= LEAST_SAMPLES && !is_singular;
+    let validates = is_small && source.len() >= LEAST_SAMPLES && !is_singular;
 
     let mut changed = false;
     if let Some(spread) = Levels::of(rows.x()).spread(&model, recipe)? {
         (model, changed) = (spread, true);
     }
-    let mut distances = Vec::new();
+    let (mut distances, mut correction) = (Vec::new(), None);
     if validates {
         if rows.len() < source.len() {
             rows = source.subsample(source.len(), 32 * recipe.components, seed, observer)?;
             sets = rows.replicates();
         }
-        let folds = Folds::new(&rows, &sets, HELD_OUT, seed)?;
+        let enough = HELD_OUT[usize::from(recipe.has_unlike_members())];
+        let folds = Folds::new(&rows, &sets, enough, seed)?;
         // A subsample gets as many samples for each component as the whole has.
         let components = (recipe.components * rows.len()).div_ceil(source.len());
         let mut refit = recipe.for_a_fold(components.min(folds.least_training()));
-        refit.n_models = refit.n_models.min(MOST_MEMBERS);
-        let stage = Stage::begin(observer, "calibrating", 1)?;
-        let held_out = folds.test(&refit, usize::MAX, quiet)?;
-        if let Some(correction) = held_out.correction(sets.len()) {
-            let trained_share = folds.least_training() as f64 / rows.len() as f64;
-            let correction = correction.for_all_samples(trained_share, sets.len());
-            (model, changed) = (correction.apply(&model, recipe)?, true);
+        if !refit.has_unlike_members() {
+            refit.n_models = refit.n_models.min(MOST_MEMBERS);
         }
+        let stage = Stage::begin(observer, "calibrating", 1)?;
+        let held_out = folds.test(&refit, quiet)?;
+        let trained_share = folds.least_training() as f64 / rows.len() as f64;
+        correction = (held_out.correction(sets.len()))
+            .map(|found| found.for_all_samples(trained_share, sets.len()));
         stage.advance(1)?;
         distances = held_out.relative_distances();
+        model.attributes_mut().scatter_allowance = scatter_allowance(held_out.scatters());
     } else if !is_small {
-        let rows = rows.thinned(MEASURED_SAMPLES);
-        let inverter = model.inverter(Noise::None)?;
-        distances = inverter.map_rows(rows.y(), None, quiet, |row| row.relative_distance)?;
+        // So many samples are as good as unseen ones.
+        let seen = HeldOut::of(&model, &rows.thinned(MEASURED_SAMPLES), quiet)?;
+        // Too few factors count correlated residuals as independent evidence.
+        if !recipe.free_factors {
+            correction = seen.correction(sets.len());
+        }
+        distances = seen.relative_distances();
     }
-    Ok((model.with_distance_allowance(allowance(distances)), changed))
+    if let Some(correction) = correction {
+        model = correction.apply(&model, recipe)?;
+        changed |= recipe.free_factors;
+    }
+    model.attributes_mut().distance_allowance = allowance(distances);
+    Ok((model, changed))
+}
+
+/// The scatter that well under 1% of new samples will exceed. The farthest few of some hundreds
+/// are too uncertain a guide, so the tail is continued as a power law, to one sample in 125.
+fn scatter_allowance(scatters: Vec<f64>) -> Option<f64> {
+    if scatters.len() < LEAST_FOR_SCATTER {
+        return None;
+    }
+    let [high, higher] = [0.8, 0.96].map(|at| quantile(scatters.iter().copied(), at));
+    let margin = 1.0 + 35.0 / scatters.len() as f64;
+    let found = margin * higher * (higher / high);
+    Some(found).filter(|found| found.is_normal())
 }
 
 /// The relative distance that under 1% of new samples will exceed.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use vecmath::panels::Scores;
+use vecmath::panels::{Lanes, Scores};
 
 use crate::student::Student;
 
@@ -21,6 +21,26 @@ pub(crate) fn student_log_density(
             gaussian + 0.5 * distance + peak_ratio - student.power() * student.log_spread(distance)
         }
         false => gaussian,
+    }
+}
+
+/// [`Scores::resolve`] for `count` points, within each of an ensemble's `members`.
+pub(crate) fn resolve_members(
+    scores: &mut Scores,
+    members: &[Range<usize>],
+    count: usize,
+    evaluate: &mut dyn FnMut(usize, &[u32], &mut [Lanes]),
+) {
+    if members.len() == 1 {
+        return scores.resolve(evaluate);
+    }
+    let mut own = Scores::default();
+    for member in members {
+        own.reshape(member.len(), count);
+        let pooled = scores.components_mut(member.clone());
+        own.components_mut(0..member.len()).copy_from_slice(pooled);
+        own.resolve(&mut |k, chosen, logs| evaluate(member.start + k, chosen, logs));
+        pooled.copy_from_slice(own.components_mut(0..member.len()));
     }
 }
 

@@ -12,6 +12,8 @@ use crate::{Error, Gllim, OutlierTest, Rows, Summary, Sums, Tails};
 const MOST_VALUES: usize = 1 << 22;
 /// The outlier test learns again, if it fails so many samples, with at most so many of them added.
 const SECOND_LOOK: [usize; 2] = [8, 128];
+/// Thin regions are sought among at most this many failed samples, since every pair is compared.
+const MOST_GROUPED: usize = 4096;
 
 /// Samples are numbered as if the outliers had never been there.
 pub(crate) struct Source<'a> {
@@ -61,7 +63,17 @@ impl<'a> Source<'a> {
             return Ok(());
         }
         let mut rows = self.subsample(OutlierTest::SAMPLES, 0, 0, observer)?;
-        let mut found = self.outliers(&rows, tails, observer)?;
+        let Some(test) = OutlierTest::learn(&rows, tails, observer)? else {
+            return Ok(());
+        };
+        let mut found = self.failures(&test, observer)?;
+        if (3..=MOST_GROUPED).contains(&found.len()) {
+            let failed = self.data.rows(&found, observer)?;
+            expect_len("rows that failed", found.len(), failed.len())?;
+            for at in test.thin_regions(&failed, &rows, total)?.into_iter().rev() {
+                found.remove(at);
+            }
+        }
         // A small region that the subsample missed fails as a whole, but then vouches for itself.
         if rows.len() < total && found.len() >= SECOND_LOOK[0] {
             let some = found.iter().step_by(found.len().div_ceil(SECOND_LOOK[1]));
@@ -70,7 +82,10 @@ impl<'a> Source<'a> {
             let is_new = |&n: &usize| (0..rows.len()).all(|at| rows.sample(at) != more.sample(n));
             let new = Vec::from_iter((0..more.len()).filter(is_new));
             rows.pick(more.x(), more.y(), 0, &new)?;
-            let again = self.outliers(&rows, tails, observer)?;
+            let again = match OutlierTest::learn(&rows, tails, observer)? {
+                Some(test) => self.failures(&test, observer)?,
+                None => Vec::new(),
+            };
             found.retain(|number| again.binary_search(number).is_ok());
         }
         if !found.is_empty() && OutlierTest::is_minority(found.len(), total) {
@@ -81,17 +96,12 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    /// The samples that fail the test which these `rows` teach.
-    fn outliers(
+    fn failures(
         &mut self,
-        rows: &Rows,
-        tails: Tails,
+        test: &OutlierTest,
         observer: &dyn Observer,
     ) -> Result<Vec<usize>, Error> {
-        let Some(test) = OutlierTest::learn(rows, tails, observer)? else {
-            return Ok(Vec::new());
-        };
-        let found = self.data.outliers(self.len(), &test, observer)?;
+        let found = self.data.outliers(self.len(), test, observer)?;
         if !found.is_sorted_by(|a, b| a < b) || found.last() >= Some(&self.len()) {
             return Err(Error::Mismatch("the numbers of the outliers must rise"));
         }
@@ -153,7 +163,10 @@ impl<'a> Source<'a> {
         observer: &dyn Observer,
     ) -> Result<Rows, Error> {
         let least = components.saturating_mul(32 + 4 * self.summary.n_observed());
-        self.subsample(Rows::ample_for(components), least, seed, observer)
+        // Large data support more factors than a small subsample would show.
+        let ample = Rows::ample_for(components);
+        let wanted = (self.len() / 25).clamp(ample, ample.saturating_mul(3));
+        self.subsample(wanted, least, seed, observer)
     }
 }
 

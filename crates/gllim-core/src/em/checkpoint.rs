@@ -3,7 +3,8 @@
 use covariance::{AnyCovariance, Covariance};
 use serde::{Deserialize, Serialize};
 
-use crate::recipe::Recipe;
+use crate::model::Choice;
+use crate::recipe::{Open, Recipe};
 use crate::{Error, Fit, Gllim, Start, Summary};
 
 /// An unfinished fit, from which [`fit_with_checkpoints`](crate::FitSettings::fit_with_checkpoints)
@@ -16,6 +17,8 @@ pub struct Checkpoint<G = AnyCovariance, S = AnyCovariance> {
     pub(super) seed: u64,
     #[serde(default)]
     pub(super) joint_start: bool,
+    #[serde(default)]
+    pub(super) choices: Vec<Choice>,
     /// The finished members of an ensemble.
     #[serde(default = "Vec::new")]
     pub(super) members: Vec<Fit<G, S>>,
@@ -42,6 +45,7 @@ impl<G: Covariance, S: Covariance> Checkpoint<G, S> {
             summary: self.summary,
             seed: self.seed,
             joint_start: self.joint_start,
+            choices: self.choices,
             members: self
                 .members
                 .into_iter()
@@ -55,32 +59,37 @@ impl<G: Covariance, S: Covariance> Checkpoint<G, S> {
 }
 
 impl Checkpoint {
-    /// `recipe`, with what the fit had chosen for itself. It may have chosen K, or also Σ's type.
+    /// `recipe`, with what the fit had chosen for itself.
     pub(crate) fn recipe(
         &self,
         recipe: &Recipe,
-        [chose_components, chose_sigma]: [bool; 2],
+        open: Open,
         summary: &Summary,
     ) -> Result<Recipe, Error> {
         let Fit { model, report } = &self.current;
-        let mut resumed = Recipe {
-            components: model.n_components() + report.n_dropped(),
-            hidden: Some(model.n_hidden()),
-            ..recipe.clone()
-        };
-        if chose_sigma && model.sigma_structure().is_diagonal() {
-            resumed.sigma = model.sigma_structure().into();
+        let components = model.n_components() + report.n_dropped();
+        let mut resumed = recipe.with_choices(&self.choices);
+        if !resumed.has_unlike_members() {
+            (resumed.components, resumed.hidden) = (components, Some(model.n_hidden()));
         }
-        if let (true, Start::KMeans { iterations }) = (self.joint_start, &recipe.start) {
-            let iterations = *iterations;
-            resumed.start = Start::Joint { iterations };
+        // Older checkpoints do not list the choices.
+        if self.choices.is_empty() {
+            if open.sigma && model.sigma_structure().is_diagonal() {
+                resumed.sigma = model.sigma_structure().into();
+            }
+            if let (true, &Start::KMeans { iterations }) = (self.joint_start, &recipe.start) {
+                resumed.start = Start::Joint { iterations };
+            }
         }
+        let current = resumed.member(self.members.len());
         let same_settings = self.seed == recipe.seed
-            && self.members.len() < recipe.n_models
-            && model.gamma_structure() == resumed.gamma.kind
-            && model.sigma_structure() == resumed.sigma.kind
+            && self.members.len() < resumed.n_models
+            && model.gamma_structure() == current.gamma.kind
+            && model.sigma_structure() == current.sigma.kind
             && (model.tails(), model.tied()) == (recipe.tails, recipe.tied)
-            && (chose_components || recipe.components == resumed.components)
+            && (open.components || recipe.components == components)
+            && (open.sigma || recipe.sigma.kind == current.sigma.kind)
+            && (open.models || !resumed.has_unlike_members())
             && recipe.hidden.is_none_or(|given| given == model.n_hidden());
         if !same_settings {
             return Err(Error::Mismatch(

@@ -10,7 +10,7 @@ use run_control::{Observer, child_seed};
 
 pub use checkpoint::Checkpoint;
 pub(crate) use run::Run;
-pub(crate) use stepwise::{Stepwise, implied_moments};
+pub(crate) use stepwise::{Pace, Stepwise, implied_moments};
 
 use crate::data::Source;
 use crate::maximisation::Repaired;
@@ -24,7 +24,9 @@ pub(crate) type Offer<'a> = dyn FnMut(Checkpoint) -> Result<(), Error> + 'a;
 /// After a warm-up the tolerance is this many times wider, and this many for each parameter per sample.
 const WARMED_TOLERANCE: [f64; 2] = [10.0, 25.0];
 /// A dearer pass must gain more: the widening is at least 1 for so many samples, up to this.
-const DEAR_PASS: [f64; 2] = [25_000.0, 40.0];
+const DEAR_PASS: [f64; 2] = [2500.0, 400.0];
+/// Averaging gains more than a large member's last iterations do: 1 for so many parameters, up to this.
+const MEMBER: [f64; 2] = [1000.0, 100.0];
 
 impl Recipe {
     /// One fit for each member of the ensemble. One is enough if all would be alike.
@@ -37,7 +39,7 @@ impl Recipe {
     ) -> Result<Vec<Fit>, Error> {
         let varies = self.start.is_random();
         let n_starts = if varies { self.n_init } else { 1 };
-        let n_models = if varies && self.components > 1 {
+        let n_models = if self.has_unlike_members() || varies && self.components > 1 {
             self.n_models
         } else {
             1
@@ -46,8 +48,12 @@ impl Recipe {
             Some(from) => (from.members, from.finished, from.best, Some(from.current)),
             None => (Vec::new(), Vec::new(), None, None),
         };
-        let (maximiser, mut recipe) = (self.maximiser(&source.summary)?, self.clone());
+        let mut recipe = self.member(members.len());
         while members.len() < n_models {
+            if self.has_unlike_members() {
+                recipe = self.member(members.len());
+            }
+            let maximiser = recipe.maximiser(&source.summary)?;
             if !members.is_empty() {
                 recipe.seed = child_seed(self.seed, u64::MAX - members.len() as u64);
             }
@@ -68,6 +74,7 @@ impl Recipe {
                     summary: summary.clone(),
                     seed: self.seed,
                     joint_start: matches!(self.start, Start::Joint { .. }),
+                    choices: self.choices.clone(),
                     members: members.clone(),
                     finished: finished.clone(),
                     best: best.clone(),
@@ -98,7 +105,8 @@ impl Recipe {
         observer: &dyn Observer,
     ) -> Result<Gllim, Error> {
         let members = self.fit_members(source, None, None, observer)?;
-        Gllim::ensemble(&Vec::from_iter(members.into_iter().map(|fit| fit.model)))
+        let models = members.into_iter().map(|fit| fit.model);
+        self.join(models.collect(), &source.summary)
     }
 
     /// The model with which start number `index` makes its first pass over all the samples.
@@ -144,6 +152,9 @@ impl Recipe {
         if chooses_factors {
             // Many factors mean little noise, and a likelihood that feels what no posterior does.
             widening *= (model.n_hidden() as f64 / 8.0).clamp(1.0, 6.0).powi(2);
+        }
+        if self.has_unlike_members() {
+            widening = widening.max((model.n_parameters() as f64 / MEMBER[0]).min(MEMBER[1]));
         }
         EmSettings {
             tol: self.em.tol * widening,

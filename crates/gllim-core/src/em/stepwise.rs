@@ -4,8 +4,7 @@
 //! short memory, so they move quickly but are noisy. The model is their running mean.
 
 use covariance::{AnyCovariance, Covariance, Floor, Pattern, ScatterSum};
-use faer::{Accum, Mat, MatRef};
-use rand::seq::SliceRandom;
+use faer::{Accum, Mat};
 use run_control::{Observer, Stage, child_seed};
 use vecmath::dense;
 
@@ -15,25 +14,48 @@ use crate::maximisation::{Maximiser, Moments, Weights};
 use crate::model::{Attributes, map_components};
 use crate::recipe::Recipe;
 use crate::student::Student;
-use crate::{Component, Error, Expectation, Gllim, RepairKind, Rows, VarianceFloor};
+use crate::{Component, Error, Expectation, Gllim, RepairKind, Rows, Sums, VarianceFloor};
 
-/// The model is a mean of the iterates, each weighed by this power of the samples seen by then.
-const RECENCY: i32 = 4;
-/// An iterate remembers this share of the samples seen, and so many more for each regressor.
-const REMEMBERED_SHARE: f64 = 0.02;
+/// An iterate remembers so many samples for each regressor, besides its [`Pace::remembered`] share.
 const SAMPLES_PER_REGRESSOR: f64 = 2.5;
-/// A batch is taken in steps of this share of the memory, or of so many samples if they are few.
-const STEP_SHARE: f64 = 0.5;
+/// A warm-up's steps have at least about this many samples.
 const SHORT_WARM_UP_STEP: usize = 256;
 /// A warm-up needs this many samples in all, and this many times what an iterate remembers.
 const LEAST_WARMED: [f64; 2] = [8192.0, 3.0];
 /// It takes each sample this often at most, and at most so many for each component.
 const MOST_PASSES: usize = 5;
-const MOST_PER_COMPONENT: usize = 16_000;
+const MOST_PER_COMPONENT: usize = 32_000;
 /// It asks the source for at most this many subsamples.
 const MOST_SUBSAMPLES: usize = 8;
 
+/// How quickly the iterates move.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    /// An iterate remembers this share of the samples seen.
+    remembered: f64,
+    /// A batch is taken in steps of this many times the memory.
+    step: f64,
+    /// The model is a mean of the iterates, each weighed by this power of the samples seen by then.
+    recency: i32,
+}
+
+impl Pace {
+    /// Each doubling of the stream is worth some thirty iterations of EM.
+    pub const ONLINE: Self = Self {
+        remembered: 0.02,
+        step: 0.5,
+        recency: 4,
+    };
+    /// Quicker and noisier, since a step on all the samples follows.
+    const WARM_UP: Self = Self {
+        remembered: 0.003,
+        step: 1.25,
+        recency: 8,
+    };
+}
+
 pub(crate) struct Stepwise {
+    pub pace: Pace,
     pub model: Gllim,
     pub iterate: Gllim,
     pub seen: usize,
@@ -62,6 +84,7 @@ pub(super) fn warm_up(
     let stage = Stage::begin(observer, "warming up", total)?;
     let mut stepwise = Stepwise {
         seen: (Rows::ample_for(components) / 2).min(source.len()),
+        pace: Pace::WARM_UP,
         iterate: model.clone(),
         model,
     };
@@ -70,19 +93,19 @@ pub(super) fn warm_up(
         let seed = child_seed(child_seed(seed, 1), done as u64);
         if pool.len() < source.len() && done * MOST_SUBSAMPLES >= fetched * total {
             pool = source.subsample(total, 200 * components, seed, observer)?;
+            pool.shuffle(seed);
             fetched += 1;
         }
-        let mut order = Vec::from_iter(0..pool.len());
-        order.shuffle(&mut run_control::stream(seed, 1));
-        let mut left = &order[..order.len().min(total - done)];
-        done += left.len();
-        while !left.is_empty() {
-            let len = stepwise.step_len(left.len(), SHORT_WARM_UP_STEP);
-            let batch = pool.select(left[..len].iter().copied());
-            stepwise.step(&maximiser, batch.x(), batch.y(), observer)?;
-            left = &left[len..];
+        let (end, mut first) = (pool.len().min(total - done), 0);
+        while first < end {
+            let len = stepwise.step_len(end - first, SHORT_WARM_UP_STEP);
+            let [x, y] = [pool.x(), pool.y()].map(|values| values.subcols(first, len));
+            let sums = Expectation::rough(&stepwise.iterate)?.sums(x, y, observer)?;
+            stepwise.step(&maximiser, &sums)?;
+            first += len;
             stage.advance(len)?;
         }
+        done += end;
     }
     Ok(stepwise.model)
 }
@@ -96,34 +119,27 @@ impl Stepwise {
         }
     }
 
-    /// How many samples an iterate counts for. Each doubling of the stream is then worth some
-    /// thirty iterations of EM.
+    /// How many samples an iterate counts for.
     fn memory(&self) -> f64 {
         let seen = self.seen as f64;
-        (least_memory(&self.iterate) + REMEMBERED_SHARE * seen).min(seen)
+        (least_memory(&self.iterate) + self.pace.remembered * seen).min(seen)
     }
 
     /// The length of the next of equal steps through the samples that are `left`. It is at least
     /// half of `short` if there are so many.
     pub fn step_len(&self, left: usize, short: usize) -> usize {
-        let longest = (1 + (STEP_SHARE * self.memory()) as usize).max(short);
+        let longest = (1 + (self.pace.step * self.memory()) as usize).max(short);
         left.div_ceil(left.div_ceil(longest))
     }
 
-    pub fn step(
-        &mut self,
-        maximiser: &Maximiser,
-        x: MatRef<'_, f64>,
-        y: MatRef<'_, f64>,
-        observer: &dyn Observer,
-    ) -> Result<(), Error> {
-        let (iterate, memory, len) = (&self.iterate, self.memory(), x.ncols() as f64);
-        let sums = Expectation::new(iterate)?.sums(x, y, observer)?;
+    /// Learns from a batch's `sums` under the iterate.
+    pub fn step(&mut self, maximiser: &Maximiser, sums: &Sums) -> Result<(), Error> {
+        let (iterate, memory, len) = (&self.iterate, self.memory(), sums.n_samples() as f64);
         let total = self.seen as f64 + len;
         let blend = |k: usize| {
             let (weight, batch) = (
                 iterate.components()[k].weight,
-                Moments::of_component(iterate, &sums, k),
+                Moments::of_component(iterate, sums, k),
             );
             // A light component remembers as many samples as a typical one, and counts all that
             // it has had. It would otherwise grow noisy or be held still, and never recover.
@@ -138,12 +154,12 @@ impl Stepwise {
         let reseeded = repairs
             .iter()
             .any(|(_, kind)| *kind == RepairKind::Reseeded);
-        let share = 1.0 - (self.seen as f64 / total).powi(RECENCY + 1);
+        let share = 1.0 - (self.seen as f64 / total).powi(self.pace.recency + 1);
         self.model = match reseeded {
             true => next.clone(),
             false => average(&self.model, &next, share)?,
         };
-        (self.iterate, self.seen) = (next, self.seen + x.ncols());
+        (self.iterate, self.seen) = (next, self.seen + sums.n_samples());
         Ok(())
     }
 }

@@ -69,7 +69,7 @@ enum Kernel<'a> {
 
 impl Diagonal {
     /// `None` for Student components that [`Blocked`], their only kernel here, would not serve.
-    pub fn new(model: &Gllim) -> Result<Option<Self>, Error> {
+    pub fn new(model: &Gllim, cut: f64) -> Result<Option<Self>, Error> {
         let shapes = map_components(model, |_, component| {
             Ok(Shape {
                 weight: component.weight,
@@ -78,7 +78,7 @@ impl Diagonal {
                 noise: component.sigma.variances(),
             })
         })?;
-        let tables = Tables::new(model)?;
+        let tables = Tables::new(model, cut)?;
         let serves = tables.tails.is_empty() || Expanded::is_accurate(&tables, &shapes);
         Ok(serves.then_some(Self {
             tables,

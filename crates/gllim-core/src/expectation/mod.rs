@@ -15,15 +15,19 @@ use std::ops::Range;
 use covariance::{Covariance, CovarianceKind};
 use faer::MatRef;
 use run_control::{Observer, Silent};
+use vecmath::panels::NEGLIGIBLE_NATS;
 
 use correlated::Correlated;
 use diagonal::Diagonal;
-pub(crate) use plain::{Plain, PlainComponent, factor_precision_root};
+pub(crate) use plain::{Plain, PlainComponent, Room, factor_precision_root};
 pub use sums::Sums;
 pub(crate) use sums::{ComponentSums, Layout};
 
 use crate::samples::{check_finite, check_shapes};
 use crate::{Error, Gllim};
+
+/// A rough pass may leave out components this far below a sample's best.
+const ROUGH_NATS: f64 = 7.0;
 
 /// A model made ready for passes over data.
 pub struct Expectation {
@@ -67,7 +71,12 @@ impl<'a> Samples<'a> {
 impl Expectation {
     /// Factors the model once, for any number of chunks.
     pub fn new<G: Covariance, S: Covariance>(model: &Gllim<G, S>) -> Result<Self, Error> {
-        Self::fastest(&model.erased())
+        Self::fastest(&model.erased(), NEGLIGIBLE_NATS)
+    }
+
+    /// The same for a warm-up, whose small batches are far noisier than the weights that it drops.
+    pub(crate) fn rough(model: &Gllim) -> Result<Self, Error> {
+        Self::fastest(model, ROUGH_NATS)
     }
 
     /// The same by the papers' formulas as they stand, with nothing skipped or rearranged. It is
@@ -79,11 +88,11 @@ impl Expectation {
         })
     }
 
-    fn fastest(model: &Gllim) -> Result<Self, Error> {
+    fn fastest(model: &Gllim, cut: f64) -> Result<Self, Error> {
         let gaussian = model.degrees_of_freedom().is_none();
         let pass = match model.sigma_structure() {
             CovarianceKind::Diag | CovarianceKind::Iso => {
-                Diagonal::new(model)?.map(|pass| Pass::Diagonal(Box::new(pass)))
+                Diagonal::new(model, cut)?.map(|pass| Pass::Diagonal(Box::new(pass)))
             }
             CovarianceKind::Full if gaussian => Some(Pass::Correlated(Correlated::new(model)?)),
             _ => None,

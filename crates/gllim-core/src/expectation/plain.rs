@@ -5,9 +5,12 @@
 
 use std::f64::consts::TAU;
 
-use covariance::{Covariance, Form, Pattern, ScatterSum};
+use covariance::{AnyCovariance, Covariance, Form, Pattern, ScatterSum};
 use faer::{Accum, Mat, MatRef};
-use vecmath::panels::NEGLIGIBLE_NATS;
+use vecmath::panels::{
+    Buffer, Lanes, NEGLIGIBLE_NATS, Projection, Table, Whitening, gather, panels_per_step,
+    squared_norms,
+};
 use vecmath::{LANES, Simd, Vector, dense, with_simd};
 
 use super::sums::ComponentSums;
@@ -25,18 +28,29 @@ pub(crate) struct PlainComponent {
     mean_y: Vec<f64>,
     /// ln π − ½ ln |2π Γ| − ½ ln |2π (Σ + A_w A_wᵀ)|.
     log_peak: f64,
-    /// R⁻¹ Gᵀ, with G = Σ^-½ A_w and I + GᵀG = R Rᵀ, the posterior precision of w.
-    gain: Mat<f64>,
-    /// Γ^-½, and Σ^-½ if Σ is full: a product is quicker than a triangular solve.
-    whiteners: (Mat<f64>, Option<Mat<f64>>),
+    /// Takes x to z = Γ^-½ (x − c).
+    of_x: Whitening,
+    /// Takes z to A_t (x − c).
+    slopes: Table,
+    /// Whitens y less that, and applies R⁻¹ Gᵀ. Here G = Σ^-½ A_w, and I + GᵀG = R Rᵀ is the
+    /// posterior precision of w.
+    of_y: Projection,
 }
 
 /// What one component makes of some samples.
 pub(crate) struct Explained {
     /// The squared Mahalanobis distance δ of each (x, y).
     pub distances: Vec<f64>,
-    /// Each v = Rᵀ E[w | x, y], whose posterior covariance is I.
-    factors: Mat<f64>,
+    /// Each v = Rᵀ E[w | x, y], whose posterior covariance is I, panel by panel.
+    factors: Vec<Lanes>,
+}
+
+/// Memory for [`PlainComponent::explain`].
+#[derive(Default)]
+pub(crate) struct Room {
+    panels: [Buffer; 5],
+    stages_of_x: [Buffer; 2],
+    stages_of_y: [Buffer; 2],
 }
 
 impl PlainComponent {
@@ -50,64 +64,71 @@ impl PlainComponent {
             + component.sigma.log_det()
             + dense::cholesky_log_det(root.as_ref())
             + (component.c.len() + component.b.len()) as f64 * TAU.ln();
+        let mean_y = component.mean_y();
+        let (whitening, order) = whitening(&component.sigma, mean_y.clone());
+        // A projection needs a row, even with no factors.
+        let gain = Mat::from_fn(gain.nrows().max(1), order.len(), |h, j| {
+            if h < gain.nrows() {
+                gain[(h, order[j])]
+            } else {
+                0.0
+            }
+        });
+        let slopes = dense::product(component.slopes(), component.gamma_root().as_ref());
         Ok(Self {
-            mean_y: component.mean_y(),
+            mean_y,
             log_peak: component.weight.ln() - 0.5 * log_volume,
             component: component.clone(),
-            whiteners: (
-                component.gamma.whitener(),
-                matches!(component.sigma.form(), Form::Dense { .. })
-                    .then(|| component.sigma.whitener()),
-            ),
-            gain,
+            of_x: component.gamma.whitening(component.c.clone()),
+            slopes: Table::new(slopes.as_ref()),
+            of_y: Projection::new(whitening, gain.as_ref()),
         })
     }
 
+    /// Of the `chosen` samples of x and y, which lie end to end.
+    ///
     /// δ = ‖Γ^-½ (x − c)‖² + ‖e‖² − ‖v‖², with e = Σ^-½ (y − A_t x − b) and v = R⁻¹ Gᵀ e.
     /// The last term is what Woodbury's identity takes back for the hidden factors.
-    pub fn explain(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Explained {
-        let component = &self.component;
-        let (of_x, mut of_y) = (centred(x, &component.c), centred(y, &self.mean_y));
-        let slopes = component.slopes();
-        dense::multiply(of_y.as_mut(), Accum::Add, slopes, of_x.as_ref(), -1.0);
-        let of_x = dense::product(self.whiteners.0.as_ref(), of_x.as_ref());
-        match &self.whiteners.1 {
-            Some(whitener) => of_y = dense::product(whitener.as_ref(), of_y.as_ref()),
-            None => component.sigma.whiten(of_y.as_mut()),
-        }
-        let factors = dense::product(self.gain.as_ref(), of_y.as_ref());
-        let mut distances = vec![0.0; x.ncols()];
-        for (sign, part) in [(1.0, &of_x), (1.0, &of_y), (-1.0, &factors)] {
-            add_squared_lengths(&mut distances, sign, part);
+    pub fn explain(&self, [x, y]: [&[f64]; 2], chosen: &[u32], room: &mut Room) -> Explained {
+        let (observed, (bands, hidden)) =
+            (self.component.c.len(), self.component.loadings().shape());
+        let (step, height) = (panels_per_step(bands) * LANES, hidden.max(1));
+        let (mut distances, mut factors) = (Vec::new(), Vec::new());
+        for chosen in chosen.chunks(step) {
+            let (count, [of_x, of_y, mapped, found, norms]) =
+                (chosen.len().div_ceil(LANES), &mut room.panels);
+            let (of_x, of_y) = (of_x.take(count * observed), of_y.take(count * bands));
+            let (mapped, found) = (mapped.take(count * bands), found.take(count * height));
+            let norms = norms.take(count);
+            gather(x, observed, chosen, of_x);
+            gather(y, bands, chosen, of_y);
+            let white = self.of_x.apply(of_x, observed, &mut room.stages_of_x);
+            self.slopes.multiply(white, mapped);
+            vecmath::add_scaled(of_y.as_flattened_mut(), -1.0, mapped.as_flattened());
+            self.of_y.apply(of_y, &mut room.stages_of_y, found, norms);
+            with_simd!(|simd| for (panel, norm) in norms.iter_mut().enumerate() {
+                let of_x = squared_norms(simd, &white[panel * observed..][..observed]);
+                let taken_back = squared_norms(simd, &found[panel * height..][..height]);
+                *norm = (of_x + simd.vector(*norm) - taken_back).to_array();
+            });
+            distances.extend(&norms.as_flattened()[..chosen.len()]);
+            factors.extend_from_slice(found);
         }
         Explained { distances, factors }
     }
 }
 
-fn add_squared_lengths(totals: &mut [f64], sign: f64, columns: &Mat<f64>) {
-    let totals = if columns.nrows() == 0 {
-        &mut []
-    } else {
-        totals
+/// The map y ↦ Σ^-½ (y − `mean`), and the band that each of its results stands for.
+fn whitening(sigma: &AnyCovariance, mean: Vec<f64>) -> (Whitening, Vec<usize>) {
+    let Form::Blocks(blocks) = sigma.form() else {
+        return (sigma.whitening(mean), (0..sigma.dim()).collect());
     };
-    with_simd!(|simd| for (n, total) in totals.iter_mut().enumerate() {
-        let mut squares = simd.zero();
-        for part in columns.col_as_slice(n).chunks(LANES) {
-            let part = simd.load_partial(part, 0.0);
-            squares = part.mul_add(part, squares);
-        }
-        *total += sign * squares.sum();
-    });
-}
-
-fn centred(values: MatRef<'_, f64>, centre: &[f64]) -> Mat<f64> {
-    let mut out = values.to_owned();
-    with_simd!(|_simd| for n in 0..out.ncols() {
-        for (value, centre) in out.col_as_slice_mut(n).iter_mut().zip(centre) {
-            *value -= centre;
-        }
-    });
-    out
+    let whiteners = Vec::from_iter(blocks.blocks().map(|(own, block)| (own, block.whitener())));
+    let groups = Vec::from_iter(whiteners.iter().map(|(own, map)| (*own, map.as_ref())));
+    (
+        Whitening::blocks(mean, &groups),
+        blocks.partition().blocks().concat(),
+    )
 }
 
 /// The Cholesky factor R of I + GᵀG, the posterior precision of the hidden factors, given the
@@ -149,7 +170,10 @@ impl Plain {
 
     /// r_k ∝ π_k p(x, y | k).
     pub fn weigh<'a>(&self, x: MatRef<'a, f64>, y: MatRef<'a, f64>) -> Weighed<'a> {
-        let explained: Vec<_> = self.components.iter().map(|it| it.explain(x, y)).collect();
+        let (everyone, room) = (Vec::from_iter(0..x.ncols() as u32), &mut Room::default());
+        let packed = [x, y].map(vecmath::packed_columns);
+        let explain = |own: &PlainComponent| own.explain([&packed[0], &packed[1]], &everyone, room);
+        let explained: Vec<_> = self.components.iter().map(explain).collect();
         let log_spreads = |(student, explained): (&Student, &Explained)| {
             let spread = |distance: &f64| 1.0 + distance.abs() / student.degrees;
             let mut spreads = Vec::from_iter(explained.distances.iter().map(spread));
@@ -181,7 +205,8 @@ impl Plain {
     pub fn sums_of(&self, k: usize, weighed: &Weighed<'_>, pattern: Pattern) -> ComponentSums {
         let (own, explained) = (&self.components[k], &weighed.explained[k]);
         let (observed, bands) = (weighed.x.nrows(), weighed.y.nrows());
-        let features = 1 + observed + explained.factors.nrows();
+        let hidden = own.component.loadings().ncols();
+        let features = 1 + observed + hidden;
         let (shares, least) = (weighed.responsibilities.row(k), (-NEGLIGIBLE_NATS).exp());
         let members: Vec<usize> = (0..shares.ncols()).filter(|&n| shares[n] > least).collect();
 
@@ -207,8 +232,11 @@ impl Plain {
                     *out = root * (value - centre);
                 }
             }
-            for (out, v) in of_factors.iter_mut().zip(explained.factors.col_as_slice(n)) {
-                *out = root * v;
+            for (out, v) in of_factors
+                .iter_mut()
+                .zip(&explained.factors[n / LANES * hidden..])
+            {
+                *out = root * v[n % LANES];
             }
         });
         let (of_features, of_y) = scaled.as_ref().split_at_row(features);

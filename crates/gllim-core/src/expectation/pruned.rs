@@ -1,6 +1,5 @@
 //! The pass that evaluates only those pairs of a sample and a component that can matter.
 
-use vecmath::panels::NEGLIGIBLE_NATS;
 use vecmath::{Aligned, LANES, LANES_F32, Mask, Simd, Vector, with_simd};
 
 use super::bound::{Bound, GROUP, STRIP, as_strips};
@@ -126,7 +125,7 @@ impl Pruned {
                 }
             }
         }
-        self.normalise();
+        self.normalise(tables.cut);
         &self.best
     }
 
@@ -206,7 +205,7 @@ impl Pruned {
         let count = self.best.len();
         let padded = count.next_multiple_of(STRIP);
         for (bar, best) in self.marks.iter_mut().zip(&self.best) {
-            let cost = (bound.top - best + NEGLIGIBLE_NATS) as f32;
+            let cost = (bound.top - best + tables.cut) as f32;
             *bar = if cost < LARGEST_BAR {
                 cost
             } else {
@@ -249,7 +248,7 @@ impl Pruned {
     }
 
     /// Leaves a pair's responsibility as its value times its sample's entry in `totals`.
-    fn normalise(&mut self) {
+    fn normalise(&mut self, cut: f64) {
         let samples = &self.pairs.samples;
         let values = &mut self.pairs.values[..samples.len()];
         for (value, &sample) in values.iter_mut().zip(samples) {
@@ -257,7 +256,7 @@ impl Pruned {
         }
         with_simd!(|simd| for values in values.chunks_mut(LANES) {
             let gap = simd.load_partial(values, 0.0);
-            let counts = simd.splat(-NEGLIGIBLE_NATS).lt(gap);
+            let counts = simd.splat(-cut).lt(gap);
             vecmath::exp(simd, gap.keep(counts, simd.zero()))
                 .keep(counts, simd.zero())
                 .store_partial(values);

@@ -31,6 +31,8 @@ pub(super) struct Tables {
     pub components: Vec<Whitened>,
     /// Empty for Gaussian components. Otherwise each `log_peak` is the Student's.
     pub tails: Vec<Student>,
+    /// The pruned kernel gives no weight to a component this many nats below a sample's best.
+    pub cut: f64,
 }
 
 /// One component, whose log joint density is `log_peak` − ½ (‖e‖² − ‖v‖²).
@@ -48,7 +50,7 @@ pub(super) struct Whitened {
 }
 
 impl Tables {
-    pub fn new(model: &Gllim) -> Result<Self, Error> {
+    pub fn new(model: &Gllim, cut: f64) -> Result<Self, Error> {
         let size = model.dimensions();
         let means: Vec<Vec<f64>> = (model.components().iter())
             .map(|component| [&component.mean_y()[..], &[0.0], &component.c].concat())
@@ -74,6 +76,7 @@ impl Tables {
         }
         Ok(Self {
             tails,
+            cut,
             size,
             width,
             origin,

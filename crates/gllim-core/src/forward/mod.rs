@@ -1,7 +1,7 @@
 //! The prediction p(y | x). [`formulas`] states it plainly, and the rest computes it fast.
 
-mod band_maps;
 pub(crate) mod formulas;
+mod maps;
 mod prediction;
 mod predictor;
 mod spread;

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use vecmath::LANES;
 use vecmath::panels::Buffer;
 
-use super::band_maps::{Routed, Spreads};
+use super::maps::{Routed, Spreads};
 use super::predictor::{Predictor, Routes};
-use super::spread::{Covariances, blur, own_variances, write_covariance};
+use super::spread::{Covariances, write_covariance};
 use crate::conditional_error::{
     ConditionalError, Result, expect_finite, expect_len, expect_row, zeros,
 };
@@ -139,11 +139,7 @@ impl Prediction {
     /// The standard deviations of y, as a row-major (N, D) array.
     pub fn sd(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let (model, noisy) = (self.model(), !self.noise.is_empty());
-        let spreads = Spreads {
-            maps: self.predictor.maps(),
-            variances: own_variances(model),
-            blur: noisy.then(|| blur(model)),
-        };
+        let spreads = Spreads::new(model, self.predictor.maps(), noisy);
         self.fill(model.n_bands(), noisy, observer, &|panel, spare, out| {
             spreads.write_sds(panel, spare, out)
         })
@@ -170,8 +166,8 @@ impl Prediction {
             model.n_components() * model.n_bands(),
             false,
             observer,
-            &|panel, _, out| {
-                maps.write_component_means(panel, out);
+            &|panel, spare, out| {
+                maps.write_component_means(panel, spare, out);
             },
         )
     }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use vecmath::panels::{Buffer, Lanes, NEGLIGIBLE_NATS, Scores, Whitening, gather};
 use vecmath::{LANES, Simd, Vector, with_simd};
 
-use super::band_maps::{BandMaps, Routed};
+use super::maps::{Maps, Routed};
 use crate::Gllim;
 use crate::conditioning::lanewise_cholesky::{LanewiseCholesky, Source};
 use crate::conditioning::weights::{normalise_members, student_log_density};
@@ -27,8 +27,7 @@ pub struct Predictor(Arc<Prepared>);
 #[derive(Debug)]
 struct Prepared {
     model: Gllim,
-    /// μ and then A_t, for each component.
-    maps: BandMaps,
+    maps: Maps,
     gates: Vec<Gate>,
 }
 
@@ -90,11 +89,7 @@ impl From<Gllim> for Predictor {
     fn from(model: Gllim) -> Self {
         let model = model.with_fitted_maps();
         let size = model.dimensions();
-        let fill = |k: usize, j: usize, column: &mut [f64]| match (&model.components()[k], j) {
-            (part, 0) => column.copy_from_slice(&part.mean_y()),
-            (part, _) => column.copy_from_slice(&part.a[(j - 1) * size.bands..][..size.bands]),
-        };
-        let maps = BandMaps::new(size.bands, size.components, 1 + size.observed, fill);
+        let maps = Maps::new(&model);
         let mut gates = Vec::new();
         for part in model.components() {
             let log_volume =
@@ -121,7 +116,7 @@ impl Predictor {
         &self.0.model
     }
 
-    pub(super) fn maps(&self) -> &BandMaps {
+    pub(super) fn maps(&self) -> &Maps {
         &self.0.maps
     }
 

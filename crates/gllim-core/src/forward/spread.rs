@@ -1,43 +1,14 @@
-//! The variances and covariances of predictions.
+//! The covariances of predictions.
 
 use covariance::Covariance;
 use faer::{Accum, Mat, MatMut, MatRef};
 use vecmath::panels::{Buffer, Lanes};
 use vecmath::{LANES, dense};
 
-use super::band_maps::{BandMaps, Routed};
+use super::maps::{Maps, Routed};
 use crate::Gllim;
 use crate::conditional_error::{Result, zeros};
 use vecmath::panels::triangle;
-
-/// The diagonal of each Σ + A_w A_wᵀ.
-pub(super) fn own_variances(model: &Gllim) -> BandMaps {
-    let (bands, parts) = (model.n_bands(), model.components());
-    BandMaps::new(bands, parts.len(), 1, |k, _, column| {
-        column.copy_from_slice(&parts[k].sigma.variances());
-        for loading in parts[k].a.chunks(bands).skip(model.n_observed()) {
-            column
-                .iter_mut()
-                .zip(loading)
-                .for_each(|(variance, value)| *variance += value * value);
-        }
-    })
-}
-
-/// The maps that take the lower triangle of V to the diagonal of A V Aᵀ.
-pub(super) fn blur(model: &Gllim) -> BandMaps {
-    let (bands, parts) = (model.n_bands(), model.components());
-    let pairs: Vec<_> = (0..model.n_observed())
-        .flat_map(|i| (0..=i).map(move |j| (i, j)))
-        .collect();
-    BandMaps::new(bands, parts.len(), pairs.len(), |k, pair, column| {
-        let ((i, j), a) = (pairs[pair], &parts[k].a);
-        let count = if i == j { 1.0 } else { 2.0 };
-        for ((entry, left), right) in column.iter_mut().zip(&a[i * bands..]).zip(&a[j * bands..]) {
-            *entry = count * left * right;
-        }
-    })
-}
 
 /// Adds `scale` A V Aᵀ to `out`, for component `k`'s V in one lane of `remaining`, if it has any.
 fn add_blur(
@@ -106,13 +77,7 @@ impl<'a> Covariances<'a> {
     }
 
     /// Turns zeros into each point's Σ w (C + s sᵀ), where s is a component's offset from the mean.
-    pub fn write(
-        &self,
-        maps: &BandMaps,
-        panel: &Routed<'_>,
-        spare: &mut Buffer,
-        zeros: &mut [f64],
-    ) {
+    pub fn write(&self, maps: &Maps, panel: &Routed<'_>, spare: &mut Buffer, zeros: &mut [f64]) {
         let (components, bands) = (self.model.n_components(), self.model.n_bands());
         let (count, len) = (
             zeros.len() / (bands * bands),
@@ -141,7 +106,8 @@ impl<'a> Covariances<'a> {
         }
 
         let means = spare.take(components * bands).as_flattened_mut();
-        maps.write_component_means(panel, &mut means[..count * components * bands]);
+        let own_means = &mut means[..count * components * bands];
+        maps.write_component_means(panel, &mut Buffer::default(), own_means);
         let (mut mean, mut offsets) = (vec![0.0; bands], Mat::zeros(bands, components));
         for (lane, matrix) in zeros.chunks_exact_mut(bands * bands).enumerate() {
             let own = MatRef::from_column_major_slice(

@@ -20,6 +20,10 @@ use vecmath::panels::triangle;
 const GROUP: usize = 4;
 /// A lighter Student component is listed as one Gaussian.
 const LEAST_SPLIT_WEIGHT: f64 = 1e-6;
+/// A lighter component is left out of the scatter.
+const LEAST_SCATTER_WEIGHT: f64 = 1e-3;
+/// A component's edge is where x's squared distance from its centre is this for each parameter.
+const EDGE: f64 = 2.5;
 
 /// Which components a row lists.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +54,8 @@ pub(super) struct PosteriorAssembler<'a> {
     pub shared: Option<&'a [SharedNoise]>,
     /// How many bands a point has.
     pub present: &'a dyn Fn(usize) -> usize,
+    /// Whether no noise was given, and the model has a bar for the scatter.
+    pub measures_scatter: bool,
 }
 
 /// Memory for [`PosteriorAssembler::deliver`].
@@ -186,7 +192,8 @@ impl PosteriorAssembler<'_> {
             // So far out that the distances overflow: all that is left is the prior.
             (*components, least_distance) = (self.prepared.prior(), f64::INFINITY);
         }
-        let status = status_at(least_distance, bands, model.attributes().distance_allowance);
+        let scatter = self.scatter(point, active);
+        let status = status_at(least_distance, scatter, bands, model.attributes());
         RowPosterior {
             index: self.rows[point],
             components,
@@ -194,7 +201,40 @@ impl PosteriorAssembler<'_> {
             status,
             in_unit_cube: model.is_in_unit_cube(),
             relative_distance: relative_distance(least_distance, bands),
+            scatter,
         }
+    }
+
+    /// The posterior mean of a point's relative distance, discounted by how far from its
+    /// component's centre x lies. A map from few samples errs most at its edges, which gives plain
+    /// distances a tail long enough to hide several times the noise.
+    fn scatter(&self, point: usize, active: &[Active]) -> f64 {
+        if !self.measures_scatter {
+            return 0.0;
+        }
+        let (model, mut white) = (&self.prepared.model, Vec::new());
+        let (observed, mut total) = (model.n_observed(), 0.0);
+        for member in active {
+            let (k, weight) = (member.component, member.weights[point % LANES]);
+            if weight < LEAST_SCATTER_WEIGHT {
+                continue;
+            }
+            let (first, lane) = self.records.find(k, point);
+            let (record, root) = (
+                &self.records.rows()[first..],
+                &self.prepared.standardised[k].root,
+            );
+            white.clear();
+            for (i, centre) in model.components()[k].c.iter().enumerate() {
+                let known: f64 = (0..i).map(|j| root[(i, j)] * white[j]).sum();
+                white.push((record[MEAN + i][lane] - centre - known) / root[(i, i)]);
+            }
+            let from_centre: f64 = white.iter().map(|score| score * score).sum();
+            // What curvature adds to a squared distance grows as the square of that.
+            let discount = 1.0 + (from_centre / (EDGE * observed as f64)).powi(2);
+            total += weight * record[DISTANCE][lane] / discount;
+        }
+        relative_distance(total, (self.present)(point))
     }
 
     /// [`Components::moments_into`] for a whole panel: `totals` becomes a record of its least distance,
@@ -305,8 +345,9 @@ impl PosteriorAssembler<'_> {
             summaries.log_evidence[place] = self.log_evidence[point];
             summaries.status[place] = status_at(
                 totals[DISTANCE][lane],
+                self.scatter(point, &scratch.active),
                 (self.present)(point),
-                self.prepared.model.attributes().distance_allowance,
+                self.prepared.model.attributes(),
             );
         }
         let (mean, lower) = totals[MEAN..].split_at(dim);

@@ -19,7 +19,7 @@ use super::records::{DISTANCE, MEAN, Records};
 use super::shared_noise::{self, SharedNoise};
 use super::{dense_noise, diagonal_noise};
 use crate::conditional_error::Result;
-use crate::conditioning::weights::{normalise_members, student_log_density};
+use crate::conditioning::weights::{normalise_members, resolve_members, student_log_density};
 use crate::student::Student;
 use vecmath::panels::triangle;
 
@@ -60,6 +60,8 @@ pub(super) struct Batch<'a, 'b> {
     pub work: &'a mut Workspace,
     pub output: Output<'a, 'b>,
     pub observer: &'a dyn Observer,
+    /// Whether the observations come with a noise of their own.
+    pub has_sds: bool,
 }
 
 impl Batch<'_, '_> {
@@ -135,17 +137,22 @@ impl Batch<'_, '_> {
                 &mut work.scores,
             );
             let step = panels_per_step(bands);
-            work.scores.resolve(&mut |k, chosen, logs| {
-                let records = work.records.append(k, chosen).chunks_mut(step * fields);
-                for (chosen, (logs, records)) in chosen
-                    .chunks(step * LANES)
-                    .zip(logs.chunks_mut(step).zip(records))
-                {
-                    let panels = work.panels[0].take(logs.len() * bands);
-                    gather(values, bands, chosen, panels);
-                    factored[k].evaluate(panels, &mut work.factored, logs, records);
-                }
-            });
+            resolve_members(
+                &mut work.scores,
+                &prepared.members,
+                rows.len(),
+                &mut |k, chosen, logs| {
+                    let records = work.records.append(k, chosen).chunks_mut(step * fields);
+                    for (chosen, (logs, records)) in chosen
+                        .chunks(step * LANES)
+                        .zip(logs.chunks_mut(step).zip(records))
+                    {
+                        let panels = work.panels[0].take(logs.len() * bands);
+                        gather(values, bands, chosen, panels);
+                        factored[k].evaluate(panels, &mut work.factored, logs, records);
+                    }
+                },
+            );
             let repaid = 2 * work.records.lanes() <= factored.len() * padded(rows.len());
             work.backoffs[0].record(repaid, rows.len());
         } else {
@@ -241,17 +248,22 @@ impl Batch<'_, '_> {
                 &mut work.lower_bound,
                 &mut work.scores,
             );
-            work.scores.resolve(&mut |k, chosen, logs| {
-                let len = logs.len() * bands;
-                gather(values, bands, chosen, value_panels);
-                gather(variances, bands, chosen, noise_panels);
-                evaluate(
-                    k,
-                    [&value_panels[..len], &noise_panels[..len]],
-                    logs,
-                    work.records.append(k, chosen),
-                );
-            });
+            resolve_members(
+                &mut work.scores,
+                &prepared.members,
+                rows.len(),
+                &mut |k, chosen, logs| {
+                    let len = logs.len() * bands;
+                    gather(values, bands, chosen, value_panels);
+                    gather(variances, bands, chosen, noise_panels);
+                    evaluate(
+                        k,
+                        [&value_panels[..len], &noise_panels[..len]],
+                        logs,
+                        work.records.append(k, chosen),
+                    );
+                },
+            );
             let repaid =
                 4 * work.records.lanes() <= 3 * prepared.standardised.len() * padded(rows.len());
             work.backoffs[1].record(repaid, rows.len());
@@ -308,7 +320,10 @@ impl Batch<'_, '_> {
             (rows.len(), cut),
             &mut work.evidence,
         );
+        let is_silent = |variance: &f64| *variance == 0.0 || variance.is_infinite();
+        let has_bar = self.prepared.model.attributes().scatter_allowance.is_some();
         let assembler = PosteriorAssembler {
+            measures_scatter: has_bar && !self.has_sds && self.prepared.noise.iter().all(is_silent),
             prepared: self.prepared,
             rows,
             weights: &work.scores,

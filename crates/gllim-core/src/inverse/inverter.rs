@@ -34,7 +34,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// [`Noise::PerObservation`] shares nothing: its matrix goes to [`Inverter::invert`].
     pub fn inverter(&self, noise: Noise<'_>) -> Result<Inverter> {
         Ok(Inverter::new(
-            self.erased().into_owned(),
+            self.erased().into_owned().widened(),
             band_variances(noise, self.n_bands())?,
         ))
     }
@@ -165,6 +165,7 @@ impl Inverter {
             work: &mut work,
             output,
             observer,
+            has_sds: sds.is_some(),
         };
         batch.invert(y, sds, first)?;
         idle().push(work);

@@ -455,6 +455,7 @@ impl Posterior {
                         status,
                         in_unit_cube: *in_unit_cube,
                         relative_distance: f64::NAN,
+                        scatter: f64::NAN,
                     })?;
                 }
                 Ok(())

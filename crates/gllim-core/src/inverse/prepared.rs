@@ -53,11 +53,10 @@ impl Prepared {
         }
     }
 
-    /// Whether the bounds apply. They are Gaussian, compare with the best of all components, and
-    /// would read Σ's blocks as one matrix.
+    /// Whether the bounds apply. They are Gaussian, and would read Σ's blocks as one matrix.
     pub fn is_bounded(&self) -> bool {
         let has_blocks = self.model.sigma_structure() == CovarianceKind::Blocks;
-        self.members.len() == 1 && self.model.degrees_of_freedom().is_none() && !has_blocks
+        self.model.degrees_of_freedom().is_none() && !has_blocks
     }
 
     pub fn drops_bands(&self) -> bool {

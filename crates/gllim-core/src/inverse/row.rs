@@ -5,6 +5,7 @@ pub use inverse_problem::Status;
 
 use super::unit_cube::InUnitCube;
 use crate::conditional_error::Result;
+use crate::model::Attributes;
 
 /// One observation's posterior, lent for the length of a call.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +23,8 @@ pub struct RowPosterior<'a> {
     pub in_unit_cube: bool,
     /// The least squared distance to a component, as a share of what χ² seldom exceeds.
     pub(crate) relative_distance: f64,
+    /// A like share that shows further noise sooner, or 0 if it is not measured.
+    pub(crate) scatter: f64,
 }
 
 impl<'a> RowPosterior<'a> {
@@ -53,16 +56,17 @@ pub(super) fn relative_distance(distance: f64, bands: usize) -> f64 {
 }
 
 /// The status, from the least squared Mahalanobis distance to a component, over `bands` bands.
-/// The `allowance` is the relative distance that the fit found to be usual.
-pub(super) fn status_at(distance: f64, bands: usize, allowance: Option<f64>) -> Status {
-    let is_usual = match allowance {
+/// That and the `scatter` are held to what the fit found to be `usual`.
+pub(super) fn status_at(distance: f64, scatter: f64, bands: usize, usual: &Attributes) -> Status {
+    let is_noisy = usual.scatter_allowance.is_some_and(|most| scatter > most);
+    let is_usual = match usual.distance_allowance {
         Some(allowance) => relative_distance(distance, bands) <= allowance,
         // What a linear map leaves unexplained can have far heavier tails than Gaussian noise.
         None => distance <= 6.0 * chi_square_bound(bands, 14.0),
     };
     match bands {
         0 => Status::NoData,
-        _ if is_usual => Status::Ok,
+        _ if is_usual && !is_noisy => Status::Ok,
         _ => Status::Outside,
     }
 }

@@ -243,7 +243,9 @@ impl Maximiser {
             degrees_of_freedom,
             // These belong to other parameters.
             distance_allowance: None,
+            scatter_allowance: None,
             fitted_gammas: Vec::new(),
+            widened_gammas: Vec::new(),
             ..like.clone()
         };
         Gllim::with_attributes(components, attributes)

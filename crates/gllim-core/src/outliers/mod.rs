@@ -1,6 +1,7 @@
 //! Gross errors and fill values in training data.
 
 mod fences;
+mod regions;
 mod residuals;
 
 use faer::MatRef;
@@ -50,6 +51,25 @@ impl OutlierTest {
         }
         test.residuals = ResidualTest::learn(&rows.select(inside), tails, observer)?;
         Ok(Some(test))
+    }
+
+    /// Which of the `failed` samples make up a thin region of x of their own, as `known` samples
+    /// of `total` show. Errors have no reason to, so those are taken to be right.
+    pub(crate) fn thin_regions(
+        &self,
+        failed: &Rows,
+        known: &Rows,
+        total: usize,
+    ) -> Result<Vec<usize>, Error> {
+        let Some(test) = &self.residuals else {
+            return Ok(Vec::new());
+        };
+        let inside = self.inside_fences(failed.x(), failed.y());
+        let candidates = failed.select(inside.iter().copied());
+        let directions = test.judge()?.directions(candidates.x(), candidates.y());
+        let known = known.select(self.inside_fences(known.x(), known.y()));
+        let found = regions::thin_regions(candidates.x(), &directions, known.x(), total);
+        Ok(found.into_iter().map(|at| inside[at]).collect())
     }
 
     fn inside_fences(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Vec<usize> {

@@ -4,14 +4,14 @@
 //! two, from two halves of the samples, and each half is judged by the other's, so that no error
 //! can explain itself. Comparing with neighbours spares regions that are merely hard or noisy.
 
-use covariance::{CovarianceKind, Pattern, ScatterSum};
+use covariance::{Covariance, CovarianceKind, Pattern, ScatterSum};
 use faer::{Mat, MatRef};
 use kmeans::{KMeans, NearestCentres};
 use run_control::{Observer, Quiet};
 use serde::{Deserialize, Serialize};
 
 use crate::error::expect_len;
-use crate::expectation::PlainComponent;
+use crate::expectation::{PlainComponent, Room};
 use crate::local_fit::{LocalFit, Spectrum};
 use crate::maximisation::Maximiser;
 use crate::order::quantile;
@@ -29,6 +29,11 @@ const MATERIAL: f64 = 0.1;
 const BEYOND_STUDENT: f64 = 1e4;
 /// It is also this many times the upper tercile of its nearest neighbours in x.
 const LOCALLY_GROSS: f64 = 12.0;
+/// Real tables have rare but true values. So that ratio also lies beyond a power law through its
+/// median and this quantile, continued for so many more such steps, which leaves one sample in 800.
+const TAIL: (f64, i32) = (0.85, 4);
+/// The samples that show that tail.
+const PROBES: usize = 256;
 const NEIGHBOURS: usize = 12;
 /// Errors spoil the rough models and may hide others, so those are fitted again without them.
 const MOST_ROUNDS: usize = 4;
@@ -50,6 +55,8 @@ pub(super) struct ResidualTest {
     distances: Vec<f64>,
     /// No smaller distance is gross.
     bar: f64,
+    /// Nor is one that is under this many times its neighbours'.
+    local_bar: f64,
 }
 
 /// A test, ready to use.
@@ -91,6 +98,7 @@ impl ResidualTest {
             places: Vec::new(),
             distances: Vec::new(),
             bar: 0.0,
+            local_bar: LOCALLY_GROSS,
         };
         if test.bands.is_empty() {
             return Ok(None);
@@ -127,6 +135,9 @@ impl ResidualTest {
                 Tails::Gaussian => GROSS[0] * median + GROSS[1],
                 Tails::Student => BEYOND_STUDENT * median.max(1.0),
             };
+            if test.distances.iter().any(|distance| *distance > test.bar) {
+                test.local_bar = LOCALLY_GROSS.max(test.end_of_tail());
+            }
             let found = test
                 .judge()?
                 .gross(x, y, &everyone, &places, &test.distances);
@@ -169,16 +180,22 @@ impl ResidualTest {
     fn counted_bands(&self, y: MatRef<'_, f64>, numbers: &[usize]) -> Mat<f64> {
         let mut out = Mat::zeros(self.bands.len(), numbers.len());
         for (i, &n) in numbers.iter().enumerate() {
-            let (out, sample) = (
-                out.col_as_slice_mut(i),
-                vecmath::packed_columns(y.subcols(n, 1)),
-            );
-            match out.len() == sample.len() {
-                true => out.copy_from_slice(&sample),
-                false => (out.iter_mut().zip(&self.bands)).for_each(|(out, &j)| *out = sample[j]),
-            }
+            let pairs = out.col_as_slice_mut(i).iter_mut().zip(&self.bands);
+            pairs.for_each(|(out, &j)| *out = y[(j, n)]);
         }
         out
+    }
+
+    /// The largest ratio of a distance to its neighbours' that the known samples' own tail explains.
+    fn end_of_tail(&self) -> f64 {
+        let known = self
+            .places
+            .chunks_exact(self.units.len())
+            .zip(&self.distances);
+        let probes = known.step_by(self.distances.len().div_ceil(PROBES));
+        let ratios = Vec::from_iter(probes.map(|(place, own)| own / self.usual_near(place)));
+        let [median, high] = [0.5, TAIL.0].map(|at| quantile(ratios.iter().copied(), at));
+        high * (high / median).powi(TAIL.1)
     }
 
     /// The distance that two thirds of the nearest known samples do not exceed.
@@ -220,6 +237,26 @@ impl Judge<'_> {
         ))
     }
 
+    /// Each sample's whitened residual from its cell's map, as a unit vector.
+    pub fn directions(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Mat<f64> {
+        let everyone = Vec::from_iter(0..x.ncols());
+        let places = self.test.places_of(x, &everyone);
+        let mut residuals = self.test.counted_bands(y, &everyone);
+        for (n, cell) in self.cells.nearest_each(places.as_ref()).iter().enumerate() {
+            let map = &self.test.maps[2 * cell.index + 1 - half_of(x, y, n)];
+            let own = residuals.col_as_slice_mut(n);
+            vecmath::add_scaled(own, -1.0, &map.b);
+            for (slope, value) in map.a.chunks_exact(own.len()).zip(x.col(n).iter()) {
+                vecmath::add_scaled(own, -value, slope);
+            }
+            self.test.maps[0].sigma.whiten(residuals.subcols_mut(n, 1));
+            let own = residuals.col_as_slice_mut(n);
+            let scale = vecmath::dot(own, own).sqrt().recip();
+            own.iter_mut().for_each(|value| *value *= scale);
+        }
+        residuals
+    }
+
     /// Those of the samples with these `numbers`, `places` and `distances` that are gross errors.
     fn gross(
         &self,
@@ -235,12 +272,17 @@ impl Judge<'_> {
             }
             let (n, usual) = (numbers[i], self.test.usual_near(places.col_as_slice(i)));
             let (bar, own_y) = (
-                self.test.bar.max(LOCALLY_GROSS * usual),
+                self.test.bar.max(self.test.local_bar * usual),
                 self.test.counted_bands(y, &[n]),
             );
             // Near the edge of a regime, the map of another cell may be the right one.
             let mut maps = self.maps.iter().skip(1 - half_of(x, y, n)).step_by(2);
-            !maps.any(|map| map.explain(x.subcols(n, 1), own_y.as_ref()).distances[0] <= bar)
+            let (own_x, room) = (
+                vecmath::packed_columns(x.subcols(n, 1)),
+                &mut Room::default(),
+            );
+            let sample = [&own_x, own_y.col_as_slice(0)];
+            !maps.any(|map| map.explain(sample, &[0], room).distances[0] <= bar)
         };
         (0..numbers.len())
             .filter(is_gross)
@@ -261,10 +303,13 @@ impl Judge<'_> {
             members[2 * cell.index + 1 - half_of(x, y, numbers[i])].push(i);
         }
         let mut distances = vec![0.0; numbers.len()];
+        let counted = (self.test.bands.len() < y.nrows())
+            .then(|| self.test.counted_bands(y, &Vec::from_iter(0..y.ncols())));
+        let [x, y] = [x, counted.as_ref().map_or(y, Mat::as_ref)].map(vecmath::packed_columns);
+        let room = &mut Room::default();
         for (map, members) in self.maps.iter().zip(&members) {
-            let own = Vec::from_iter(members.iter().map(|&i| numbers[i]));
-            let own_x = Mat::from_fn(x.nrows(), own.len(), |l, i| x[(l, own[i])]);
-            let found = map.explain(own_x.as_ref(), self.test.counted_bands(y, &own).as_ref());
+            let own = Vec::from_iter(members.iter().map(|&i| numbers[i] as u32));
+            let found = map.explain([&x, &y], &own, room);
             (members.iter().zip(found.distances)).for_each(|(&i, found)| distances[i] = found);
         }
         distances
@@ -279,7 +324,11 @@ fn half_of(x: MatRef<'_, f64>, y: MatRef<'_, f64>, n: usize) -> usize {
         y[(y.nrows() / 2, n)],
         y[(y.nrows() - 1, n)],
     ];
-    let mix = |hash: u64, value: &f64| run_control::child_seed(hash, value.to_bits());
+    // Every row is hashed, so a random stream for each would take a third of the test's time.
+    let mix = |hash: u64, value: &f64| {
+        let bits = hash.rotate_left(23) ^ value.to_bits();
+        (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    };
     (values.iter().fold(0, mix) >> 63) as usize
 }
 

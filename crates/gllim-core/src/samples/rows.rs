@@ -1,6 +1,7 @@
 //! Samples copied out of the training data.
 
 use faer::MatRef;
+use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::check_shapes;
@@ -77,7 +78,10 @@ impl Rows {
 
     /// The samples with these numbers, in any order.
     pub(crate) fn select(&self, numbers: impl IntoIterator<Item = usize>) -> Self {
-        let mut rows = Self::new(self.observed, self.bands);
+        let (mut rows, numbers) = (Self::new(self.observed, self.bands), numbers.into_iter());
+        let (least, most) = numbers.size_hint();
+        rows.x.reserve(most.unwrap_or(least) * self.observed);
+        rows.y.reserve(most.unwrap_or(least) * self.bands);
         for number in numbers {
             let (x, y) = self.sample(number);
             rows.x.extend_from_slice(x);
@@ -85,6 +89,21 @@ impl Rows {
             rows.len += 1;
         }
         rows
+    }
+
+    /// Puts the samples in a random order.
+    pub(crate) fn shuffle(&mut self, seed: u64) {
+        let mut rng = run_control::stream(seed, 1);
+        for last in (1..self.len).rev() {
+            let other = rng.random_range(0..=last);
+            if other == last {
+                continue;
+            }
+            for (values, width) in [(&mut self.x, self.observed), (&mut self.y, self.bands)] {
+                let (earlier, own) = values.split_at_mut(last * width);
+                earlier[other * width..][..width].swap_with_slice(&mut own[..width]);
+            }
+        }
     }
 
     /// At most `count` of them, evenly spaced.

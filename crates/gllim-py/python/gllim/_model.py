@@ -54,7 +54,8 @@ class GLLiM:
         start: How the rows are first clustered: "kmeans" or "gmm" on x, or "joint" on x and y.
         tails: "gaussian", or "student" for components with heavy tails (SLLiM).
         tied: "gamma", "sigma" or "both", for covariances that all components share.
-        n_models: The size of an ensemble, whose members' posteriors are averaged.
+        n_models: The size of an ensemble, whose members' posteriors are averaged. "auto" is one
+            model, or up to six unlike ones if the fit chooses K and their mean does better.
         keep_outliers: Fit gross errors and rows with fill values too. By default they are left out
             with a warning, and listed in `report.outliers`.
     """
@@ -89,7 +90,7 @@ class GLLiM:
         start: str = "kmeans",
         tails: str = "gaussian",
         tied: str | None = None,
-        n_models: int = 1,
+        n_models: int | str = "auto",
         keep_outliers: bool = False,
     ) -> None:
         self.settings = {
@@ -123,10 +124,11 @@ class GLLiM:
         components, _, hidden, _ = model.sizes
         floor_type, floor = model.floor or ("absolute", None)
         tails, tied, n_models = model.family
-        new = cls(
-            -(-components // n_models), *model.kinds, hidden, floor=floor, floor_type=floor_type
-        )
-        new.tails, new.tied, new.n_models = tails, None if tied == "none" else tied, n_models
+        new = cls(floor=floor, floor_type=floor_type, gamma=model.kinds[0], sigma=model.kinds[1])
+        new.tails, new.tied = tails, None if tied == "none" else tied
+        if n_models is not None:
+            sizes = {"n_components": -(-components // n_models), "n_hidden": hidden}
+            new.settings |= sizes | {"n_models": n_models}
         return new._hold(model)
 
     def _hold(self, model: _native.Model, online: _native.OnlineFit | None = None) -> GLLiM:
@@ -181,7 +183,7 @@ class GLLiM:
 
     def _adopt(self, model: _native.Model) -> GLLiM:
         """Hold a new fit, and warn if it is smaller than was asked for or left rows out."""
-        asked, found = self._fit_settings()["n_components"], model.sizes[0] // model.family[2]
+        asked, found = self._fit_settings()["n_components"], model.sizes[0] // (model.family[2] or 1)
         _warn_of_outliers((model.report() or {}).get("outliers", []))
         if asked and found < asked:
             warn(f"only {found} of the {asked} components had samples: the others were dropped")
@@ -340,8 +342,8 @@ class GLLiM:
 
     @property
     def n_components(self) -> int:
-        """K, as fitted; in an ensemble, for each member."""
-        return -(-self._model.sizes[0] // self._model.family[2])
+        """K, as fitted; for each member if `n_models` was given, and otherwise in all."""
+        return -(-self._model.sizes[0] // (self._model.family[2] or 1))
 
     @property
     def degrees_of_freedom(self) -> Floats | None:
@@ -406,12 +408,16 @@ class GLLiM:
         n_hidden: int = 0,
         *,
         Nu: ArrayLike | None = None,
+        Members: ArrayLike | None = None,
     ) -> GLLiM:
         """The model with these `parameters`. The covariance types follow from the shapes."""
         arrays = dict(zip(_parameters.NAMES, (Pi, A, B, C, Gamma, Sigma), strict=True))
         model = _parameters.model_of(arrays, n_hidden)
         if Nu is not None:
             model = model.with_degrees_of_freedom(as_floats(Nu, "Nu").ravel().tolist())
+        if Members is not None:
+            sizes = [as_count(size, "Members") for size in np.ravel(Members)]
+            model = model.with_member_sizes(sizes)
         return cls._of(model)
 
     @property
@@ -420,7 +426,8 @@ class GLLiM:
 
         L counts the hidden factors, which come last. A covariance is (K, n, n) when full or in
         blocks, (K, n) when diagonal and (K) when isotropic. Student components add their degrees of
-        freedom, Nu (K). An ensemble gives its `members`' components end to end.
+        freedom, Nu (K). An ensemble gives its `members`' components end to end, and adds how
+        many each has, Members.
         """
         components, observed, hidden, bands = self._model.sizes
         shapes = _parameters.shapes(components, bands, observed + hidden, *self._model.kinds)
@@ -428,6 +435,8 @@ class GLLiM:
             _parameters.as_dict(self._model.parameters(), shapes),
             self.degrees_of_freedom,
         )
+        if len(self._model.member_sizes) > 1:
+            arrays["Members"] = np.array(self._model.member_sizes)
         return arrays if degrees is None else arrays | {"Nu": degrees}
 
     @property

@@ -45,7 +45,7 @@ def fit_settings(
     start: Any = "kmeans",
     tails: str = "gaussian",
     tied: str | None = None,
-    n_models: int = 1,
+    n_models: int | str | None = None,
     keep_outliers: bool = False,
 ) -> dict[str, Any]:
     """None leaves a setting at the library's default."""
@@ -66,7 +66,7 @@ def fit_settings(
         "start": start,
         "tails": str(tails),
         "tied": str(tied),
-        "n_models": as_count(n_models, "n_models"),
+        "n_models": _size(n_models, "n_models"),
         "keep_outliers": bool(keep_outliers),
     }
 

@@ -23,8 +23,6 @@ from .kernels import Kernel
 
 __all__ = ["GLLiMRegressor", "SparseGPRegressor"]
 
-_N_MODELS = 8
-
 
 def _complete_rows(X: Floats, targets: Floats) -> tuple[Floats, Floats]:
     complete = ~np.isnan(X).any(axis=1)
@@ -42,7 +40,6 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
     The settings are those of `gllim.GLLiM`, and:
 
     Args:
-        n_models: The size of the ensemble. "auto" is 8 if `n_components` is "auto", or else 1.
         random_state: A seed, a `RandomState`, or None for NumPy's global one.
         noise: The standard deviation of new measurements, on top of the training data's: a number,
             or one for each feature.
@@ -110,8 +107,6 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         X, targets = _complete_rows(np.asarray(X), targets)
         settings = self.get_params(deep=False)
         del settings["noise"], settings["allow_missing"]
-        if settings["n_models"] == "auto":
-            settings["n_models"] = _N_MODELS if self.n_components in ("auto", None) else 1
         seed = _seed(settings.pop("random_state"))
         self.gllim_ = GLLiM(seed=seed, **settings).fit(targets, X)
         if self._labels:

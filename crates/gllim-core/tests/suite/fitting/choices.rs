@@ -49,6 +49,13 @@ fn accuracy(model: &Gllim, fresh: &Data) -> (f64, f64) {
     (squares.sqrt(), covered)
 }
 
+fn one_model() -> FitSettings {
+    FitSettings {
+        choose_models: false,
+        ..FitSettings::default()
+    }
+}
+
 #[test]
 fn a_linear_map_gets_one_component_and_its_own_factors() {
     for factors in [0, 1, 4] {
@@ -62,8 +69,11 @@ fn a_linear_map_gets_one_component_and_its_own_factors() {
 #[test]
 fn curves_get_enough_components_to_be_inverted() {
     let [data, fresh] = [(4000, 2), (1000, 3)].map(|(n, seed)| Data::curves(n, 2, 15, 0.01, seed));
-    let model = data.fit(&FitSettings::default()).model;
+    let model = data.fit(&one_model()).model;
     let (error, coverage) = accuracy(&model, &fresh);
+    // The members' disagreement widens an ensemble's posteriors.
+    let averaged = accuracy(&data.fit(&FitSettings::default()).model, &fresh);
+    assert!(averaged.0 < error && (0.85..0.97).contains(&averaged.1));
     assert!(
         model.n_components() >= 8 && error < 0.01 && (0.85..0.95).contains(&coverage),
         "{error} {coverage}"
@@ -148,9 +158,9 @@ fn sums_of_unrelated_bands_get_the_errors_of_least_squares_and_intervals_to_matc
 }
 
 #[test]
-fn small_components_are_calibrated_unless_their_sizes_are_given() {
+fn small_components_are_calibrated_unless_plain_em_is_asked_for() {
     let [data, fresh] = [(600, 2), (1000, 3)].map(|(n, seed)| Data::curves(n, 2, 60, 0.01, seed));
-    let Fit { model, report } = data.fit(&FitSettings::default());
+    let Fit { model, report } = data.fit(&one_model());
     let last = report.repairs.last().unwrap();
     assert!(last.kind == RepairKind::Calibrated && last.component > 0);
     let given = data.fit(&settings(model.n_components(), model.n_hidden() - 2, 10));
@@ -308,4 +318,25 @@ fn a_checkpoint_of_other_sizes_than_the_fit_would_choose_is_still_calibrated() {
     let resumed = resumed.unwrap().model;
     assert_eq!(resumed.n_components(), chosen.n_components() + 2);
     assert!(accuracy(&resumed, &fresh).1 > 0.85);
+}
+
+#[test]
+fn a_chosen_ensemble_goes_on_from_any_checkpoint_to_the_same_model() {
+    let (data, settings) = (Data::curves(300, 2, 15, 0.01, 2), <FitSettings>::default());
+    let (x, y) = data.views();
+    let (mut source, mut saved) = (InMemory::new(x, y).unwrap(), Vec::new());
+    let mut save = |checkpoint: &Checkpoint| {
+        saved.push(checkpoint.clone());
+        Ok(())
+    };
+    let whole = settings.fit_with_checkpoints(&mut source, None, &mut save, &Silent);
+    let whole = whole.unwrap();
+    assert!(whole.model.is_chosen_ensemble());
+    for from in [&saved[0], &saved[saved.len() - 1]] {
+        let mut resume = |with: &FitSettings| {
+            with.fit_with_checkpoints(&mut source, Some(from.clone()), &mut |_| Ok(()), &Silent)
+        };
+        assert!(resume(&settings).unwrap() == whole);
+        assert!(resume(&one_model()).is_err());
+    }
 }

@@ -1,19 +1,26 @@
-//! The model and its components.
+//! The model.
+
+mod attributes;
+mod component;
+mod widening;
 
 use std::any::Any;
 use std::borrow::Cow;
 use std::ops::Range;
 
 use covariance::{AnyCovariance, Covariance, Floor, ScatterSum};
-use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{expect_len, in_covariance, require};
+pub(crate) use attributes::{Attributes, Choice};
+pub use component::Component;
+pub(crate) use widening::{rescale_slopes, spectral_map};
+
+use attributes::WEIGHT_TOLERANCE;
+use component::check_component;
+
+use crate::error::{expect_len, in_covariance};
 use crate::student::Student;
 use crate::{Error, Tails, Tied};
-
-/// Weights may miss a total of 1 by this much, as after rounding to single precision.
-const WEIGHT_TOLERANCE: f64 = 1e-5;
 
 /// The sizes of a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,104 +42,6 @@ impl Dimensions {
     }
 }
 
-/// One local map: x ~ N(c, Γ), hidden factors w ~ N(0, I), and y ~ N(A (x, w) + b, Σ).
-///
-/// The fields are checked when components become a [`Gllim`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Component<G = AnyCovariance, S = AnyCovariance> {
-    /// π.
-    pub weight: f64,
-    /// The mean of x (L_t).
-    pub c: Vec<f64>,
-    /// The covariance of x (L_t × L_t).
-    pub gamma: G,
-    /// A (D × L), column by column: the slopes, then the loadings of the hidden factors.
-    pub a: Vec<f64>,
-    /// The intercept (D).
-    pub b: Vec<f64>,
-    /// The covariance of the noise (D × D).
-    pub sigma: S,
-}
-
-impl<G, S> Component<G, S> {
-    /// A (D × L).
-    pub fn a(&self) -> MatRef<'_, f64> {
-        let bands = self.b.len();
-        MatRef::from_column_major_slice(&self.a, bands, self.a.len() / bands.max(1))
-    }
-
-    /// A_t (D × L_t), the columns of A that multiply x.
-    pub fn slopes(&self) -> MatRef<'_, f64> {
-        self.a().split_at_col(self.c.len()).0
-    }
-
-    /// A_w (D × L_w), the columns of A that multiply the hidden factors.
-    pub fn loadings(&self) -> MatRef<'_, f64> {
-        self.a().split_at_col(self.c.len()).1
-    }
-
-    /// A_t c + b, the mean of y.
-    pub fn mean_y(&self) -> Vec<f64> {
-        let mut mean = self.b.clone();
-        for (slope, c) in self.a.chunks_exact(self.b.len().max(1)).zip(&self.c) {
-            vecmath::add_scaled(&mut mean, *c, slope);
-        }
-        mean
-    }
-}
-
-impl<G: Covariance, S> Component<G, S> {
-    fn with_covariances<H, T>(&self, gamma: H, sigma: T) -> Component<H, T> {
-        Component {
-            weight: self.weight,
-            c: self.c.clone(),
-            gamma,
-            a: self.a.clone(),
-            b: self.b.clone(),
-            sigma,
-        }
-    }
-
-    /// Sets b so that y has this mean.
-    pub(crate) fn set_mean_y(&mut self, mean: &[f64]) {
-        self.b.copy_from_slice(mean);
-        for (slope, c) in self.a.chunks_exact(mean.len()).zip(&self.c) {
-            vecmath::add_scaled(&mut self.b, -c, slope);
-        }
-    }
-
-    /// Appends hidden factors. A component has at most D, so any more are rotated into those.
-    pub(crate) fn add_factors(&mut self, loadings: MatRef<'_, f64>) {
-        let (observed, bands) = (self.c.len(), self.b.len());
-        self.a.extend_from_slice(&vecmath::packed_columns(loadings));
-        let all = &mut self.a[observed * bands..];
-        if all.len() <= bands * bands {
-            return;
-        }
-        for band in 0..bands {
-            let (kept, later) = all[band * bands..].split_at_mut(bands);
-            for other in later.chunks_exact_mut(bands) {
-                let length = kept[band].hypot(other[band]);
-                if length > 0.0 {
-                    let (cos, sin) = (kept[band] / length, other[band] / length);
-                    for (a, b) in kept[band..].iter_mut().zip(&mut other[band..]) {
-                        (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
-                    }
-                    other[band] = 0.0;
-                }
-            }
-        }
-        self.a.truncate((observed + bands) * bands);
-    }
-
-    /// The lower Cholesky factor of Γ.
-    pub(crate) fn gamma_root(&self) -> Mat<f64> {
-        let mut root = Mat::identity(self.c.len(), self.c.len());
-        self.gamma.colour(root.as_mut());
-        root
-    }
-}
-
 /// A mixture of local linear maps, with covariances of type `G` for x and `S` for y.
 ///
 /// Plain `Gllim` has both chosen at run time.
@@ -144,23 +53,6 @@ impl<G: Covariance, S> Component<G, S> {
 pub struct Gllim<G = AnyCovariance, S = AnyCovariance> {
     components: Vec<Component<G, S>>,
     attributes: Attributes,
-}
-
-/// What a model has besides its components.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Attributes {
-    /// In an ensemble, each member's number of components.
-    pub members: Vec<usize>,
-    /// With Student tails, each component's ν.
-    pub degrees_of_freedom: Vec<f64>,
-    pub tied: Tied,
-    /// Whether x is known to lie in the unit cube.
-    pub in_unit_cube: bool,
-    /// How many times a bound on χ² the distance of y may be, as the fit measured it.
-    pub distance_allowance: Option<f64>,
-    /// Each Γ before calibration widened it, and flattened the slopes to match.
-    pub fitted_gammas: Vec<AnyCovariance>,
 }
 
 #[derive(Deserialize)]
@@ -207,21 +99,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
             }
         }
         let weights = Vec::from_iter(components.iter().map(|component| component.weight));
-        attributes.check(&weights)?;
-        if !attributes.fitted_gammas.is_empty() {
-            expect_len(
-                "fitted Gammas",
-                weights.len(),
-                attributes.fitted_gammas.len(),
-            )?;
-        }
-        for (gamma, component) in attributes.fitted_gammas.iter().zip(&components) {
-            expect_len(
-                "dimensions in a fitted Gamma",
-                component.c.len(),
-                gamma.dim(),
-            )?;
-        }
+        attributes.check(&weights, components[0].c.len())?;
         Ok(Self {
             components,
             attributes,
@@ -232,9 +110,8 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
         &self.attributes
     }
 
-    pub(crate) fn with_distance_allowance(mut self, allowance: Option<f64>) -> Self {
-        self.attributes.distance_allowance = allowance;
-        self
+    pub(crate) fn attributes_mut(&mut self) -> &mut Attributes {
+        &mut self.attributes
     }
 
     /// The same model with Student components, each with its degrees of freedom ν. Γ, Σ and the
@@ -377,22 +254,6 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
 }
 
 impl Gllim {
-    /// The model with the Γ and slopes A that EM found, which predict y best. Calibration left Γ'
-    /// and A Γ Γ'⁻¹ in their place.
-    pub(crate) fn with_fitted_maps(mut self) -> Self {
-        let gammas = std::mem::take(&mut self.attributes.fitted_gammas);
-        for (component, gamma) in self.components.iter_mut().zip(gammas) {
-            let (mean_y, mut widening) = (component.mean_y(), component.gamma.to_dense());
-            gamma.solve(widening.as_mut());
-            let slopes = vecmath::dense::product(component.slopes(), widening.transpose());
-            let slopes = vecmath::packed_columns(slopes.as_ref());
-            component.a[..slopes.len()].copy_from_slice(&slopes);
-            component.gamma = gamma;
-            component.set_mean_y(&mean_y);
-        }
-        self
-    }
-
     /// The reverse of [`erased`](Self::erased), for covariances of these families.
     pub(crate) fn typed<G: Covariance, S: Covariance>(
         &self,
@@ -413,45 +274,6 @@ impl Gllim {
         let components = self.components.iter().enumerate().map(restore);
         let components = components.collect::<Result<_, Error>>()?;
         Gllim::with_attributes(components, self.attributes.clone()).map(Cow::Owned)
-    }
-}
-
-impl Attributes {
-    fn member_ranges(&self, components: usize) -> Vec<Range<usize>> {
-        let sizes = match self.members.is_empty() {
-            true => &[components][..],
-            false => &self.members,
-        };
-        let range = |end: &mut usize, size: &usize| {
-            let start = std::mem::replace(end, end.saturating_add(*size));
-            Some(start..*end)
-        };
-        sizes.iter().scan(0, range).collect()
-    }
-
-    fn check(&self, weights: &[f64]) -> Result<(), Error> {
-        let (members, degrees) = (self.member_ranges(weights.len()), &self.degrees_of_freedom);
-        let listed = members.last().map_or(0, |last| last.end);
-        expect_len("components in the members", weights.len(), listed)?;
-        for member in &members {
-            let total = weights[member.clone()].iter().sum::<f64>() * members.len() as f64;
-            let is_whole = (total - 1.0).abs() <= WEIGHT_TOLERANCE;
-            require(is_whole, "the sum of a member's Pi", "1", total)?;
-        }
-        if !degrees.is_empty() {
-            expect_len("degrees of freedom", weights.len(), degrees.len())?;
-        }
-        for &value in degrees {
-            let rule = "positive and at most 1e6";
-            require(
-                value > 0.0 && value <= 1e6,
-                "degrees_of_freedom",
-                rule,
-                value,
-            )?;
-        }
-        let allowance = self.distance_allowance.unwrap_or(1.0);
-        require(allowance > 0.0, "the allowance", "positive", allowance)
     }
 }
 
@@ -477,42 +299,4 @@ pub(crate) fn map_components<T: Send>(
     let work = components[0].a.len() + components[0].sigma.n_parameters();
     let mapped = map_in_tasks(count, work, |k| map(k, &components[k]));
     mapped.into_iter().collect()
-}
-
-fn check_component<G: Covariance, S: Covariance>(
-    k: usize,
-    component: &Component<G, S>,
-    first: &Component<G, S>,
-) -> Result<(), Error> {
-    let (observed, bands) = (first.gamma.dim(), first.sigma.dim());
-    if observed == 0 || bands == 0 {
-        return Err(Error::Empty("dimensions"));
-    }
-    let latent = (first.a.len() / bands).clamp(observed, observed.saturating_add(bands));
-    expect_len("values in each C", observed, component.c.len())?;
-    expect_len("values in each B", bands, component.b.len())?;
-    expect_len("values in each A", bands * latent, component.a.len())?;
-    expect_len("dimensions in each Gamma", observed, component.gamma.dim())?;
-    expect_len("dimensions in each Sigma", bands, component.sigma.dim())?;
-
-    let finite = |values: &[f64]| vecmath::first_non_finite(values).is_none();
-    let same_gamma = component.gamma.structure() == first.gamma.structure();
-    let same_sigma = component.sigma.structure() == first.sigma.structure();
-    let weighs = component.weight.is_finite() && component.weight >= 0.0;
-    let checks = [
-        (weighs, "Pi", "is negative or not finite"),
-        (finite(&component.a), "A", "is not finite"),
-        (finite(&component.b), "B", "is not finite"),
-        (finite(&component.c), "C", "is not finite"),
-        (same_gamma, "Gamma", "is not of the first one's type"),
-        (same_sigma, "Sigma", "is not of the first one's type"),
-    ];
-    match checks.into_iter().find(|(holds, ..)| !holds) {
-        Some((_, name, problem)) => Err(Error::Parameter {
-            name,
-            component: k,
-            problem,
-        }),
-        None => Ok(()),
-    }
 }

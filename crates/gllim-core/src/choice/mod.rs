@@ -1,18 +1,23 @@
 //! The automatic choice of K, L_w, Σ's type and the start, by short fits to a subsample.
 //!
 //! Two climbs are made, one among single linear maps and one among mixtures. Each changes one
-//! choice at a time while the held-out score rises. The better end is taken.
+//! choice at a time while the held-out score rises. The better end is taken, or an average of
+//! several of the trials if that scores better still.
 
-use std::collections::HashMap;
+mod averaging;
+mod trial;
+
 use std::rc::Rc;
 
 use covariance::CovarianceKind;
 use run_control::{Observer, Quiet, Stage};
 
+use trial::{HOPELESS, LEAST_GAIN, Trial, Trials};
+
 use crate::calibration::{Folds, LEAST_SAMPLES};
 use crate::data::Source;
-use crate::order::quantile;
-use crate::recipe::Recipe;
+use crate::model::Choice;
+use crate::recipe::{Open, Recipe};
 use crate::{Error, Rows, Start};
 
 const MOST_COMPONENTS: usize = 256;
@@ -21,55 +26,26 @@ const FIRST_COMPONENTS: usize = 16;
 const MOST_FACTORS: usize = 64;
 /// Least squares is tried up to this many bands.
 const MOST_REGRESSED_BANDS: usize = 256;
-/// The sets of replicates to hold out.
-const HELD_OUT: usize = 400;
-/// A trial runs this many iterations, the more the fewer its bands.
-const ITERATIONS: [usize; 2] = [3, 12];
-/// A change must raise the score by this.
-const LEAST_GAIN: f64 = 0.01;
-/// A mixture must also beat a single map by this many standard errors.
-const LEAST_ERRORS: f64 = 0.7;
-/// Errors are held to this quantile, so that one or two wild ones do not make the choice.
-const WILDEST: f64 = 0.99;
-/// A climb is not made from this far below the other's start.
-const HOPELESS: f64 = 0.5;
+/// A fine mixture is tried with this many components, since the climb may stop short of it.
+const FINE_COMPONENTS: usize = 128;
+/// The sets of replicates to hold out, and those when there are too many bands for least squares.
+const HELD_OUT: [usize; 2] = [400, 200];
+/// If y leaves this much of x's spread, it varies with much else, and a fine start must follow it.
+const UNSETTLED: f64 = 0.4;
+/// A type of Σ, or a start, that scored this much worse is not tried again.
+const LOST: f64 = 0.3;
+/// A mixture of all the samples takes this share of the smoothing that its folds did.
+const WHOLE_SMOOTHING: f64 = 0.6;
 const MOST_TRIALS: usize = 40;
-
-/// What the caller left open, besides L_w.
-#[derive(Clone, Copy)]
-pub(crate) struct Open {
-    pub components: bool,
-    pub sigma: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Choice {
-    components: usize,
-    /// `None` for the number that the start's residuals suggest.
-    hidden: Option<usize>,
-    isotropic: bool,
-    joint_start: bool,
-}
-
-struct Trial {
-    choice: Choice,
-    /// L_w as it was fitted.
-    hidden: usize,
-    /// Each held-out sample's share of the score: −ln RMSE, plus half of ln p(x | y) for each
-    /// parameter. The first rewards the mean, and the second sharp modes where there are several.
-    scores: Vec<f64>,
-}
 
 struct Chooser<'a> {
     recipe: &'a Recipe,
     open: Open,
-    folds: Folds,
+    trials: Trials<'a>,
     /// The numbers of distinct samples, of parameters and of bands.
     sizes: [usize; 3],
-    variances: Vec<f64>,
-    tried: HashMap<Choice, Rc<Trial>>,
+    tried: Vec<Rc<Trial>>,
     stage: Stage<'a>,
-    observer: &'a dyn Observer,
 }
 
 /// `recipe`, with what is `open` chosen.
@@ -90,23 +66,43 @@ pub(crate) fn choose(
     }
     let rows = source.subsample(Rows::ample_for(most), 0, recipe.seed, observer)?;
     let sets = rows.replicates();
+    let held_out = HELD_OUT[usize::from(bands > MOST_REGRESSED_BANDS)];
     let mut chooser = Chooser {
         recipe,
         open,
-        folds: Folds::new(&rows, &sets, HELD_OUT, recipe.seed)?,
+        trials: Trials {
+            recipe,
+            folds: Folds::new(&rows, &sets, held_out, recipe.seed)?,
+            distinct: sets.len(),
+            variances: source.summary.variances()?,
+            observer: &Quiet(observer),
+        },
         sizes: [sets.len(), observed, bands],
-        variances: std::mem::take(&mut source.summary.variances()?[0]),
-        tried: HashMap::new(),
+        tried: Vec::new(),
         stage: Stage::begin(observer, "choosing the components", MOST_TRIALS)?,
-        observer,
     };
     // Repeats of one x do not determine a component's slopes, but they do determine its noise.
     let most = most.min(most_components(recipe, [rows.len(), observed, bands]));
     let most = most.min((sets.len() / (observed + 2)).max(1));
     drop(rows);
     let best = chooser.search(most)?;
+    let mut choices = Vec::new();
+    if open.models {
+        choices = averaging::members(&best, &chooser.tried, &chooser.trials)?;
+    }
+    if choices.is_empty() {
+        let share = if best.choice.components > 1 {
+            WHOLE_SMOOTHING
+        } else {
+            1.0
+        };
+        choices.push(Choice {
+            smoothing: share * best.smoothing,
+            ..best.choice
+        });
+    }
     (chooser.stage).advance(MOST_TRIALS.saturating_sub(chooser.tried.len()))?;
-    Ok(best.apply(recipe))
+    Ok(recipe.with_choices(&choices))
 }
 
 fn chooses_factors(recipe: &Recipe) -> bool {
@@ -123,46 +119,14 @@ fn most_components(recipe: &Recipe, [samples, observed, bands]: [usize; 3]) -> u
     (samples / per_component).clamp(1, MOST_COMPONENTS)
 }
 
-impl Choice {
-    fn apply(self, recipe: &Recipe) -> Recipe {
-        let mut chosen = Recipe {
-            components: self.components,
-            hidden: self.hidden,
-            ..recipe.clone()
-        };
-        if self.isotropic {
-            chosen.sigma = CovarianceKind::Iso.into();
-        }
-        if let (true, &Start::KMeans { iterations }) = (self.joint_start, &recipe.start) {
-            chosen.start = Start::Joint { iterations };
-        }
-        chosen
-    }
-}
-
-impl Trial {
-    /// Its mean gain over `other`, and the standard error of that.
-    fn gain(&self, other: &Self) -> (f64, f64) {
-        let gains = (self.scores.iter().zip(&other.scores)).map(|(own, other)| own - other);
-        let count = self.scores.len() as f64;
-        let mean = gains.clone().sum::<f64>() / count;
-        let squares: f64 = gains.map(|gain| (gain - mean).powi(2)).sum();
-        (mean, squares.sqrt() / count)
-    }
-
-    fn clearly_beats(&self, other: &Self) -> bool {
-        let (gain, error) = self.gain(other);
-        gain > LEAST_GAIN.max(LEAST_ERRORS * error)
-    }
-}
-
 impl Chooser<'_> {
-    fn search(&mut self, most: usize) -> Result<Choice, Error> {
+    fn search(&mut self, most: usize) -> Result<Rc<Trial>, Error> {
         let first = Choice {
             components: 1,
             hidden: self.recipe.hidden,
             isotropic: false,
             joint_start: false,
+            smoothing: 0.0,
         };
         let mut linear = self.trial(first)?;
         let [distinct, _, bands] = self.sizes;
@@ -175,15 +139,32 @@ impl Chooser<'_> {
             linear = self.better(linear, Choice { hidden, ..first })?;
         }
         if most == 1 {
-            return Ok(self.climb(linear, 1)?.choice);
+            return self.climb(linear, 1);
         }
         let components = FIRST_COMPONENTS.min(most.div_ceil(2)).max(2);
         let mut mixture = self.trial(Choice {
             components,
             ..first
         })?;
-        for choice in self.other_kinds(mixture.choice) {
-            mixture = self.better(mixture, choice)?;
+        if linear.gain(&mixture).0 < 2.0 * HOPELESS {
+            for choice in self.other_kinds(mixture.choice) {
+                mixture = self.better(mixture, choice)?;
+            }
+        }
+        if most >= 3 * components && linear.gain(&mixture).0 < HOPELESS {
+            let fine = Choice {
+                components: most.min(FINE_COMPONENTS),
+                ..mixture.choice
+            };
+            let joint_start = matches!(self.recipe.start, Start::KMeans { .. })
+                && (fine.joint_start || mixture.error() > UNSETTLED);
+            mixture = self.better(
+                mixture,
+                Choice {
+                    joint_start,
+                    ..fine
+                },
+            )?;
         }
         if mixture.gain(&linear).0 < HOPELESS {
             linear = self.climb(linear, 1)?;
@@ -203,9 +184,9 @@ impl Chooser<'_> {
             mixture = self.climb(mixture, most)?;
         }
         Ok(if mixture.clearly_beats(&linear) {
-            mixture.choice
+            mixture
         } else {
-            linear.choice
+            linear
         })
     }
 
@@ -235,7 +216,10 @@ impl Chooser<'_> {
             1 if choice.components > 2 => choice.components = choice.components.div_ceil(2),
             2 if free => choice.hidden = Some((2 * from.hidden).max(from.hidden + 2)),
             3 if free => choice.hidden = Some(from.hidden / 2),
-            4 | 5 => return self.other_kinds(choice).get(step - 4).copied(),
+            4 | 5 => {
+                let other = self.other_kinds(choice).get(step - 4).copied();
+                return other.filter(|other| !self.has_lost(choice, *other));
+            }
             _ => return None,
         }
         if free {
@@ -264,6 +248,19 @@ impl Chooser<'_> {
         others.into_iter().flatten().collect()
     }
 
+    /// Whether the change of kind `from` one choice `to` another did much harm at other sizes.
+    fn has_lost(&self, from: Choice, to: Choice) -> bool {
+        let of_kind = |like: Choice| {
+            let kind = |of: Choice| (of.isotropic, of.joint_start, of.components == 1);
+            (self.tried.iter()).filter(move |trial| kind(trial.choice) == kind(like))
+        };
+        of_kind(to).any(|loser| {
+            of_kind(from).any(|winner| {
+                winner.choice.components == loser.choice.components && winner.gain(loser).0 > LOST
+            })
+        })
+    }
+
     fn better(&mut self, best: Rc<Trial>, choice: Choice) -> Result<Rc<Trial>, Error> {
         let other = self.trial(choice)?;
         Ok(if other.gain(&best).0 > LEAST_GAIN {
@@ -274,34 +271,20 @@ impl Chooser<'_> {
     }
 
     fn trial(&mut self, choice: Choice) -> Result<Rc<Trial>, Error> {
-        if let Some(known) = self.tried.get(&choice) {
+        let is_same = |known: &&Rc<Trial>| {
+            let hidden = Some(known.hidden);
+            known.choice == choice
+                || Choice {
+                    hidden,
+                    ..known.choice
+                } == choice
+        };
+        if let Some(known) = self.tried.iter().find(is_same) {
             return Ok(known.clone());
         }
-        let [distinct, _, bands] = self.sizes;
-        let components = choice.components.min(self.folds.least_training());
-        let mut recipe = choice.apply(self.recipe).for_a_fold(components);
-        recipe.em.max_iter = (400 / bands).clamp(ITERATIONS[0], ITERATIONS[1]);
-        recipe.n_models = 1;
-        let most = Rows::ample_for(components);
-        let held_out = self.folds.test(&recipe, most, &Quiet(self.observer))?;
-        let hidden = held_out.hidden;
-        let mut found = held_out.scores(recipe.free_factors, distinct, &self.variances);
-        let wildest = quantile(found.errors.iter().copied(), WILDEST);
-        (found.errors.iter_mut()).for_each(|error| *error = error.min(wildest));
-        // Below this share of x's variance, an error is only rounding.
-        let mean_error = found.errors.iter().sum::<f64>() / found.errors.len() as f64 + 1e-14;
-        let score = |(error, log_density): (&f64, &f64)| {
-            0.5 * (log_density - mean_error.ln() - (error + 1e-14) / mean_error)
-        };
-        let scores = Vec::from_iter(found.errors.iter().zip(&found.log_densities).map(score));
-        let trial = Rc::new(Trial {
-            choice,
-            hidden,
-            scores,
-        });
-        self.tried.insert(choice, trial.clone());
-        self.stage
-            .advance(usize::from(self.tried.len() <= MOST_TRIALS))?;
+        let trial = Rc::new(self.trials.run(choice, 0)?);
+        self.tried.push(trial.clone());
+        (self.stage).advance(usize::from(self.tried.len() <= MOST_TRIALS))?;
         Ok(trial)
     }
 }
