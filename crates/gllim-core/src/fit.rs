@@ -8,7 +8,7 @@ use crate::calibration::{are_few, calibrate};
 use crate::choice::choose;
 use crate::data::{Erased, Source};
 use crate::em::{Offer, Run};
-use crate::maximisation::{Family, Maximiser};
+use crate::maximisation::Family;
 use crate::recipe::{Open, Recipe};
 use crate::{
     Checkpoint, EmSettings, Error, Fit, FitReport, FitSettings, Gllim, InMemory, RepairKind, Rows,
@@ -196,7 +196,8 @@ fn split(members: Vec<Fit>, source: &Source<'_>) -> (Vec<Gllim>, FitReport) {
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// Runs EM from these parameters. The report covers the new iterations alone.
     ///
-    /// Outliers are left out as in a fit, unless `settings.tol` is 0.
+    /// Outliers are left out as in a fit, and a calibrated model is calibrated again, unless
+    /// `settings.tol` is 0.
     pub fn resume(
         &self,
         x: MatRef<'_, f64>,
@@ -257,7 +258,8 @@ fn resume(
     if !keep_outliers {
         source.leave_out_outliers(model.tails(), observer)?;
     }
-    let maximiser = Maximiser::new(families, settings.floor, &source.summary)?;
+    let recipe = Recipe::like(model, families, settings);
+    let maximiser = recipe.maximiser(&source.summary)?;
     let mut members = Vec::new();
     for member in model.members() {
         let mut run = Run::begin((member, Vec::new()), settings.floor, source, observer)?;
@@ -266,7 +268,11 @@ fn resume(
         members.push(run.fit);
     }
     let (models, mut report) = split(members, source);
-    let model = model.with_members(&models)?;
+    let was_calibrated = model.attributes().distance_allowance.is_some();
+    let mut model = model.with_members(&models)?;
+    if was_calibrated && !settings.is_plain() {
+        (model, _) = calibrate(model, &recipe, source, observer)?;
+    }
     if model.n_models() > 1 {
         let sums = source.sums(&model, observer)?;
         report.history.push(sums.mean_log_likelihood()?);

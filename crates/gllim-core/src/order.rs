@@ -2,7 +2,7 @@
 
 /// The values, rising.
 pub(crate) fn sorted(mut values: Vec<f64>) -> Vec<f64> {
-    values.sort_unstable_by(f64::total_cmp);
+    vecmath::order::sort(&mut values);
     values
 }
 
@@ -13,5 +13,5 @@ pub(crate) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64
 
 fn nth_least(values: &mut [f64], share: f64) -> f64 {
     let rank = ((share * values.len() as f64).ceil() as usize).clamp(1, values.len());
-    *values.select_nth_unstable_by(rank - 1, f64::total_cmp).1
+    vecmath::order::select(values, rank - 1)
 }

@@ -56,6 +56,28 @@ impl Recipe {
         }
     }
 
+    /// What would give a model like this one after more EM, which undoes any smoothing.
+    pub fn like(model: &Gllim, (gamma, sigma): (Family, Family), em: &EmSettings) -> Self {
+        let recipe = Self {
+            components: model.member_sizes()[0],
+            hidden: Some(model.n_hidden()),
+            free_factors: false,
+            gamma,
+            sigma,
+            tails: model.tails(),
+            tied: model.tied(),
+            n_models: model.n_models(),
+            em: *em,
+            ..Self::of(&<FitSettings>::default())
+        };
+        let unsmoothed = |choice: &Choice| Choice {
+            smoothing: 0.0,
+            ..*choice
+        };
+        let choices = model.attributes().choices.iter();
+        recipe.with_choices(&Vec::from_iter(choices.map(unsmoothed)))
+    }
+
     /// The same with one choice for every member, or with a member for each of several. An
     /// ensemble of those has the K of its largest member.
     pub fn with_choices(&self, choices: &[Choice]) -> Self {

@@ -166,8 +166,9 @@ def test_smoothing_tames_bands_that_hardly_vary(seed):
     y = rng.poisson(3 * np.exp(-0.5 * ((x - np.linspace(0, 1, 40)) / 0.06) ** 2)).astype(float)
     a, b = y[:400] - y[:400].mean(0), x[:400] - x[:400].mean()
     slopes = [np.linalg.solve(a.T @ a + ridge * np.eye(40), a.T @ b) for ridge in (1, 10, 100)]
+    g = gllim.GLLiM(seed=seed, keep_outliers=True).fit(x[:400], y[:400])
     linear = min(np.std(y[400:] @ each - x[400:]) for each in slopes)
-    error, coverage = accuracy(gllim.GLLiM(seed=seed).fit(x[:400], y[:400]), x[400:], y[400:])
+    error, coverage = accuracy(g, x[400:], y[400:])
     assert error[0] < 0.5 * linear and coverage[0] >= 0.85
 
 
@@ -211,13 +212,25 @@ def test_few_samples_are_calibrated(count, components):
 
 
 @SEEDS
-@pytest.mark.parametrize(("count", "components", "hidden"), [(300, 20, 0), (200, 1, 2), (4000, 8, 0)])
-def test_a_given_number_of_factors_is_obeyed_and_calibrated(seed, count, components, hidden, tmp_path):
+@pytest.mark.parametrize(
+    ("count", "components", "hidden"), [(300, 20, 0), (200, 1, 2), (4000, 8, 0)]
+)
+def test_a_given_number_of_factors_is_obeyed_and_calibrated(
+    seed, count, components, hidden, tmp_path
+):
     rng = np.random.default_rng(seed)
     g = gllim.GLLiM(components, n_hidden=hidden, seed=seed).fit(*waves(rng.random((count, 3)), rng))
     assert g.n_hidden == hidden and np.diff(g.history).min(initial=0) > -1e-9
     g.save(tmp_path / "model.gllim")
     assert 0.85 <= accuracy(gllim.load(tmp_path / "model.gllim"))[1].mean() <= 0.96
+
+
+@SEEDS
+@pytest.mark.parametrize("components", [15, "auto"])
+def test_a_resumed_fit_is_calibrated_again(seed, components):
+    rng = np.random.default_rng(seed)
+    pairs = waves(rng.random((300, 3)), rng)
+    assert accuracy(gllim.GLLiM(components).fit(*pairs).resume(*pairs))[1].mean() >= 0.85
 
 
 def test_calibration_costs_no_accuracy_in_either_direction():
@@ -241,6 +254,18 @@ def test_noisier_observations_are_outside_or_covered(seed, count):
     x, y = waves(rng.random((1000, 3)), rng, noise=0.06)
     assert np.mean(g.invert(y).status == "outside") > 0.5 or accuracy(g, x, y)[1].mean() >= 0.85
     assert np.mean(g.invert(y, noise=np.sqrt(0.06**2 - 0.02**2)).status != "ok") <= 0.01
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_that_look_noisy_by_chance_get_no_warning_but_a_far_one_does():
+    rng = np.random.default_rng(2)
+    g = gllim.GLLiM(5).fit(*waves(rng.random((300, 3)), rng))
+    y, noisy = (waves(0.3 + 0.4 * rng.random((300, 3)), rng, noise)[1] for noise in (0.02, 0.05))
+    only_noisy = (g._invert(noisy, None).status != "ok") & (g._invert(noisy, 1e-9).status == "ok")
+    assert g.invert(np.r_[y, noisy[only_noisy][:1]]).status[-1] == "outside"
+    for rows in np.r_[y, 5 * y[:1]], np.r_[y, noisy[only_noisy][:20]]:
+        with pytest.warns(UserWarning, match="outside"):
+            g.invert(rows)
 
 
 def test_summaries_and_draws_stay_inside_the_prior(tmp_path):

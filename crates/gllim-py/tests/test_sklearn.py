@@ -24,7 +24,6 @@ def test_it_is_the_gllim_turned_round(pairs):
     assert_array_equal(regressor.predict(y[:9], return_std=True), [posterior.mean, posterior.sd])
 
 
-@pytest.mark.filterwarnings("ignore:. of 450 observations have status .outside.")
 def test_it_works_in_a_pipeline_and_a_grid_search(pairs):
     x, y = (values[:900] for values in pairs)
     pipeline = make_pipeline(StandardScaler(), GLLiMRegressor())

@@ -23,7 +23,7 @@ pub(super) fn thin_regions(
     total: usize,
 ) -> Vec<usize> {
     let cosines = dense::product(directions.transpose(), directions.as_ref());
-    let (mut is_grouped, mut found) = (vec![false; x.ncols()], Vec::new());
+    let [mut is_grouped, mut is_found] = [(); 2].map(|()| vec![false; x.ncols()]);
     for first in 0..x.ncols() {
         if std::mem::replace(&mut is_grouped[first], true) {
             continue;
@@ -41,11 +41,10 @@ pub(super) fn thin_regions(
         }
         let own = Mat::from_fn(x.nrows(), group.len(), |l, i| x[(l, group[i])]);
         if group.len() > 2 && fills_a_slab(&own, known, total) {
-            found.extend(group);
+            group.iter().for_each(|&member| is_found[member] = true);
         }
     }
-    found.sort_unstable();
-    found
+    (0..x.ncols()).filter(|&n| is_found[n]).collect()
 }
 
 /// Tries slabs across each axis, and across the direction in which the `group` is thinnest.

@@ -202,13 +202,17 @@ impl Groups {
             }
             let distance =
                 |sample| vecmath::squared_distance(x.points.col_as_slice(sample), &centre);
-            let mut nearest: Vec<_> = (0..x.points.ncols()).map(|i| (distance(i), i)).collect();
-            nearest
-                .select_nth_unstable_by(size - 1, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-            group.members = nearest[..size]
-                .iter()
-                .map(|&(_, sample)| (sample, 1.0))
-                .collect();
+            let distances = Vec::from_iter((0..x.points.ncols()).map(distance));
+            let radius = vecmath::order::select(&mut distances.clone(), size - 1);
+            // Of those that tie at the radius, the first are taken.
+            let mut ties = size - distances.iter().filter(|it| **it < radius).count();
+            group.members.clear();
+            for (sample, &distance) in distances.iter().enumerate() {
+                if distance < radius || distance == radius && ties > 0 {
+                    ties -= usize::from(distance == radius);
+                    group.members.push((sample, 1.0));
+                }
+            }
         }
         starved
     }

@@ -183,7 +183,10 @@ class GLLiM:
 
     def _adopt(self, model: _native.Model) -> GLLiM:
         """Hold a new fit, and warn if it is smaller than was asked for or left rows out."""
-        asked, found = self._fit_settings()["n_components"], model.sizes[0] // (model.family[2] or 1)
+        asked, found = (
+            self._fit_settings()["n_components"],
+            model.sizes[0] // (model.family[2] or 1),
+        )
         _warn_of_outliers((model.report() or {}).get("outliers", []))
         if asked and found < asked:
             warn(f"only {found} of the {asked} components had samples: the others were dropped")
@@ -267,6 +270,8 @@ class GLLiM:
     ) -> Posterior:
         """The posterior of x for each observation. Warns of any whose status is not "ok".
 
+        A model of few samples finds about one clean row in 200 too noisy: so few get no warning.
+
         Args:
             y: The observations (n, D), or one (D,). NaN is a missing band. A data frame is
                 matched to `band_names`, and its `NAME_sd` columns are the noise if none is given.
@@ -274,9 +279,22 @@ class GLLiM:
             mask: True where an observation is to be inverted. y may be an image (..., D).
         """
         posterior = self._invert(y, noise, mask)
-        if not posterior._posterior.all_ok():
+        if posterior._posterior.all_ok():
+            return posterior
+        if noise is not None or not self._by_chance(posterior, y, mask):
             posterior._warn_of_statuses()
         return posterior
+
+    def _by_chance(self, posterior: Posterior, y: ArrayLike, mask: ArrayLike | None) -> bool:
+        """Whether the rows that are not "ok" only look noisy, and are as few as in clean data."""
+        names, codes = posterior._statuses
+        flagged = codes != names.index("ok")
+        if len(codes) < 20 or flagged.sum() > 1 + 0.015 * len(codes):
+            return False
+        # Any given noise, however slight, leaves only the test of being far from the training data.
+        bands = self._columns("y")
+        rows = as_laid_out(y, None, mask, bands, len(bands))[0]
+        return self._invert(rows[flagged], 1e-150)._posterior.all_ok()
 
     def _invert(self, y: ArrayLike, noise: Any, mask: ArrayLike | None = None) -> Posterior:
         bands = self._columns("y")
