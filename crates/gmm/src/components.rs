@@ -24,12 +24,17 @@ pub struct Components {
 impl Components {
     /// No components yet, in `dim` dimensions. Panics if `dim` is 0.
     pub fn new(dim: usize) -> Self {
+        Self::with_capacity(dim, 0)
+    }
+
+    /// The same, with room for `count`.
+    pub fn with_capacity(dim: usize, count: usize) -> Self {
         assert!(dim > 0, "at least one dimension");
         Self {
             dim,
-            weights: Vec::new(),
-            means: Vec::new(),
-            covariances: Vec::new(),
+            weights: Vec::with_capacity(count),
+            means: Vec::with_capacity(count * dim),
+            covariances: Vec::with_capacity(count * dim * dim),
         }
     }
 
@@ -82,6 +87,11 @@ impl Components {
     #[inline]
     pub fn weights(&self) -> &[f64] {
         &self.weights
+    }
+
+    /// The weights, to be changed.
+    pub fn weights_mut(&mut self) -> &mut [f64] {
+        &mut self.weights
     }
 
     /// The means, end to end.

@@ -20,6 +20,7 @@ mod parameters;
 mod point_density;
 mod posterior;
 mod prepared;
+mod propagation;
 mod queries;
 mod records;
 mod row;

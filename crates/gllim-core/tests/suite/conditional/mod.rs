@@ -5,6 +5,7 @@ mod hard_inputs;
 mod oracle;
 mod queries;
 mod reference;
+mod unit_cube;
 
 use gllim_core::faer::MatRef;
 
