@@ -10,8 +10,10 @@ const GRID_STEP: f64 = 0.1;
 const GRID_POINTS: usize = 27;
 /// Independent errors pass this log likelihood ratio about once in 150 times.
 const SIGNIFICANT: f64 = 3.0;
-/// And this one about once in 15. It suffices where the user has claimed nothing about the errors.
+/// And this one about once in 15. It suffices where the user has claimed nothing about the errors,
+/// and the spare bands are so few that the stricter test would miss even a strong correlation.
 const SUGGESTIVE: f64 = 1.1;
+const FEW_SPARE_BANDS: usize = 24;
 /// The correlation is taken at this quantile of its posterior, since too low a value narrows
 /// intervals far more than too high a one widens them.
 const CAUTIOUS_QUANTILE: f64 = 0.75;
@@ -92,10 +94,11 @@ impl LinearFit {
             free_scale.push(-volume - spare_bands as f64 * length.ln());
             known_scale.push(-volume - 0.5 * length * length);
         }
-        if !free_scale
-            .iter()
-            .any(|log| log - free_scale[0] > if known { SIGNIFICANT } else { SUGGESTIVE })
-        {
+        let bar = match known || spare_bands >= FEW_SPARE_BANDS {
+            true => SIGNIFICANT,
+            false => SUGGESTIVE,
+        };
+        if !free_scale.iter().any(|log| log - free_scale[0] > bar) {
             return None;
         }
         let mut posterior = if known { known_scale } else { free_scale };

@@ -108,7 +108,7 @@ impl Goodness {
         }
         let prediction = Points::from_packed(self.prediction.len(), &self.prediction);
         let residuals = target.residuals_of(&prediction).point(0);
-        if serial_correlation(&residuals, target.links()) * root_bands < 0.7 {
+        if serial_correlation(&residuals, target.links()) * root_bands < 1.0 {
             return Ok(None);
         }
         let floor = target.errors().unknown_scale;

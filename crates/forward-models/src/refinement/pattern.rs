@@ -39,7 +39,9 @@ pub(super) async fn is_gross_pattern(
     }
     let serial = serial_correlation(residuals, target.links());
     let is_patterned = spare >= 3
-        && (is_smooth(serial, spare) || follows(&fitted, residuals, spare) || has_one_sign(residuals));
+        && (is_smooth(serial, spare)
+            || follows(&fitted, residuals, spare)
+            || has_one_sign(residuals));
     if is_patterned || has_outliers(residuals, spare) {
         return Ok(true);
     }
@@ -62,7 +64,11 @@ fn largest(values: &[f64]) -> f64 {
 
 /// Under white noise the square of a correlation follows a beta law.
 fn is_smooth(serial: f64, spare: usize) -> bool {
-    let chance = checked_beta_reg((spare as f64 + 1.0) / 2.0, 0.5, 1.0 - serial.min(1.0).powi(2));
+    let chance = checked_beta_reg(
+        (spare as f64 + 1.0) / 2.0,
+        0.5,
+        1.0 - serial.min(1.0).powi(2),
+    );
     serial >= SMOOTH && chance.is_ok_and(|both_signs| both_signs / 2.0 < NOT_WHITE)
 }
 
@@ -82,7 +88,10 @@ fn has_one_sign(residuals: &[f64]) -> bool {
 /// Whether a few bands hold nearly all of χ². The share that k given bands leave follows a beta law,
 /// and the chance is summed over every choice of them (Bonferroni's bound).
 fn has_outliers(residuals: &[f64], spare: usize) -> bool {
-    let mut squares: Vec<f64> = residuals.iter().map(|residual| residual * residual).collect();
+    let mut squares: Vec<f64> = residuals
+        .iter()
+        .map(|residual| residual * residual)
+        .collect();
     vecmath::order::sort(&mut squares);
     let (bands, mut total) = (squares.len(), 0.0);
     for square in &mut squares {
@@ -109,6 +118,10 @@ async fn largest_value(target: &mut Target<'_>) -> Result<f64, Error> {
     let mut points = Points::from_packed(dim, &values);
     target.coordinates().move_from_cube(&mut points);
     let predictions = target.predictions(&points).await?;
-    let sizes = target.row().bands.iter().map(|band| largest(predictions.axis(band.index)));
+    let sizes = target
+        .row()
+        .bands
+        .iter()
+        .map(|band| largest(predictions.axis(band.index)));
     Ok(sizes.fold(0.0, f64::max))
 }

@@ -334,6 +334,53 @@ fn data_in_the_wrong_units_or_order_are_misfits_and_a_weak_signal_is_not() {
 }
 
 #[test]
+fn fill_values_and_few_bands_in_the_wrong_units_are_misfits() {
+    for (seed, bands) in SEEDS.into_iter().zip([4, 6, 12]) {
+        let model = decay(bands);
+        let y = Rows::new(&model, 30, 0.02, seed).y;
+        let changes: [&dyn Fn(usize, usize) -> f64; 3] = [
+            &|i, j| 100.0 * y[(i, j)],
+            &|i, j| if i == 2 { -9999.0 } else { y[(i, j)] },
+            &|i, j| if i % 6 == 3 { 65535.0 } else { y[(i, j)] },
+        ];
+        for change in changes {
+            let results = refine(&model, &Mat::from_fn(bands, 30, change), Noise::None, seed);
+            assert_eq!(share(&results, Status::Misfit), 1.0, "{bands} bands");
+        }
+        let weak = refine(
+            &model,
+            &Rows::new(&model, 400, 3.0, seed).y,
+            Noise::None,
+            seed,
+        );
+        assert!(share(&weak, Status::Ok) >= 0.99, "{bands} bands");
+    }
+}
+
+#[test]
+fn a_spike_among_many_bands_is_a_misfit() {
+    let model = decay(200);
+    for seed in SEEDS {
+        let mut y = Rows::new(&model, 5, 0.02, seed).y;
+        y.row_mut(77).fill(8.0);
+        assert_eq!(
+            share(&refine(&model, &y, Noise::None, seed), Status::Misfit),
+            1.0
+        );
+    }
+}
+
+#[test]
+fn correlated_errors_among_few_bands_widen_the_intervals() {
+    let model = decay(20);
+    for seed in SEEDS {
+        let rows = Rows::at(&model, uniform(2, 400, seed), 0.02, 0.9, seed);
+        let coverage = rows.coverage(&refine(&model, &rows.y, Noise::None, seed));
+        assert!(coverage > 0.78, "{coverage}");
+    }
+}
+
+#[test]
 fn overstated_errors_are_reported() {
     for seed in SEEDS {
         let rows = Rows::new(&decay(400), 3, 0.01, seed);

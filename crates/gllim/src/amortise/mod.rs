@@ -146,13 +146,14 @@ fn repaid_training(
     };
     let pairs = more * PAIRS_PER_ROOT * (pilot.n_rows() as f64 * settings.target_ess).sqrt();
     let mut training = Training::default().seed(settings.seed);
-    training.n_samples = (pairs.clamp(PAIRS[0], PAIRS[1]) as usize).min(MAX_VALUES / forward.n_bands());
+    training.n_samples =
+        (pairs.clamp(PAIRS[0], PAIRS[1]) as usize).min(MAX_VALUES / forward.n_bands());
     training.fit.n_components =
         Some((training.n_samples / PAIRS_PER_COMPONENT).clamp(16, MAX_COMPONENTS));
     training.fit.n_hidden = Some(0);
     training.fit.keep_outliers = true;
     training.fit.em.max_iter = ITERATIONS;
-(training.n_samples >= LEAST_PAIRS).then_some(training)
+    (training.n_samples >= LEAST_PAIRS).then_some(training)
 }
 
 fn add_error(noise: &mut SimulationNoise, error: f64) {

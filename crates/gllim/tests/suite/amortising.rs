@@ -94,6 +94,13 @@ fn few_rows_train_nothing() {
 }
 
 #[test]
+fn thousands_of_bands_train_nothing() {
+    let model = FunctionModel::new(vec![[0.0, 1.0]], 3000, |x, y| y.fill(x[0])).unwrap();
+    let inversion = automatic(&model, &rows(&noisy(&model, 100)));
+    assert!(inversion.proposal().unwrap().gllim().is_none());
+}
+
+#[test]
 fn both_solutions_keep_their_weights() {
     for result in guided(&TestModel, &rows(&noisy(&TestModel, 1000)), 100) {
         if (result.cube.best_fit()[2] - 0.5).abs() > 0.15 {
