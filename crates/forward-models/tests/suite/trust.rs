@@ -124,8 +124,8 @@ fn a_frequency_is_found_among_thousands_of_peaks() {
                 .zip(rows.x.col_iter())
             {
                 assert_eq!(result.status, Status::Ok);
-                // Under a weak signal other peaks have some weight, and move the overall mean.
-                assert!((result.cube.solutions()[0].mean[0] - x[0]).abs() < 1e-4);
+                // Under a weak signal other peaks have some weight, and move the mean.
+                assert!((result.cube.quantile(0.5).unwrap()[0] - x[0]).abs() < 1e-4);
                 assert!((result.cube.best_fit()[0] - x[0]).abs() < 1e-4);
                 assert!((result.model_error - error).abs() <= 0.4 * error);
             }
