@@ -24,12 +24,15 @@ pub(crate) fn student_log_density(
     }
 }
 
+/// Writes one component's exact scores of the listed points.
+type Evaluate<'a> = dyn FnMut(usize, &[u32], &mut [Lanes]) + 'a;
+
 /// [`Scores::resolve`] for `count` points, within each of an ensemble's `members`.
 pub(crate) fn resolve_members(
     scores: &mut Scores,
     members: &[Range<usize>],
     count: usize,
-    evaluate: &mut dyn FnMut(usize, &[u32], &mut [Lanes]),
+    evaluate: &mut Evaluate<'_>,
 ) {
     if members.len() == 1 {
         return scores.resolve(evaluate);

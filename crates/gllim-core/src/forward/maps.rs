@@ -68,8 +68,9 @@ impl Maps {
     fn means(&self, panel: &Routed<'_>, weighted: &mut [Lanes], out: &mut [Lanes]) {
         weighted.fill([0.0; LANES]);
         with_simd!(|simd| for &(k, weight) in panel.active {
-            for j in k * self.width..(k + 1) * self.width {
-                weighted[j] = (simd.vector(panel.inputs[j]) * simd.vector(weight)).to_array();
+            let own = k * self.width..(k + 1) * self.width;
+            for (out, input) in weighted[own.clone()].iter_mut().zip(&panel.inputs[own]) {
+                *out = (simd.vector(*input) * simd.vector(weight)).to_array();
             }
         });
         self.joined.multiply(weighted, out);
