@@ -242,6 +242,7 @@ fn multiply_panel<S: Simd, const V: usize>(
     for row in &mut rows {
         *row = &row[..covariances.len()];
     }
+    let out = &mut out[..PANEL];
     for strip in 0..count.min(TILE).div_ceil(V * LANES) {
         let lane = strip * V * LANES % TILE;
         let mut sums = [[simd.zero(); V]; PANEL];
@@ -253,9 +254,11 @@ fn multiply_panel<S: Simd, const V: usize>(
                 }
             }
         }
-        for (out, sums) in out[..PANEL].iter_mut().zip(sums) {
-            for (v, sum) in sums.into_iter().enumerate() {
-                sum.store(&mut out[lane + v * LANES..]);
+        // With every index known to be in range, the sums go straight from the registers.
+        for i in 0..PANEL {
+            let vectors = out[i].as_chunks_mut::<LANES>().0;
+            for v in 0..V {
+                vectors[(strip * V + v) % (TILE / LANES)] = sums[i][v].to_array();
             }
         }
     }

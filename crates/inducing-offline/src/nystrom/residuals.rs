@@ -44,7 +44,7 @@ pub(crate) fn checked_variances(
     kernel: &dyn Kernel,
     points: MatRef<f64>,
 ) -> Result<Vec<f64>, Error> {
-    let mut variances = vec![0.0; points.ncols()];
+    let mut variances = zeros(points.ncols());
     kernel.diagonal(points, &mut variances);
     match variances
         .iter()
@@ -56,6 +56,11 @@ pub(crate) fn checked_variances(
     }
 }
 
+/// On huge pages if they are many, which spares most of their page faults.
+fn zeros(len: usize) -> Vec<f64> {
+    vecmath::try_zero_vec(len).unwrap_or_else(|| vec![0.0; len])
+}
+
 impl<'a> Residuals<'a> {
     pub fn new(
         kernel: &'a dyn Kernel,
@@ -63,6 +68,8 @@ impl<'a> Residuals<'a> {
         observer: &'a dyn Observer,
     ) -> Result<Self, Error> {
         let variances = checked_variances(kernel, points)?;
+        let mut bounds = zeros(variances.len());
+        bounds.copy_from_slice(&variances);
         Ok(Self {
             basis: Basis::new(kernel, points.nrows()),
             pivots: Vec::new(),
@@ -72,7 +79,7 @@ impl<'a> Residuals<'a> {
                 .fold(0.0, |top, &v| if v > top { v } else { top }),
             dimension: points.nrows(),
             values: packed_columns(points),
-            bounds: variances.clone(),
+            bounds,
             variances,
             levels: vec![0; points.ncols()],
         })
