@@ -4,7 +4,7 @@ use gmm::Mixture;
 use run_control::Stream;
 use serde::{Deserialize, Serialize};
 
-use super::defensive::DefensiveProposal;
+use super::defensive::{DefensiveProposal, GUIDING_COMPONENTS};
 use super::round::Round;
 use super::rounds::{Goal, sample_in_rounds};
 use super::tempering::temper;
@@ -16,8 +16,6 @@ use crate::target::{Target, run_alone};
 const THOROUGH_FIRST_ROUND: usize = 1024;
 const MAX_ROUNDS: usize = 24;
 const MAX_GUIDED_ROUNDS: usize = 8;
-/// The most components of a proposal that are used when it stands in for the search.
-pub const GUIDING_COMPONENTS: usize = 8;
 /// More poor ends than this among them show a rugged cost, whose best fit they may all have missed.
 const MAX_POOR_OPTIMA: usize = 2;
 /// The effective share of its draws that a first proposal has when it follows the posterior.

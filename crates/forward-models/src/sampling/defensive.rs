@@ -7,7 +7,6 @@ use std::rc::Rc;
 
 use gmm::Mixture;
 
-use super::GUIDING_COMPONENTS;
 use crate::draws::{Points, VarianceInfluence};
 use crate::error::Error;
 use crate::optimise::{
@@ -18,6 +17,8 @@ use crate::proposal::{Component, Student, StudentMixture};
 use crate::small::Cholesky;
 use crate::target::Target;
 
+/// The most components of a proposal that are used when it stands in for the search.
+pub const GUIDING_COMPONENTS: usize = 8;
 const MAX_OPTIMA: usize = 256;
 const MAX_PROFILED_OPTIMA: usize = 3;
 /// How many of the caller's components are used as they are, beside those of the optima.

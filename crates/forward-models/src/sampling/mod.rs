@@ -12,8 +12,9 @@ mod sample;
 
 mod tempering;
 
-pub use adaptive::{Adaptive, Effort, GUIDING_COMPONENTS};
+pub use adaptive::{Adaptive, Effort};
 pub use any::AnySampler;
+pub use defensive::GUIDING_COMPONENTS;
 pub use imis::Imis;
 pub use plain::Plain;
 pub(crate) use sample::MAX_DRAWS;
