@@ -18,7 +18,7 @@ use crate::observations::{Block, Observations};
 use crate::options::ChosenModel;
 use crate::report::{Digest, Report};
 use crate::resuming::Unfinished;
-use crate::statuses::Advice;
+use crate::statuses::{Advice, ModelError};
 use crate::text::{count, destination};
 
 /// The rows in the first refined block, and in the largest, for each thread.
@@ -144,7 +144,11 @@ impl Job {
     fn advice(&self, method: &Method) -> Advice {
         Advice {
             has_budget: method.emulated.is_some(),
-            model_error_is_automatic: self.refining.is_some_and(|it| it.model_error.is_none()),
+            model_error: match self.refining.map(|it| it.model_error) {
+                _ if !self.observations.likelihood.takes_model_error() => ModelError::NotTaken,
+                Some(None) => ModelError::Automatic,
+                _ => ModelError::Fixed,
+            },
         }
     }
 

@@ -21,6 +21,8 @@ use crate::text::grouped;
 pub struct Observations {
     pub reader: RowReader,
     pub likelihood: Arc<dyn Likelihood>,
+    /// What was assumed in finding the bands.
+    pub note: Option<String>,
     /// Each band's level, if all rows share them.
     shared_sd: Option<Vec<f64>>,
     /// Where the levels come from.
@@ -57,7 +59,7 @@ impl Observations {
         let columns = by_geometry
             .flatten()
             .map_or_else(|| table.match_columns(names), Ok)?;
-        let has_own_sd = table.has_sd();
+        let (has_own_sd, note) = (table.has_sd(), table.note_on_order(&columns, names));
         let reader = table.read_bands(columns, names)?;
         let noise_source = match (has_own_sd, reader.has_sd()) {
             (true, _) => "the file's own standard deviations",
@@ -67,6 +69,7 @@ impl Observations {
         Ok(Self {
             reader,
             likelihood: Arc::new(Gaussian),
+            note,
             shared_sd: None,
             noise_source: noise_source.to_owned(),
             sd_file: None,
@@ -88,12 +91,23 @@ impl Observations {
         };
         let open = || self.reader.open_companion(path, options);
         match open()?.next_block(2)? {
-            Some(only) if only.len == 1 => self.shared_sd = Some(only.values),
+            Some(only) if only.len == 1 => {
+                self.shared_sd = Some(self.for_every_band(only.values, 1))
+            }
             _ => self.sd_file = Some(open()?),
         }
         let name = path.file_name().unwrap_or_default().display();
         self.noise_source = format!("standard deviations from {name}");
         Ok(())
+    }
+
+    /// The levels of some `rows`, which a cube of one band gives once for each.
+    fn for_every_band(&self, levels: Vec<f64>, rows: usize) -> Vec<f64> {
+        let repeated = |&level: &f64| std::iter::repeat_n(level, self.reader.width());
+        match levels.len() == rows {
+            true => levels.iter().flat_map(repeated).collect(),
+            false => levels,
+        }
     }
 
     /// Takes each observation's known inputs from these `columns` of `table`.
@@ -196,6 +210,7 @@ impl Observations {
                 )
             })
             .transpose()?;
+        let sds = sds.map(|sds| self.for_every_band(sds, rows.len));
         rows.sd = sds.or(rows.sd).filter(|_| self.shared_sd.is_none());
         if let Some(grid) = self.reader.table().grid.as_ref().filter(|_| labelled) {
             rows.labels = (first..first + rows.len)

@@ -1,5 +1,6 @@
 //! The results so far of a long inversion, kept beside its output.
 
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
@@ -45,15 +46,10 @@ impl<'a> Unfinished<'a> {
     pub fn open(output: &Path, fingerprint: u64, console: &'a Console) -> Outcome<Self> {
         let is_file = !is_standard_stream(output) && (output.is_file() || !output.exists());
         let path = is_file.then(|| output.with_added_extension("unfinished"));
-        let mut journal = path.as_deref().map(Journal::open).transpose()?;
+        let mut journal =
+            (path.map(|path| own_journal(&path, fingerprint, console))).transpose()?;
         let earlier = journal.as_mut().and_then(|journal| {
-            if journal.read::<u64>()? != fingerprint {
-                console.say(format_args!(
-                    "note: {} is of other data or settings, so this run starts afresh",
-                    journal.path().display()
-                ));
-                return None;
-            }
+            journal.read::<u64>().filter(|&of| of == fingerprint)?;
             journal.read()
         });
         Ok(Self {
@@ -102,6 +98,35 @@ impl<'a> Unfinished<'a> {
     pub fn finish(mut self) -> Outcome {
         Ok(self.journal.take().map_or(Ok(()), Journal::remove)?)
     }
+}
+
+/// The journal at `path`. Another job's is first set aside, and this job's is brought back.
+fn own_journal(path: &Path, fingerprint: u64, console: &Console) -> Outcome<Journal> {
+    let aside = |of: u64| path.with_added_extension(format!("{of:016x}"));
+    let rename = |from: &Path, to: &Path| {
+        fs::rename(from, to).map_err(|error| format!("{}: {error}", from.display()))
+    };
+    let mut journal = Journal::open(path)?;
+    let of = journal.read::<u64>();
+    if of == Some(fingerprint) {
+        journal.rewind();
+        return Ok(journal);
+    }
+    let has_results =
+        journal.read::<Option<Arc<Proposal>>>().is_some() && journal.read::<Summaries>().is_some();
+    drop(journal);
+    if let Some(other) = of.filter(|_| has_results).map(aside) {
+        rename(path, &other)?;
+        console.say(format_args!(
+            "note: {} is of other data or settings. It is kept as {}, from which its own command will go on",
+            path.display(),
+            other.display()
+        ));
+    }
+    if aside(fingerprint).is_file() {
+        rename(&aside(fingerprint), path)?;
+    }
+    Ok(Journal::open(path)?)
 }
 
 impl Drop for Unfinished<'_> {

@@ -4,10 +4,18 @@ use gllim::{Overview, Status};
 
 use crate::text::{aligned, grouped};
 
+/// How the intervals allow for a model that misses the data.
+#[derive(Clone, Copy)]
+pub enum ModelError {
+    Automatic,
+    Fixed,
+    /// The likelihood takes none.
+    NotTaken,
+}
+
 #[derive(Clone, Copy)]
 pub struct Advice {
-    /// Whether a misfit has been allowed for already.
-    pub model_error_is_automatic: bool,
+    pub model_error: ModelError,
     pub has_budget: bool,
 }
 
@@ -15,12 +23,17 @@ impl Advice {
     pub fn on(self, status: Status) -> &'static str {
         match status {
             Status::Ok => "Ready to use.",
-            Status::Misfit if self.model_error_is_automatic => {
-                "The model misses the data by more than their errors. The intervals allow for that: quote model_error with them."
-            }
-            Status::Misfit => {
-                "The model misses the data by more than their errors. Check that --model-error covers that, or use auto."
-            }
+            Status::Misfit => match self.model_error {
+                ModelError::Automatic => {
+                    "The model misses the data by more than their errors. The intervals allow for that: quote model_error with them."
+                }
+                ModelError::Fixed => {
+                    "The model misses the data by more than their errors. The intervals allow only for the --model-error that you gave: check that it covers that, or use auto."
+                }
+                ModelError::NotTaken => {
+                    "The model misses the data by more than their errors. This likelihood takes no model error, so the intervals are too narrow: check the model and the noise."
+                }
+            },
             Status::Unreliable if self.has_budget => {
                 "The emulator failed its check, or the sampler did not converge. Raise --budget."
             }

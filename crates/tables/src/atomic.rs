@@ -1,11 +1,13 @@
 //! Files that appear whole or not at all.
 
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use crate::envi::files_written;
 use crate::error::{Error, Result, about};
 use crate::format::is_standard_stream;
 
@@ -39,12 +41,14 @@ impl AtomicFile {
             }
             let path = target;
             let (file, draft) = tempfile::Builder::new()
-                .prefix(".gllim-")
+                .prefix(&draft_prefix(&path))
                 .suffix(".part")
                 .make_in(path.parent().unwrap_or(&path), |draft| {
                     File::create_new(draft)
                 })?
                 .into_parts();
+            // The lock tells a draft from one that was abandoned. Some file systems have none.
+            file.try_lock().ok();
             if let Some(old) = old {
                 if old.permissions().readonly() {
                     return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
@@ -58,6 +62,26 @@ impl AtomicFile {
                 path,
             })
         })
+    }
+
+    /// Removes the drafts of `path`, and of a cube's other files, that killed processes left.
+    pub fn remove_abandoned(path: &Path) {
+        let (headers, data) = files_written(path);
+        let mut targets = [headers, vec![data, path.to_owned()]].concat();
+        targets.dedup();
+        for target in targets.iter().flat_map(|target| follow_links(target)) {
+            let prefix = draft_prefix(&target);
+            let entries = fs::read_dir(target.parent().unwrap_or(&target));
+            for entry in entries.into_iter().flatten().flatten() {
+                let is_draft = |name: &str| name.starts_with(&prefix) && name.ends_with(".part");
+                if entry.file_name().to_str().is_some_and(is_draft)
+                    && File::open(entry.path()).is_ok_and(|draft| draft.try_lock().is_ok())
+                {
+                    // One that stays does no harm.
+                    fs::remove_file(entry.path()).ok();
+                }
+            }
+        }
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -89,6 +113,13 @@ impl AtomicFile {
             Ok(draft.persist(&self.path).map_err(|failed| failed.error)?)
         })
     }
+}
+
+/// It tells the target by a hash, as the target's name may be of the greatest length already.
+fn draft_prefix(target: &Path) -> String {
+    let mut hasher = DefaultHasher::new();
+    target.file_name().hash(&mut hasher);
+    format!(".gllim-{:016x}-", hasher.finish())
 }
 
 /// Where opening `path` would write, whether or not a file is there yet.

@@ -58,6 +58,7 @@ pub use atomic::AtomicFile;
 pub use error::{Error, ErrorKind, Result, about, check_limit};
 pub use format::is_standard_stream;
 pub use geometry::read_geometries;
+pub use names::{is_identifier_name, is_index_name};
 pub use open::would_overwrite;
 pub use options::{Decimal, Header, ReadOptions, Side, Wanted};
 pub use rows::{Column, Grid, Role, Rows, Selection};

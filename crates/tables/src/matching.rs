@@ -206,7 +206,24 @@ impl Table {
         }
     }
 
-    /// Columns called `b2, b1, b3` are taken in the order of their numbers.
+    /// What to tell the user if `columns` were put in order by their numbers, and not by `names`.
+    pub fn note_on_order(&self, columns: &[usize], names: &[String]) -> Option<String> {
+        let first = &self.columns[*columns.first()?].name;
+        let is_guess = !columns.is_sorted()
+            && self.geometries.is_none()
+            && are_placeholders(names)
+            && first.ends_with(char::is_numeric)
+            && !["", &names[0][..1]].contains(&stem(first).as_str());
+        is_guess.then(|| {
+            format!(
+                "the model's columns have no names, so these are taken in the order of their numbers: {}. To take them as they stand, {}",
+                self.names_at(columns),
+                self.advice("give --by-position", "pass a plain array")
+            )
+        })
+    }
+
+    /// Columns called `b2, b1, b3`, or pandas's `1, 0, 2`, are taken in the order of their numbers.
     pub(crate) fn in_numbered_order(&self, columns: Vec<usize>) -> Vec<usize> {
         let shared = columns
             .first()
@@ -225,8 +242,10 @@ impl Table {
         };
         let mut numbered: Vec<_> = columns.iter().map_while(number).collect();
         numbered.sort_unstable();
+        // Bare numbers from 1 may be values on an axis, such as times.
+        let firsts = if shared.is_empty() { 0..1 } else { 0..2 };
         let counts = numbered.len() == columns.len()
-            && (0..2).any(|first| {
+            && firsts.into_iter().any(|first| {
                 numbered
                     .iter()
                     .map(|&(number, _)| number)

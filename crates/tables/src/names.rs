@@ -43,6 +43,19 @@ pub(crate) fn is_label_name(name: &str) -> bool {
             .any(|known| first_word.eq_ignore_ascii_case(known))
 }
 
+/// Whether whole numbers under `name`, such as `Sample ID`, only tell rows apart.
+pub fn is_identifier_name(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.rsplit([' ', '_', '.']).next() == Some("id")
+        || name == "sample"
+        || name.starts_with("unnamed: 0")
+}
+
+/// Whether a first column called `name` is the index that pandas writes.
+pub fn is_index_name(name: &str) -> bool {
+    ["", "Unnamed: 0", "index"].contains(&name)
+}
+
 /// A name without its number: `band` for `Band12`.
 pub(crate) fn stem(name: &str) -> String {
     name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')

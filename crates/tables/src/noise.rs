@@ -16,7 +16,8 @@ impl RowReader {
     /// Opens a file of standard deviations, with its columns in step with this reader's.
     ///
     /// They are matched by name, with or without a mark such as `_sd`, and otherwise by their
-    /// order in the two files. A single column with a value for each band is read as one row.
+    /// order in the two files. A single column with a value for each band is read as one row. A
+    /// cube of one band is read as it is: its one value is for all the bands of a pixel.
     pub fn open_companion(&self, path: &Path, options: &ReadOptions) -> Result<Self> {
         let (names, width) = (self.value_names().unwrap_or_default(), self.width());
         let known = if names.is_empty() {
@@ -47,6 +48,10 @@ impl RowReader {
                 "the image has {other:?} lines and samples, and the observations' has {own:?}"
             ))
             .in_file(path));
+        }
+        if table.grid.is_some() && table.value_columns().len() == 1 {
+            let selection = table.selection(table.value_columns(), true);
+            return table.read(selection);
         }
         let labels: HashSet<_> = self
             .labels()

@@ -20,6 +20,7 @@ use crate::options::{
 };
 use crate::pipes::Copies;
 use crate::resuming::{Unfinished, fingerprint};
+use crate::text::abridged;
 use crate::{Outcome, is_closed_pipe};
 
 const EXAMPLES: &str = "Examples:
@@ -151,7 +152,12 @@ impl Invert {
             copies.make_rereadable(path, context.console)?;
         }
         self.invert(trained, refines, started, context)
-            .map_err(|failure| copies.failure_as_given(failure))
+            .map_err(|failure| copies.failure_as_given(failure))?;
+        let written = [Some(self.output), self.report, self.save_model];
+        for path in written.iter().flatten().filter(|path| path.is_file()) {
+            AtomicFile::remove_abandoned(path);
+        }
+        Ok(())
     }
 
     fn invert(
@@ -180,6 +186,9 @@ impl Invert {
         }
         let mut models = self.models(trained, &table, context)?;
         let observations = self.observations(table, &models, context)?;
+        if let Some(note) = &observations.note {
+            console.say(format_args!("note: {}: {note}", self.file.display()));
+        }
         let likelihood = observations.likelihood.clone();
         if models.forward.is_none()
             && settings
@@ -355,6 +364,15 @@ impl Invert {
                 return Err(
                     "the trained model has its own forward model: leave out --model".into(),
                 );
+            }
+            let names = chosen.as_dyn().parameter_names();
+            if names.len() != trained.parameter_names().len() {
+                return Err(format!(
+                    "--trained has the parameters {}, and --model has {}: give the same model and --prior as in its training, or leave out --trained",
+                    abridged(trained.parameter_names()),
+                    abridged(&names)
+                )
+                .into());
             }
             let priors = trained.check_prior_of(chosen.as_dyn())?;
             trained = match chosen.built_in() {

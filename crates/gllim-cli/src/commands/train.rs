@@ -296,36 +296,42 @@ impl Readers {
     }
 }
 
-/// Refuses two files that have the same labels in different orders.
+/// Refuses two files that have the same labels, or the same row numbers, in different orders.
 fn check_same_order(readers: &[RowReader; 2], rows: [&Rows; 2]) -> Outcome {
     let labels = readers.each_ref().map(RowReader::labels);
-    let cells = |side: usize, at: usize| {
-        Vec::from_iter(
-            rows[side]
-                .labels
-                .iter()
-                .skip(at)
-                .step_by(labels[side].len()),
-        )
+    let cells = |side: usize, name: &str| {
+        let is_same = |label: &Column| label.name.eq_ignore_ascii_case(name);
+        let at = labels[side].iter().position(is_same)?;
+        let cells = rows[side].labels.iter().skip(at);
+        Some(Vec::from_iter(cells.step_by(labels[side].len())))
     };
-    for (at, label) in labels[0].iter().enumerate() {
-        let is_same = |other: &Column| other.name.eq_ignore_ascii_case(&label.name);
-        let Some(other) = labels[1].iter().position(is_same) else {
-            continue;
-        };
-        let mut both = [cells(0, at), cells(1, other)];
-        if both[0] != both[1] {
-            both.iter_mut().for_each(|cells| cells.sort_unstable());
-            if both[0] == both[1] {
-                let [x, y] = readers
-                    .each_ref()
-                    .map(|reader| reader.table().path.display());
-                return Err(format!(
-                    "{x} and {y} have their rows in different orders: sort both by {:?}",
-                    label.name
-                )
-                .into());
+    // Row numbers that are in order are not read as labels.
+    let has_row_numbers = |side: usize| readers[side].table().columns[0].role == Role::Ignored;
+    let is_shuffled_count = |cells: Vec<&String>| {
+        let mut numbers = Vec::from_iter(cells.iter().map_while(|it| it.parse::<usize>().ok()));
+        let is_shuffled = !numbers.is_sorted();
+        numbers.sort_unstable();
+        is_shuffled && (0..2).any(|first| numbers.iter().copied().eq(first..first + cells.len()))
+    };
+    for Column { name, .. } in labels.iter().flatten() {
+        let differ = match [0, 1].map(|side| cells(side, name)) {
+            [Some(mut x), Some(mut y)] if x != y => {
+                x.sort_unstable();
+                y.sort_unstable();
+                x == y
             }
+            [None, Some(y)] => name == "index" && has_row_numbers(0) && is_shuffled_count(y),
+            [Some(x), None] => name == "index" && has_row_numbers(1) && is_shuffled_count(x),
+            _ => false,
+        };
+        if differ {
+            let [x, y] = readers
+                .each_ref()
+                .map(|reader| reader.table().path.display());
+            return Err(format!(
+                "{x} and {y} have their rows in different orders: sort both by {name:?}, or remove that column if the rows are in step"
+            )
+            .into());
         }
     }
     Ok(())

@@ -166,3 +166,51 @@ fn the_summary_and_the_report_tell_of_bounds_and_overstated_errors() {
     assert!(numbers(&result, "theta_narrowing")[0] > 0.8);
     assert!(cells(&result, "errors_overstated") == ["1"] && summary.contains("overstated"));
 }
+
+#[test]
+fn the_advice_on_a_misfit_is_true_of_its_likelihood() {
+    let folder = Folder::new();
+    folder.write("obs.csv", "6.3,0.64,0.87,4,0.16,NaN,NaN,0.75,NaN\n");
+    for (options, advice) in [
+        ("--noise 0.005", "The intervals allow for that"),
+        (
+            "--noise 0.005 --model-error 0.001",
+            "only for the --model-error",
+        ),
+        ("--noise 0.01 --likelihood log-normal", "are too narrow"),
+    ] {
+        let said = folder.run(&format!("invert obs.csv --model test {options}"));
+        assert!(said.1.contains(advice), "{}", said.1);
+    }
+}
+
+#[test]
+fn a_prior_that_fixes_a_trained_parameter_is_named_as_the_cause() {
+    let folder = Folder::new();
+    folder.run("simulate --model test -n 300 -o pairs.csv");
+    folder.run("train pairs.csv --params x1,x2,x3,x4 -k 1 --hidden 0 -o m.gllim");
+    folder.assert_fails(
+        "invert pairs.csv --trained m.gllim --model test --prior x1=0.5",
+        "the same model and --prior",
+    );
+}
+
+#[test]
+fn a_noise_cube_of_one_band_gives_each_pixel_its_level() {
+    let folder = Folder::with_model();
+    let cube = |name: &str, values: &[f64]| {
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes());
+        folder.write(&format!("{name}.img"), Vec::from_iter(bytes));
+        let sizes = format!("samples = 2\nlines = 1\nbands = {}", values.len() / 2);
+        let header = format!("ENVI\n{sizes}\ndata type = 5\ninterleave = bip\n");
+        folder.write(&format!("{name}.hdr"), header);
+    };
+    cube("y", &[0.75, 0.25, 0.25, 1.0, -0.5, 0.0625]);
+    cube("one", &[0.01, 0.2]);
+    cube("all", &[0.01, 0.01, 0.01, 0.2, 0.2, 0.2]);
+    let [one, all] = ["one", "all"].map(|noise| {
+        let invert = format!("invert y.hdr --trained model.gllim --noise {noise}.hdr");
+        folder.run(&invert).0
+    });
+    assert_eq!(one, all);
+}

@@ -34,6 +34,13 @@ fn stop(folder: &Folder, signal: &str) {
     assert!(!child.wait().unwrap().success() && !folder.path("out.csv").exists());
 }
 
+fn files(folder: &Folder) -> Vec<std::ffi::OsString> {
+    let entries = fs::read_dir(folder.path("")).unwrap();
+    let mut names = Vec::from_iter(entries.map(|entry| entry.unwrap().file_name()));
+    names.sort();
+    names
+}
+
 #[test]
 fn a_stopped_run_goes_on_to_the_same_bytes() {
     let folder = with_observations(900);
@@ -52,19 +59,20 @@ fn a_stopped_run_goes_on_to_the_same_bytes() {
         journal.unwrap().write_all(b"\x89GLLIM\r\n\x02").unwrap();
         assert!(run("-o out.csv").contains("Going on after"));
         assert!(folder.read("out.csv") == folder.read("whole.csv"));
-        assert!(!folder.path("out.csv.unfinished").exists());
+        assert_eq!(files(&folder), ["obs.csv", "out.csv", "whole.csv"]);
         fs::remove_file(folder.path("out.csv")).unwrap();
     }
     stop(&folder, "TERM");
-    let first_rows: Vec<_> = folder
-        .read("obs.csv")
-        .lines()
-        .take(9)
-        .map(str::to_owned)
-        .collect();
+    let all = folder.read("obs.csv");
+    let first_rows = Vec::from_iter(all.lines().take(9));
     folder.write("obs.csv", first_rows.join("\n"));
-    assert!(run("-o out.csv").contains("starts afresh"));
+    assert!(run("-o out.csv").contains("is of other data or settings"));
     assert_eq!(folder.read("out.csv").lines().count(), 9);
+    // That run did not cost the first one its work.
+    folder.write("obs.csv", &all);
+    assert!(run("-o out.csv").contains("Going on after"));
+    assert!(folder.read("out.csv") == folder.read("whole.csv"));
+    assert_eq!(files(&folder), ["obs.csv", "out.csv", "whole.csv"]);
 }
 
 #[test]

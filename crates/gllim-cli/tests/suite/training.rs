@@ -136,3 +136,20 @@ fn two_files_must_have_their_rows_in_one_order() {
     folder.write("y.csv", format!("id,u\n{}{}", rows[1..].concat(), rows[0]));
     folder.assert_fails(train, "different orders");
 }
+
+#[test]
+fn two_files_whose_row_numbers_are_in_different_orders_are_refused() {
+    let folder = Folder::new();
+    let write = |name: &str, number: fn(u32) -> u32| {
+        let row = |at| format!("{},{}\n", number(at), f64::from(at).sqrt());
+        let rows = String::from_iter((0..50).map(row));
+        folder.write(&format!("{name}.csv"), format!(",{name}\n{rows}"));
+    };
+    write("counted", |at| at);
+    write("shuffled", |at| at * 7 % 50);
+    write("filtered", |at| at * 2);
+    for files in ["counted.csv shuffled.csv", "shuffled.csv counted.csv"] {
+        folder.assert_fails(&format!("train {files} -o m.gllim"), "different orders");
+    }
+    folder.run("train counted.csv filtered.csv -k 1 --hidden 0 -o m.gllim");
+}

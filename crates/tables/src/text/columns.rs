@@ -3,7 +3,7 @@
 use super::content::Content;
 use super::line::{Line, counts_rows, has_whole_numbers, numeric_columns, usual_width};
 use crate::error::{Error, Result};
-use crate::names::{is_label_name, name_key};
+use crate::names::{is_identifier_name, is_index_name, is_label_name, name_key};
 use crate::options::{Header, ReadOptions, Wanted};
 use crate::rows::{Column, Role};
 
@@ -31,7 +31,7 @@ pub fn columns(header: Option<&Line>, body: &[Line], separator: u8) -> Vec<Colum
         .for_each(|at| is_numeric[at] = true);
     let column = |at: usize| {
         let name = names.get(at).copied().unwrap_or_default();
-        let is_index = at == 0 && ["", "Unnamed: 0", "index"].contains(&name) && header.is_some();
+        let is_index = at == 0 && is_index_name(name) && header.is_some();
         let numeric = is_numeric[at];
         let (name, role) = match name {
             "" if is_blank(body, at) && (header.is_some() || at + 1 == width) => {
@@ -54,11 +54,7 @@ fn is_blank(body: &[Line], at: usize) -> bool {
 
 /// Whether column `at` only tells rows apart: whole numbers under a name such as `Sample ID`.
 fn is_identifier(name: &str, at: usize, body: &[Line]) -> bool {
-    let name = name.to_lowercase();
-    let is_named_so = name.rsplit([' ', '_', '.']).next() == Some("id")
-        || name == "sample"
-        || name.starts_with("unnamed: 0");
-    is_named_so && has_whole_numbers(body, at)
+    is_identifier_name(name) && has_whole_numbers(body, at)
 }
 
 fn value_count(columns: &[Column]) -> usize {

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::content::Content;
 use super::line::{Line, counts_rows, has_whole_numbers, numeric_columns};
 use super::top_row::TopRow;
+use super::units::{is_bracketed, is_unit};
 use crate::error::{Error, Result};
 use crate::names::{is_label_name, name_key};
 use crate::options::{Header, Wanted};
@@ -43,10 +44,17 @@ pub fn find_header(
     };
     Ok(match header {
         Some(at) => {
-            let units = lines.get(at + 1).is_some_and(|line| search.is_units(line));
-            let first_data = at + 1 + usize::from(units);
+            let words = lines.get(at + 1).filter(|line| search.has_only_words(line));
+            if let Some(line) = words.filter(|line| !search.is_units(line)) {
+                return Err(Error::ambiguous(
+                    "this row has words in place of numbers, and could be units or data: leave a missing value empty, put each unit in brackets as in (V), or remove the row",
+                )
+                .on_line(line.number));
+            }
+            let first_data = at + 1 + usize::from(words.is_some());
             if choice == Header::Detect {
                 search.refuse_second_header(at, first_data)?;
+                search.refuse_skipped_data(at)?;
             }
             (header, first_data)
         }
@@ -68,8 +76,21 @@ impl Search<'_> {
         2 * line.count(content, &self.numeric) > self.numeric.len()
     }
 
-    fn is_units(&self, line: &Line) -> bool {
+    fn has_only_words(&self, line: &Line) -> bool {
         !line.has_number() && line.count(Content::Text, &self.numeric) > 0
+    }
+
+    /// A dash stands for no unit, but only beside a unit. A row with a label of its own is data.
+    fn is_units(&self, line: &Line) -> bool {
+        let has_unit = |at: usize| match (line.cells.get(at), self.numeric.binary_search(&at)) {
+            (Some(cell), Ok(_)) => is_unit(cell),
+            (Some(cell), Err(_)) => {
+                is_bracketed(cell) || ["unit", "units"].contains(&&*name_key(cell))
+            }
+            (None, _) => false,
+        };
+        let fits = |at| line.content(at) != Content::Text || line.cells[at] == "-" || has_unit(at);
+        self.numeric.iter().copied().any(has_unit) && (0..line.cells.len()).all(fits)
     }
 
     fn expected_names(&self, line: &Line) -> usize {
@@ -165,11 +186,15 @@ impl Search<'_> {
                 continue;
             }
             let in_brackets = line.cells.iter().any(|cell| cell.starts_with(['(', '[']));
+            // The empty cell above row names is as good as a name.
+            let has_corner = line.content(0) == Content::Empty
+                && line.filled_len() == self.width
+                && !self.is_units(line);
             let score = (
                 self.expected_names(line),
                 !line.is_comment,
                 line.cells.len() == self.width,
-                line.keys().len(),
+                line.keys().len() + usize::from(has_corner),
                 !in_brackets,
             );
             match best {
@@ -258,7 +283,11 @@ impl Search<'_> {
         if top.names.len() < 2 || !is_monotonic(&top.names) {
             let is_odd =
                 top.is_far() && top.is_whole() && top.are_distinct() && top.rows.len() >= 3;
-            return match has_row_names || is_odd && top.is_above_fractions() || top.are_round() {
+            return match has_row_names
+                || is_odd && top.is_above_fractions()
+                || top.are_round()
+                || top.rises_with_repeats() && top.is_rounder()
+            {
                 true => doubt(),
                 false => Ok(false),
             };
@@ -272,23 +301,54 @@ impl Search<'_> {
         {
             return Ok(true);
         }
-        let only_sorted_row = top.names.len() >= 5
+        let rises = |row: &[f64]| row[0] < row[1];
+        let is_sorted_alike = |row: &[f64]| is_monotonic(row) && rises(row) == rises(&top.names);
+        let is_long = top.names.len() >= 5;
+        let has_own_pattern = is_long
             && !top.rows.is_empty()
-            && !top.rows.iter().any(|row| is_monotonic(row));
-        // Wavelengths in micrometres are of the same size as reflectances.
-        let could_be_wavelengths = top.names.len() >= 3
-            && top.names.iter().all(|&name| name > 0.0)
+            && (!top.rows.iter().any(|row| is_sorted_alike(row))
+                || is_evenly_spaced(&top.names)
+                    && !top.rows.iter().any(|row| is_evenly_spaced(row)));
+        // Times, and wavelengths in micrometres, may be of the same size as the values.
+        let could_be_axis = top.names.len() >= 3
+            && (is_long || top.names.iter().all(|&name| name >= 0.0))
             && (top.is_rounder() || top.stands_apart());
         let is_unexplained = has_corner && self.wanted_width != Some(self.width);
-        match is_unexplained
-            || top.is_far()
-            || top.are_round()
-            || only_sorted_row
-            || could_be_wavelengths
+        match is_unexplained || top.is_far() || top.are_round() || has_own_pattern || could_be_axis
         {
             true => doubt(),
             false => Ok(false),
         }
+    }
+
+    /// Refuses a `header` that may itself be a row of data, or that has such rows above it.
+    fn refuse_skipped_data(&self, header: usize) -> Result<()> {
+        let (above, header) = (&self.lines[..header], &self.lines[header]);
+        let names = HashSet::<_>::from_iter(self.numeric.iter().map(|&at| header.cells.get(at)));
+        if self.numeric.len() > 1 && names.len() == 1 && !self.is_units(header) {
+            return Err(Error::ambiguous(format!(
+                "this row has one word in place of every number: leave missing values empty, or give --header {} if these are the column names",
+                header.number
+            ))
+            .on_line(header.number));
+        }
+        let (mut is_under_words, is_known) = (false, self.expected_names(header) > 0);
+        let could_be_row = |line: &&Line| line.cells.len() == self.width && !line.is_comment;
+        for line in above.iter().filter(could_be_row) {
+            // One number beside a word, as in `Samples,25`, is a note unless it has its own header.
+            let is_note = self.numeric.len() == 1
+                && line.content(0) == Content::Text
+                && (is_known || !is_under_words);
+            if self.is_mostly(line, Content::Number) && !is_note {
+                return Err(Error::ambiguous(format!(
+                    "this looks like data, but line {0} below it looks like the column names: correct that line, or give --header {0} to skip all above it",
+                    header.number
+                ))
+                .on_line(line.number));
+            }
+            is_under_words |= line.is_all_text();
+        }
+        Ok(())
     }
 
     /// Refuses numbers at `next` that look like more names for the columns of `header`.
@@ -329,4 +389,10 @@ fn names_or_not(line: &Line, doubt: &str) -> Error {
 
 fn is_monotonic(values: &[f64]) -> bool {
     values.is_sorted_by(|a, b| a < b) || values.is_sorted_by(|a, b| a > b)
+}
+
+/// To within the rounding of a header such as `0,0.33,0.67,1`.
+fn is_evenly_spaced(values: &[f64]) -> bool {
+    let step = (values[values.len() - 1] - values[0]) / (values.len() - 1) as f64;
+    (values.windows(2)).all(|pair| (pair[1] - pair[0] - step).abs() <= 0.03 * step.abs())
 }

@@ -12,6 +12,7 @@ mod reader;
 mod records;
 mod separator;
 mod top_row;
+mod units;
 
 pub(crate) use content::is_missing;
 pub(crate) use reader::{TextReader, open};

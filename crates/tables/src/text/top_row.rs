@@ -76,6 +76,11 @@ impl<'a> TopRow<'a> {
                 || self.rows.len() >= 3 && self.gaps().all(|[gap, range, _]| gap > 3.0 * range))
     }
 
+    /// Whether it is like `0,0,500,500,1000`.
+    pub fn rises_with_repeats(&self) -> bool {
+        self.names.len() >= 5 && self.names.is_sorted() && self.names.first() < self.names.last()
+    }
+
     /// Whether every row below has more digits.
     pub fn is_rounder(&self) -> bool {
         let longest = self.line.longest(&self.columns);

@@ -125,3 +125,52 @@ fn commas_between_spaces_are_decimal_marks() {
     assert_values("site,a\nplot 7,5\nplot 8,25\n", &[5.0, 25.0]);
     assert_values("7, 2\n3, 4\n", &[7.0, 2.0, 3.0, 4.0]);
 }
+
+#[test]
+fn an_axis_that_starts_at_zero_is_never_an_observation() {
+    let curves = |shape: fn(f64) -> f64, digits: usize| {
+        let row = |row: u32| {
+            let cell = |at| f64::from(1 + row % 9) * shape(f64::from(at) / f64::from(1 + row % 4));
+            Vec::from_iter((0..6).map(|at| format!("{:.digits$}", cell(at)))).join(",") + "\n"
+        };
+        String::from_iter((0..40).map(row))
+    };
+    let (falling, rising): (fn(f64) -> f64, fn(f64) -> f64) =
+        (|t| (-t).exp(), |t| 1.0 - (-t).exp());
+    for (header, rows) in [
+        ("0.0,0.36,0.73,1.09,1.45,1.82", curves(rising, 8)),
+        ("0.0,0.36,0.73,1.09,1.45,1.82", curves(rising, 2)),
+        ("0.0,0.11,0.25,0.51,1.25,2.55", curves(falling, 2)),
+        ("-1,0,10,20,40,80", curves(rising, 8)),
+        ("0,0,10,10,40,80", curves(falling, 8)),
+    ] {
+        assert_eq!(read_text(&rows).unwrap().len, 40);
+        assert_refused(
+            read_text(&format!("{header}\n{rows}")),
+            &["--header 1 or --header none"],
+        );
+    }
+}
+
+#[test]
+fn no_row_of_data_is_skipped_as_units_or_as_a_title() {
+    for first in ["n.d.,n.d.,n.d.", "failed,,", "#DIV/0!,#DIV/0!,", "-,-,-"] {
+        let labelled = format!("site,a,b,c\ns1,{first}\ns2,1.5,2.5,0.5\ns3,1,3,2\n");
+        assert_refused(read_text(&labelled), &["line 2", "units or data"]);
+        let bare = format!("a,b,c\n{first}\n1.5,2.5,0.5\n1,3,2\n");
+        assert_refused(read_text(&bare), &["line 2", "units or data"]);
+    }
+    for (text, line) in [
+        ("site,a,b\ns1,nm,nm\ns2,1.5,0.5\n", "line 2"),
+        ("a,b,c\n1.1,2.1,3.1\nc,b,a\n1.3,2.1,3.1\n", "line 2"),
+        ("1.1,2.1,3.1\nc,b,a\n1.3,2.1,3.1\n", "line 1"),
+        ("site,a\ns1,1.5\ns2,failed\ns3,0.5\ns4,2\n", "line 2"),
+        (",a\ns1,failed\ns2,1.5\ns3,0.5\n", "line 1"),
+        ("s1,n.d.,n.d.\ns2,1.5,0.5\ns3,0.5,2\n", "line 1"),
+    ] {
+        assert_refused(read_text(text), &[line]);
+    }
+    for units in [",mV,mV", "unit,%,%", "-,W/m^2,-", ",[furlongs],(a.u.)"] {
+        assert_values(&format!("site,a,b\n{units}\ns1,1.5,0.5\n"), &[1.5, 0.5]);
+    }
+}

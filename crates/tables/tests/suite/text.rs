@@ -249,6 +249,24 @@ fn bands_may_be_named_by_numbers() {
 }
 
 #[test]
+fn columns_go_by_their_numbers_with_a_note_and_bare_numbers_from_one_do_not() {
+    let placeholders = names(&["y1", "y2", "y3"]);
+    for (columns, places, has_note) in [
+        (["b3", "b2", "b1"], [2, 1, 0], true),
+        (["y3", "y2", "y1"], [2, 1, 0], false),
+        (["2", "1", "0"], [2, 1, 0], false),
+        (["3", "2", "1"], [0, 1, 2], false),
+        (["B4", "B3", "B2"], [0, 1, 2], false),
+    ] {
+        let table = Table::of_names(names(&columns));
+        let found = table.match_columns(&placeholders).unwrap();
+        assert_eq!(found, places, "{columns:?}");
+        let note = table.note_on_order(&found, &placeholders);
+        assert_eq!(note.is_some(), has_note, "{columns:?}");
+    }
+}
+
+#[test]
 fn small_tables() {
     assert_eq!(observe("site,b1,b2\n", &["b1", "b2"]).unwrap().len, 0);
     assert_eq!(
