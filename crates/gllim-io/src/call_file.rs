@@ -126,11 +126,11 @@ impl CallFile {
 
     fn read(&self, signature: &Signature) -> Result<Vec<Call>> {
         let names = signature.inputs.join("\0");
-        let parts = [signature.kind, &self.description, &names].join("\0");
-        let function = Fingerprint::default()
-            .bytes(parts.as_bytes())
-            .count(signature.outputs as u64)
-            .0;
+        let [function, undescribed] = [&self.description, ""].map(|description| {
+            let parts = [signature.kind, description, &names].join("\0");
+            let named = Fingerprint::default().bytes(parts.as_bytes());
+            named.count(signature.outputs as u64).0
+        });
         let state = &mut *self.state();
         let mut entries = if self.path.try_exists()? {
             read_arrays(&self.path)?
@@ -147,7 +147,9 @@ impl CallFile {
         let mut calls = Vec::new();
         for (label, x, y) in entries {
             let (of, origin) = parse_label(&label).ok_or_else(not_a_store)?;
-            if (of, x.len(), y.len()) != (function, signature.inputs.len(), signature.outputs) {
+            // Python's simulators were at first stored with no description.
+            let is_own = of == function || of == undescribed && signature.kind == "simulator";
+            if !is_own || (x.len(), y.len()) != (signature.inputs.len(), signature.outputs) {
                 return Err(Error::mismatch(format!(
                     "it holds calls of another function than this {} of {}: choose another store",
                     signature.kind,

@@ -57,7 +57,8 @@ impl BatchSimulator for Simulator<'_> {
     }
 }
 
-/// The posteriors, and for each why its status is not "ok".
+/// The posteriors, and for each why its status is not "ok". `store` is a path and the
+/// simulator's name.
 #[pyfunction]
 fn infer(
     py: Python<'_>,
@@ -66,7 +67,7 @@ fn infer(
     prior: &Priors,
     y: Rows<'_>,
     settings: (usize, u64),
-    store: Option<PathBuf>,
+    store: Option<(PathBuf, String)>,
 ) -> Outcome<(Refined, Vec<Option<String>>)> {
     let (budget, seed) = settings;
     let (prior, y, settings) = (&prior.0, columns(&y)?, InferSettings { budget, seed });
@@ -77,7 +78,9 @@ fn infer(
             n_batches,
             caller,
         };
-        let file = store.map(|path| CallFile::open(&path, "")).transpose()?;
+        let file = store
+            .map(|(path, name)| CallFile::open(&path, &name))
+            .transpose()?;
         let store = file.as_ref().map(|file| file as &dyn CallStore);
         let inferred = gllim::infer_in_batches(&simulator, prior, y, settings, store, caller)?;
         file.map(CallFile::finish).transpose()?;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gllim_io::tables::{is_identifier_name, is_index_name};
 use gllim_io::{Angles, ReadOptions, Rows, Table, Wanted, open_table};
 use pyo3::prelude::*;
 use run_control::Observer;
@@ -62,17 +63,29 @@ fn read_geometries(path: PathBuf) -> Outcome<Vec<Angles>> {
     Ok(gllim_io::read_geometries(&path)?)
 }
 
-/// The places of a model's `names` among a frame's `columns`, and those of any `NAME_sd` columns.
+/// The places of some bands, those of any `NAME_sd` columns, and a note on what was assumed.
+type Matched = (Vec<usize>, Option<Vec<usize>>, Option<String>);
+
+/// Finds a model's `names` among a frame's `columns`.
 #[pyfunction]
-fn match_columns(
-    columns: Vec<String>,
-    names: Vec<String>,
-    with_sd: bool,
-) -> Outcome<(Vec<usize>, Option<Vec<usize>>)> {
+fn match_columns(columns: Vec<String>, names: Vec<String>, with_sd: bool) -> Outcome<Matched> {
     let table = Table::of_names(columns);
     let bands = table.match_columns(&names)?;
     let sds = with_sd.then(|| table.sd_columns(&bands)).transpose()?;
-    Ok((bands, sds.flatten()))
+    let note = table.note_on_order(&bands, &names);
+    Ok((bands, sds.flatten(), note))
+}
+
+/// The places of the `columns` called `names`, if all are there.
+#[pyfunction]
+fn find_columns(columns: Vec<String>, names: Vec<String>) -> Option<Vec<usize>> {
+    Table::of_names(columns).by_name(&names).ok()
+}
+
+/// Whether whole numbers under `name`, in the column at `place`, only tell rows apart.
+#[pyfunction]
+fn identifies_rows(name: &str, place: usize) -> bool {
+    is_identifier_name(name) || place == 0 && is_index_name(name)
 }
 
 /// The places of a model's parameters among a frame's `columns`.
@@ -100,6 +113,8 @@ fn match_noise(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(match_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(find_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(identifies_rows, module)?)?;
     module.add_function(wrap_pyfunction!(match_parameters, module)?)?;
     module.add_function(wrap_pyfunction!(match_angles, module)?)?;
     module.add_function(wrap_pyfunction!(match_noise, module)?)?;

@@ -207,6 +207,24 @@ def test_a_store_resumes_and_counts_towards_the_budget(tmp_path):
     assert sum(sizes) == len(np.unique(np.load(store)["x"], axis=0)) == 2500
 
 
+def test_a_store_is_of_one_simulator(tmp_path):
+    def shifted(x, rng):
+        return noisy(x, rng) + 5
+
+    gllim.infer(noisy, NORMAL, Y, 1000, store=tmp_path / "runs.npz")
+    for other in (shifted, lambda x, rng: noisy(x, rng) + 5):
+        with pytest.raises(ValueError, match="calls of another function"):
+            gllim.infer(other, NORMAL, Y, 1000, store=tmp_path / "runs.npz")
+
+
+def test_a_store_that_names_no_simulator_still_opens(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(gllim._infer, "_name_of", lambda simulator: "")
+        expected = gllim.infer(noisy, NORMAL, Y, 1000, store=tmp_path / "runs.npz").mean
+    found = gllim.infer(lambda x, rng: 1 / 0, NORMAL, Y, 1000, store=tmp_path / "runs.npz")
+    assert_array_equal(found.mean, expected)
+
+
 def test_named_outputs_are_matched():
     def simulator(x, rng):
         return pd.DataFrame(noisy(x, rng), columns=["u", "v"])

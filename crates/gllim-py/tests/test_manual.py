@@ -26,7 +26,8 @@ import gllim
         "forward-models.md",
         "priors.md",
         "noise.md",
-        "examples.md",
+        "fitting.md",
+        pytest.param("examples.md", marks=pytest.mark.filterwarnings("ignore:1 of 3 .*misfit")),
     ],
 )
 def test_examples_run(repository, page, tmp_path, monkeypatch):

@@ -192,7 +192,7 @@ def test_data_frames_are_matched_by_name(pairs, tmp_path):
     model = gllim.load(tmp_path / "named.gllim")
     shuffled = y[:5].iloc[:, ::-1].assign(site="moor")
     table = model.invert(shuffled, 0.1).to_pandas()
-    assert list(table)[:4] == ["a_mean", "a_sd", "a_q05", "a_q95"]
+    assert list(table)[:5] == ["site", "a_mean", "a_sd", "a_q05", "a_q95"]
     assert_allclose(table["d_mean"], model.invert(pairs[1][:5], 0.1).mean[:, 3], rtol=1e-14)
 
     # The noise follows its columns, whether or not it names them.

@@ -10,6 +10,7 @@ from . import _native
 from ._arrays import as_count
 from ._control import warn
 from ._job import observed
+from ._layout import naming_places
 from ._problem import Measured
 from ._refined import Refined
 from ._settings import Path
@@ -37,7 +38,8 @@ def invert_within(
     if hasattr(model, "_recall_bands"):
         model._recall_bands(store)
     measured, layout = observed(model, *data)
-    rows = _native.emulate(model._model, measured, settings, budget, store)
+    with naming_places(layout):
+        rows = _native.emulate(model._model, measured, settings, budget, store)
     result = Refined(rows, model.names, physical=True)
     result._warn_of_statuses(unreliable=_UNRELIABLE)
     return result._laid_out(layout)

@@ -15,6 +15,7 @@ from ._conditional import PhysicalPosterior, Posterior
 from ._control import warn
 from ._frames import in_order
 from ._job import Job, observed
+from ._layout import naming_places
 from ._priors import NamedPriors, as_dictionary, as_priors
 from ._problem import as_given
 from ._refined import Imis, Plain, Refined, refine_settings
@@ -230,7 +231,8 @@ class ForwardModel:
         measured, layout = observed(self, y, noise, given, mask, bands)
         first_row = as_count(first_row, "first_row")
         settings["kept_draws"] = _native.Pilot.kept_draws(len(measured[0]), settings)
-        refined = Refined._of(Job(self, guide, measured, settings, first_row), physical=False)
+        with naming_places(layout, first_row):
+            refined = Refined._of(Job(self, guide, measured, settings, first_row), physical=False)
         refined._warn_of_statuses()
         return refined._laid_out(layout)
 
@@ -260,7 +262,8 @@ def invert(
             then (..., L). NaN is a missing band.
         noise: Their standard deviations: a number, (D,), or shaped like y; for an image, also one
             for each pixel. With None they are estimated. Or a model from `gllim.noise`.
-        given: The known inputs (..., G) of a model that takes them.
+        given: The known inputs (..., G) of a model that takes them. By default they are the
+            columns of y with their names.
         mask: True where an observation is to be inverted (...). The others are "no_data".
         budget: For a slow model: call it at no more than this many points, for all observations
             together, and sample an emulator of it. Where fresh calls find the emulator wrong, the
@@ -281,11 +284,13 @@ def invert(
     if store is not None:
         raise TypeError("store needs a budget")
     measured, layout = observed(model, y, noise, given, mask)
-    pilot = _native.Pilot.of(model._model, measured, 0)
+    with naming_places(layout):
+        pilot = _native.Pilot.of(model._model, measured, 0)
     warn_if_slow(model, measured, pilot.n_rows)
     settings["kept_draws"] = pilot.kept_draws(pilot.n_rows, settings)
     proposal = pilot.proposal(model._model, measured[2], training, settings)
-    result = Refined._of(Job(model, proposal, measured, settings), physical=True)
+    with naming_places(layout):
+        result = Refined._of(Job(model, proposal, measured, settings), physical=True)
     result._warn_of_statuses()
     return result._laid_out(layout)
 

@@ -104,24 +104,81 @@ def covariance_order(cov: Any, y: Any, names: list[str]) -> list[int] | None:
         return _native.match_noise(labels, [own, names], list(range(len(names))))
 
 
-def _without_text(value: Any, names: list[str]) -> Any:
-    """A pandas frame that will go by position, without its text and dates, which are labels."""
-    is_wide = is_pandas(value) and value.ndim == 2 and len(value.columns) > len(names) > 0
-    if not is_wide or names != numbered(names[0][:1], len(names)):
-        return value
-    kept = [
-        at
-        for at, dtype in enumerate(value.dtypes)
-        if dtype.kind in "biuf" or any(map(_is_number, value.iloc[:, at].head(20)))
-    ]
-    return _take(value, kept, len(value.columns))
+def _table_columns(value: Any) -> list[tuple[Any, Any]]:
+    """Each label and its column, of a table whose columns may differ in type."""
+    if is_pandas(value):
+        places = enumerate(value.columns) if value.ndim == 2 else ()
+        return [(label, value.iloc[:, place]) for place, label in places]
+    keys = fields_of(value) or getattr(value, "columns", None)
+    return [] if keys is None else [(key, value[key]) for key in keys]
 
 
-def _is_number(cell: Any) -> bool:
+def _is_label(name: str, place: int, column: Any) -> bool:
+    """The rule of a file: dates, mostly text, or whole numbers under a name such as `id`."""
+    kind = getattr(getattr(column, "dtype", None), "kind", None) or np.asarray(column).dtype.kind
+    if kind in "iu":
+        return _native.identifies_rows(name, place)
+    if kind not in "OSUT":
+        return kind in "mM"
+    top = column.head(1000, npartitions=1) if hasattr(column, "npartitions") else column
+    return sum(map(_vote, np.ravel(top)[:1000].tolist())) < 0
+
+
+def _vote(cell: Any) -> int:
+    """1 for a number, -1 for anything else, and 0 if it is missing."""
     try:
-        return bool(np.isfinite(float(cell)))
+        return int(not np.isnan(float(cell)))
     except (TypeError, ValueError):
-        return False
+        return 0 if cell is None or str(cell) in ("", "<NA>") else -1
+
+
+def label_columns(value: Any) -> dict[int, tuple[str, Any]]:
+    """The columns that say which row is which, each with its name, by their places."""
+    if is_pandas(value) and value.ndim == 2 and all(it.kind == "f" for it in set(value.dtypes)):
+        return {}
+    columns = enumerate((str(label), column) for label, column in _table_columns(value))
+    return {at: (name, it) for at, (name, it) in columns if _is_label(name, at, it)}
+
+
+def without_labels(value: Any, name: str | None = None) -> Any:
+    """A table's columns of values. If it has a `name`, those that are left out bring a warning."""
+    labels = label_columns(value)
+    width = len(_labels(value, []) or ()) if labels else 0
+    if len(labels) == width:
+        return value
+    if name is not None:
+        listed = ", ".join(repr(label) for label, _ in labels.values())
+        _warn(f"{name}: labels, not used as numbers: {listed}. A column of floats is always used")
+    return _take(value, [place for place in range(width) if place not in labels], width)
+
+
+def _warn(message: str) -> None:
+    from ._control import warn  # which imports this module
+
+    warn(message)
+
+
+def split_columns(value: Any, names: list[str]) -> tuple[Any, Any]:
+    """A table without the columns called `names`, and those; None unless it has them all."""
+    is_table = fields_of(value) or hasattr(value, "columns")
+    labels = _labels(value, names) if is_table else None
+    places = _native.find_columns(labels, names) if labels else None
+    if labels is None or places is None:
+        return value, None
+    rest = [place for place in range(len(labels)) if place not in places]
+    return _take(value, rest, len(labels)), _take(value, places, len(labels))
+
+
+def other_columns(table: Any, bands: Any) -> dict[str, Any]:
+    """Copies of the columns of `table` that are neither among its `bands` nor their noise."""
+    if table is bands:
+        return {}
+    used = set(_labels(bands, []) or ())
+    sds = {f"{name}_sd".lower() for name in used}
+    spare = [name for name in _labels(table, []) or () if name not in used]
+    spare = [name for name in spare if name.lower() not in sds]
+    columns = _table_columns(table) if spare else []
+    return {str(label): np.array(column) for label, column in columns if str(label) in spare}
 
 
 def matched(
@@ -132,14 +189,17 @@ def matched(
     Noise with no labels is in the order of `value`'s columns. With no noise, any `NAME_sd` columns
     of observations are the noise. `parameters` may also be the `NAME_mean` columns of a result.
     """
-    value = _without_text(value, names)
+    if names and names == numbered(names[0][:1], len(names)):
+        value = without_labels(value)
     found, places = _labels(value, names) or names, list(range(len(names)))
     if found != names:
         with _about(name):
             if parameters:
                 places, sds = _native.match_parameters(found, names), None
             else:
-                places, sds = _native.match_columns(found, names, noise is None)
+                places, sds, note = _native.match_columns(found, names, noise is None)
+                if note:
+                    _warn(f"{name}: {note}")
         if sds:
             return _take(value, places, len(found)), _take(value, sds, len(found))
         value = _take(value, places, len(found))

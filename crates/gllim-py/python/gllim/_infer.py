@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import Floats, as_count, as_floats
 from ._control import warn
-from ._frames import column_names, in_order
+from ._frames import column_names, in_order, without_labels
 from ._layout import as_laid_out
 from ._pools import Pool, as_finished, as_pool, point_by_point
 from ._priors import NamedPriors, as_priors
@@ -58,25 +58,38 @@ def infer(
         pool: A number of processes that share the simulations, or anything with a `map` method.
         store: An NPZ file that keeps every simulation. Those made for these observations count
             towards the budget, so a run that was stopped goes on where it was. The rest are free.
+            A simulator of another name is refused, but a change to its code is not seen.
         mask: True where an observation is to be used (...). The others are "no_data".
     """
     if not callable(simulator):
         raise TypeError(f"simulator must be a function of (x, rng), not {type(simulator).__name__}")
     priors, pool = as_priors(prior), as_pool(pool)
     settings = as_count(budget, "budget"), as_count(seed, "seed")
+    table, y = y, without_labels(y)
     names = column_names(y)
     if np.iscomplexobj(y) or np.isscalar(y):
         y = as_real(np.atleast_1d(y), "y")
     width = np.atleast_1d(as_floats(y, "y")).shape[-1]
-    rows, _, layout = as_laid_out(y, None, mask, names, width)
+    rows, _, layout = as_laid_out(y, None, mask, names, width, table)
     run = partial(as_finished, pool, partial(_simulate, simulator, bool(vectorized), width, names))
-    path = None if store is None else os.fspath(store)
-    found, doubts = _native.infer(run, _BATCHES[bool(vectorized)], priors, rows, settings, path)
+    kept = None if store is None else (os.fspath(store), _name_of(simulator))
+    found, doubts = _native.infer(run, _BATCHES[bool(vectorized)], priors, rows, settings, kept)
     result = Refined(found, priors.names(), physical=True)
     for (status, doubt), count in Counter(zip(result.status.tolist(), doubts, strict=True)).items():
         if doubt is not None:
             warn(f"{count} of {len(rows)} observations have status {status!r}: {doubt}")
     return result._laid_out(layout)
+
+
+def _name_of(simulator: Any) -> str:
+    """What tells one simulator's store from another's. A lambda has only its names and numbers."""
+    while isinstance(simulator, partial):
+        simulator = simulator.func
+    name = getattr(simulator, "__name__", type(simulator).__name__)
+    if name != "<lambda>" or not hasattr(simulator, "__code__"):
+        return str(name)
+    code = simulator.__code__
+    return repr([*code.co_names, *(it for it in code.co_consts if isinstance(it, float))])
 
 
 def _simulate(

@@ -11,7 +11,7 @@ from . import _native
 from ._arrays import Floats
 from ._frames import numbered
 from ._layout import Layout, as_laid_out
-from ._problem import Measured, as_given, noise_of, split_complex
+from ._problem import Measured, as_given, noise_of, split_complex, split_given
 
 if TYPE_CHECKING:
     from ._forward import ForwardModel
@@ -26,12 +26,13 @@ def observed(
     """The rows inside the mask of observations (..., D), and how they are laid out."""
     width = model.n_bands  # This may call the model, and so learn the names.
     bands = bands or model._band_names
+    table, (y, given) = y, split_given(model, y, given)
     law, level = noise_of(y, noise, bands or numbered("y", width))
     y, level = split_complex(model, y, level)
-    rows, levels, layout = as_laid_out(y, level, mask, bands, width)
+    rows, levels, layout = as_laid_out(y, level, mask, bands, width, table)
     if layout is None:
         return (rows, levels, law, as_given(model, given, (len(rows),))), None
-    inputs = as_given(model, layout.aligned(given), layout.shape)
+    inputs = as_given(model, given, layout.shape)
     if inputs is not None:
         inputs = layout.rows(inputs, "given", len(model.given))
     return (rows, levels, law, inputs), layout

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats, Noise, as_floats, as_measured, as_noise, as_rows
-from ._frames import is_pandas, matched, numbered
+from ._frames import matched, numbered, other_columns
+from ._rows import beside, counts_rows, has_index
+
+# Where the compiled half's errors give the number of an observation.
+_ROW_NUMBER = re.compile(
+    r"(^|band \d+ (?:in|of) )observation (\d+)(?=:| is )|( in )row (\d+)(?=, column)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,31 +33,26 @@ class Layout:
     coords: dict[Any, Any] = field(default_factory=dict)
     index: Any = None
     """That of a data frame."""
+    labels: dict[str, NDArray[Any]] | None = None
+    """A table's columns that are not bands, each of this shape."""
 
     @classmethod
-    def of(cls, y: Any, shape: tuple[int, ...], mask: Any) -> Layout:
+    def of(cls, y: Any, shape: tuple[int, ...], mask: Any, labels: dict[str, Any]) -> Layout:
         """For observations `y`, which have this `shape` before their bands."""
         dims, coords = None, {}
         if hasattr(y, "isel") and len(y.dims) == len(shape) + 1:
             dims = tuple(y.dims[:-1])
             kept = (it for it in y.coords.items() if y.dims[-1] not in it[1].dims)
             coords = {name: coordinate.variable for name, coordinate in kept}
-        whole = cls(shape, None, dims, coords, _index_of(y, shape[0]))
+        labels = {name: column for name, column in labels.items() if column.shape == shape}
+        whole = cls(shape, None, dims, coords, _index_of(y, shape[0]), labels)
         if mask is None:
             return whole
         # A mask from a file is often of 0 and 1, or of a region's labels.
-        inside = np.nan_to_num(as_floats(whole.aligned(mask), "mask")) != 0
+        inside = np.nan_to_num(as_floats(beside(mask, y, "mask"), "mask")) != 0
         if inside.shape != shape:
             raise ValueError(f"mask must have shape {shape}, but has {inside.shape}")
         return replace(whole, mask=inside.ravel())
-
-    def aligned(self, value: Any) -> Any:
-        """A `DataArray` with its axes in the order of the observations'."""
-        if isinstance(value, dict):
-            return {name: self.aligned(part) for name, part in value.items()}
-        if self.dims and hasattr(value, "isel") and set(self.dims) <= set(value.dims):
-            return value.transpose(*self.dims, ...)
-        return value
 
     def flatten(self, value: Any) -> Any:
         """An array (*shape, width) as one row for each place. Anything else is left as it is."""
@@ -58,7 +62,7 @@ class Layout:
 
     def rows(self, value: Any, name: str, width: int) -> Floats:
         """The rows inside the mask, of an array that broadcasts to (*shape, width)."""
-        array, whole = as_floats(self.aligned(value), name), (*self.shape, width)
+        array, whole = as_floats(value, name), (*self.shape, width)
         if array.shape == self.shape and array.shape != (width,):
             array = array[..., None]
         try:
@@ -89,7 +93,8 @@ class Layout:
             if self.index is not None and chosen.ndim == 1
             else None
         )
-        layout = Layout(chosen.shape, None if inside.all() else inside, index=index)
+        labels = {name: np.asarray(column[key]) for name, column in (self.labels or {}).items()}
+        layout = Layout(chosen.shape, None if inside.all() else inside, index=index, labels=labels)
         return chosen.ravel()[inside], layout
 
     def axis_names(self) -> tuple[str, ...]:
@@ -101,30 +106,55 @@ class Layout:
 
 def _index_of(y: Any, rows: int) -> Any:
     """The index of a frame's rows, unless it only counts them."""
-    if not is_pandas(y) or not hasattr(y.index, "equals") or len(y) != rows:
-        return None
-    return None if np.array_equal(y.index, np.arange(rows)) else y.index
+    return y.index if has_index(y) and len(y) == rows and not counts_rows(y.index) else None
+
+
+@contextmanager
+def naming_places(layout: Layout | None, first_row: int = 0) -> Iterator[None]:
+    """Makes an error name an observation by its place, and not by its row inside the mask."""
+    try:
+        yield
+    except ValueError as error:
+        if layout is None or (layout.mask is None and len(layout.shape) < 2):
+            raise
+        shape, mask = layout.shape, layout.mask
+
+        def placed(found: re.Match[str]) -> str:
+            row = int(found[2] or found[4]) - first_row
+            places = range(math.prod(shape)) if mask is None else np.flatnonzero(mask)
+            if not 0 <= row < len(places):
+                return found[0]
+            place = tuple(map(int, np.unravel_index(places[row], shape)))
+            shown = place if len(place) > 1 else place[0] + first_row
+            return f"{found[1] or found[3] or ''}observation {shown}"
+
+        if _ROW_NUMBER.search(str(error)):
+            error.args = (_ROW_NUMBER.sub(placed, str(error), 1),)
+        raise
 
 
 def as_laid_out(
-    y: Any, noise: Any, mask: Any, names: list[str] | None, width: int
+    y: Any, noise: Any, mask: Any, names: list[str] | None, width: int, table: Any = None
 ) -> tuple[Floats, Noise, Layout | None]:
     """The rows inside the mask of observations (..., D), and their noise.
 
-    Plain rows need no layout.
+    Plain rows need no layout. If y is some columns of a `table`, the others of that are labels too.
     """
     if type(y) is np.ndarray and y.ndim <= 2 and mask is None:
         return *as_measured(y, noise, "y", names, width), None
-    y, noise = matched(y, noise, "y", names or numbered("y", width))
+    table, names = y if table is None else table, names or numbered("y", width)
+    y, noise = matched(y, beside(noise, table, "noise", names), "y", names)
+    labels = other_columns(table, y)
     values = as_floats(y, "y")
     if values.ndim <= 2:
         values = as_rows(values, "y", width)
         noise = as_noise(noise, values.shape)
-        if mask is None and not hasattr(y, "isel") and _index_of(y, len(values)) is None:
+        is_plain = not labels and not hasattr(y, "isel") and _index_of(y, len(values)) is None
+        if mask is None and is_plain:
             return values, noise, None
     elif values.shape[-1] != width:
         raise ValueError(f"y must have its {width} bands last, but its shape is {values.shape}")
-    layout = Layout.of(y, values.shape[:-1], mask)
+    layout = Layout.of(y, values.shape[:-1], mask, labels)
     rows = layout.rows(values, "y", width)
     if np.ndim(noise) > 1:
         return rows, layout.rows(noise, "noise", width), layout

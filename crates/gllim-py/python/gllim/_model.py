@@ -23,9 +23,10 @@ from ._control import warn
 from ._forward import ForwardModel, check_forward_model
 from ._forward_models import built_in
 from ._frames import column_names, in_order
-from ._layout import as_laid_out
+from ._layout import as_laid_out, naming_places
 from ._problem import split_noise
 from ._reports import Calibration, Candidate, FitReport, Repair
+from ._rows import as_pairs, beside, in_step
 from ._settings import Path, Samples, Setting, fit_settings, training_data
 
 _UNTRAINED = "the model is not trained: call fit first"
@@ -173,7 +174,9 @@ class GLLiM:
         if centres is not None:
             start = {"centres": as_rows(getattr(centres, "points", centres), "centres")}
         if responsibilities is not None:
+            responsibilities = in_step(responsibilities, x, "responsibilities")
             start = {"responsibilities": as_rows(responsibilities, "responsibilities")}
+        x, y = as_pairs(x, y)
         self._fit(training_data(x, y), start, checkpoint)
         return self._name_after(x, y)
 
@@ -203,8 +206,10 @@ class GLLiM:
 
         `max_iter` counts the further iterations. It and `tol` default to the model's settings.
         """
-        data = training_data(in_order(x, self.names), in_order(y, self.band_names))
-        return self._resume(data, max_iter, tol)
+        return self._resume(training_data(*self._matched(x, y)), max_iter, tol)
+
+    def _matched(self, x: Any, y: Any) -> tuple[Any, Any]:
+        return in_order(x, self.names, "x"), in_order(in_step(y, x), self.band_names, "y")
 
     def _resume(self, data: Any, max_iter: int | None, tol: float | None) -> GLLiM:
         settings = self._fit_settings(max_iter=max_iter, tol=tol)
@@ -242,6 +247,7 @@ class GLLiM:
             n_hidden: By default, the number that a fit with the most components would have.
             criterion: "bic", or "held_out" for the likelihood of samples left out of the fit.
         """
+        x, y = as_pairs(x, y)
         data = as_rows(x, "x"), as_rows(y, "y")
         components = [as_count(count, "n_components") for count in n_components]
         hidden = [as_count(count, "n_hidden") for count in n_hidden]
@@ -254,7 +260,7 @@ class GLLiM:
         return self._hold(model)._name_after(x, y)
 
     def _pairs(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
-        return self._measured(x, None, "x")[0], self._measured(y, None, "y")[0]
+        return self._measured(x, None, "x")[0], self._measured(in_step(y, x), None, "y")[0]
 
     def _columns(self, side: str) -> list[str]:
         if self._fitted is None:
@@ -263,6 +269,8 @@ class GLLiM:
 
     def _measured(self, value: ArrayLike, noise: Any, side: str) -> tuple[Floats, Noise]:
         names = self._columns(side)
+        if noise is not None:
+            noise = beside(noise, value, "noise", names)
         return as_measured(value, noise, side, names, len(names))
 
     def invert(
@@ -299,8 +307,11 @@ class GLLiM:
     def _invert(self, y: ArrayLike, noise: Any, mask: ArrayLike | None = None) -> Posterior:
         bands = self._columns("y")
         rows, sds, layout = as_laid_out(y, gaussian_sds(noise), mask, bands, len(bands))
-        posterior = Posterior(self._model.invert(rows, sds), *self._names, self._model.priors)
-        return posterior if layout is None else posterior._laid_out(layout)
+        if layout is None:
+            return Posterior(self._model.invert(rows, sds), *self._names, self._model.priors)
+        with naming_places(layout):
+            found = self._model.invert(rows, sds)
+        return Posterior(found, *self._names, self._model.priors)._laid_out(layout)
 
     def forward(self, x: ArrayLike, noise: ArrayLike | None = None) -> Prediction:
         """The law of y at each point x (n, L), which has the standard deviations `noise`."""
@@ -319,12 +330,12 @@ class GLLiM:
 
         The figures are kept, as `calibration`.
         """
-        x, _ = self._measured(x, None, "x")
+        x, _ = self._measured(in_step(x, y, "x", "y"), None, "x")
         return self._calibrated(_native.calibrate(self._model, x, *self._measured(y, noise, "y")))
 
     def cross_validate(self, x: Samples, y: Samples) -> Calibration:
         """As `calibrate`, from the training data, by refitting without part of them."""
-        data = training_data(in_order(x, self.names), in_order(y, self.band_names))
+        data = training_data(*self._matched(x, y))
         return self._calibrated(_native.cross_validate(self._model, data, self._fit_settings()))
 
     def _calibrated(self, model: _native.Model) -> Calibration:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ._arrays import Floats, Noise, as_floats
-from ._frames import covariance_order, in_order
+from ._frames import covariance_order, in_order, split_columns
+from ._rows import beside
 from .noise import Correlated, Gaussian, Law, NoiseModel
 
 if TYPE_CHECKING:
@@ -50,6 +51,13 @@ def split_complex(model: ForwardModel, y: Any, level: Any) -> tuple[Any, Any]:
     if np.shape(level)[-1:] == np.shape(y)[-1:]:
         level = np.repeat(as_floats(level, "noise"), 2, axis=-1)
     return as_real(y, "y"), level
+
+
+def split_given(model: ForwardModel, y: Any, given: Any) -> tuple[Any, Any]:
+    """The observations and their known inputs, in step. By default those are columns of y."""
+    if given is None and model.given and model._own_given is None:
+        return split_columns(y, model.given)
+    return y, beside(given, y, "given", model.given)
 
 
 def as_given(model: ForwardModel, given: Any, shape: tuple[int, ...]) -> Floats | None:

@@ -60,8 +60,15 @@ def refine_settings(
     sampler: str | Plain | Imis = "adaptive",
     max_evaluations: int | None = None,
     kept_draws: int | None = None,
+    **unknown: Any,
 ) -> dict[str, Any]:
     """The arguments of `ForwardModel.refine`, as the compiled half takes them."""
+    if unknown:
+        known = ", ".join(refine_settings.__kwdefaults__ or ())
+        raise TypeError(
+            f"unexpected keyword argument {next(iter(unknown))!r}: the errors of y go in noise=, "
+            f"and the sampler's settings are {known}"
+        )
     if isinstance(model_error, str) and model_error != "auto":
         raise ValueError(f"model_error must be a number or 'auto', but is {model_error!r}")
     if not isinstance(sampler, str | Plain | Imis):

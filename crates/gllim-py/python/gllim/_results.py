@@ -187,16 +187,18 @@ class Result(Stored, ABC):
     def _columns(self) -> dict[str, NDArray[Any]]:
         """The table's columns, each in this result's shape."""
         blanks = {"f": np.nan, "b": False, "U": "no_data"}
-        columns = {}
+        columns: dict[str, NDArray[Any]] = {}
         for name, values, categories in self._table().columns():
             column = np.array(categories)[values.astype(np.intp)] if categories else values
             columns[name] = self._arranged(column, blanks[column.dtype.kind])
-        return columns
+        labels = (self._layout.labels or {}).items()
+        return {f"input_{name}" if name in columns else name: it for name, it in labels} | columns
 
     def to_pandas(self, index: Any = None) -> pandas.DataFrame:
         """The `gllim` command's table: a row for each observation, in physical units if known.
 
-        The index is by default that of y, if y was a data frame.
+        If y was a data frame, its columns that are not bands come first, and the index is by
+        default its own.
         """
         return _exports.to_pandas(self._columns(), self._layout, index)
 

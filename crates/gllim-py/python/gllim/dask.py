@@ -28,9 +28,10 @@ from ._forward import invert as invert_in_memory
 from ._frames import in_order, matched, numbered
 from ._job import Job
 from ._model import GLLiM, gaussian_sds
-from ._problem import as_given, noise_of
+from ._problem import as_given, noise_of, split_given
 from ._refined import Refined, refine_settings
 from ._results import Result
+from ._rows import as_pairs, beside
 from ._settings import Path
 
 __all__ = ["LazyResult", "fit", "invert", "resume"]
@@ -54,6 +55,7 @@ def fit(
         checkpoint: As in `GLLiM.fit`. The file is the client's.
     """
     _check_model(g)
+    x, y = as_pairs(x, y)
     return g._fit(_Chunks(x, y, persist), None, checkpoint)._name_after(x, y)
 
 
@@ -68,7 +70,7 @@ def resume(
 ) -> GLLiM:
     """`g.resume(x, y, max_iter, tol)` on Dask arrays. Returns g. See `fit` for `persist`."""
     _check_model(g)
-    x, y = in_order(x, g.names, "x"), in_order(y, g.band_names, "y")
+    x, y = g._matched(x, y)
     return g._resume(_Chunks(x, y, persist), max_iter, tol)
 
 
@@ -130,6 +132,7 @@ def _refine(
     training, settings = (None, refine_settings(**choices)) if g else job_settings(**choices)
     unnamed = numbered("y", model.n_bands)
     bands = g.band_names if g else model._band_names or unnamed
+    y, given = split_given(model, y, given)
     law, level = noise_of(y, noise, bands)
     rows, chunks = _observed_chunks(y, level, bands)
     if dask.is_dask_collection(given):
@@ -156,7 +159,7 @@ def _refine(
 
 def _observed_chunks(y: Any, noise: Any, bands: list[str]) -> tuple[tuple[int, ...], list[Any]]:
     """The number of rows in each chunk, and its values and their noise."""
-    y, noise = matched(y, noise, "y", bands)
+    y, noise = matched(y, beside(noise, y, "noise", bands), "y", bands)
     y = _by_rows(y, "y", len(bands))
     noise = _sized(noise, "noise") if noise is not None else None
     if np.ndim(noise) == 2 and np.shape(noise)[0] == len(y):

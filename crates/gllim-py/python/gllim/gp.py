@@ -20,7 +20,8 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import Floats, as_count, as_named_rows, as_number, as_rows
-from ._frames import column_names
+from ._frames import column_names, without_labels
+from ._rows import as_pairs, in_step
 from ._settings import Path
 from .inducing import Selector, State
 from .inducing._selector import optional_kernel
@@ -112,7 +113,7 @@ class SparseGP:
         if isinstance(x, str | os.PathLike) and isinstance(y, str | os.PathLike):
             self._fitted, self._first_rows = settings.fit_files(x, y), None
             return self
-        x, y = _opened(x), _opened(y)
+        x, y = as_pairs(_opened(x), _opened(y))
         if _is_lazy(x) or _is_lazy(y):
             from ._gp_dask import fit
 
@@ -134,7 +135,7 @@ class SparseGP:
         A model that has not been fitted is fitted to these rows, and again at each update until
         it has 200.
         """
-        x, y = _opened(x), _opened(y)
+        x, y = _opened(x), in_step(_opened(y), x)
         with self._lock:
             fitted, first = self._fitted, self._first_rows
             if fitted is None:
@@ -301,5 +302,5 @@ def _rows(fitted: _native.Regression, value: Any, side: str) -> Floats:
     """The model's columns of x or y. A vector for a single column is not looked into for names."""
     names, width = fitted.names()[side == "y"], fitted.shape()[1 + (side == "y")]
     if names is None or (width == 1 and _dimensions(value) == 1 and not _is_structured(value)):
-        return as_rows(value, side, width)
+        return as_rows(value if names else without_labels(value), side, width)
     return as_named_rows(value, side, names)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Floats, as_count, as_rows
 from .._control import warn
-from .._frames import column_names
+from .._frames import column_names, without_labels
 from ..kernels import Kernel
 from ._selector import Selector, optional_kernel
 from ._state import State
@@ -24,6 +24,7 @@ class OnlineSelector(Selector):
         `Oips` and `SeqDpp` without a `kernel` guess one from this batch, as `select` does.
         With `scale`, every batch is divided by this one's standard deviations.
         """
+        x = without_labels(x, "x")
         rows, seed = as_rows(x, "x"), as_count(seed, "seed")
         state = self._selector.start(rows, optional_kernel(kernel), bool(scale), seed)
         return _started(state, x, rows, kernel)
@@ -32,6 +33,7 @@ class OnlineSelector(Selector):
         self, points: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0
     ) -> State:
         """A state whose inducing points are `points` (m, d), such as another selector's."""
+        points = without_labels(points, "points")
         rows, seed = as_rows(points, "points"), as_count(seed, "seed")
         state = self._selector.start_from(rows, optional_kernel(kernel), seed)
         return _started(state, points, rows, kernel)

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
 from .._arrays import Floats, as_count, as_floats, as_number, as_rows
-from .._frames import column_names, in_order
+from .._frames import column_names, in_order, without_labels
+from .._rows import in_step
 from ..kernels import Kernel, _compiled
+from ._state import State
 
 _COUNTS = {"m": 1, "s": 1, "kmin": 1, "kmax": 1, "max_iter": 0}
 _SWITCHES = {"lloyd", "voronoi"}
@@ -28,6 +30,8 @@ class Selection:
     """Their rows in the data, if the selector tells."""
     approximate: bool = False
     """Whether it is a determinantal draw from over 10,000 points: within 1e-6 of exact."""
+    names: list[str] | None = None
+    """The columns of the points, if the data were a data frame."""
 
     def __len__(self) -> int:
         return len(self.points)
@@ -77,12 +81,14 @@ class Selector:
         see each column divided by its standard deviation; the points come back in their own units.
         One `seed` gives one result on any number of threads.
         """
+        y, weights = in_step(y, x), in_step(weights, x, "weights")
+        x = without_labels(x, "x")
         data = gather(x, kernel, weights, y, noise_variance)
         points, indices, approximate = self._selector.select(
             data, bool(scale), as_count(seed, "seed")
         )
         rows = None if indices is None else np.array(indices, dtype=np.int64)
-        return Selection(points, rows, approximate)
+        return Selection(points, rows, approximate, column_names(x))
 
     def _settings(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -140,6 +146,9 @@ def quality(
 
     With `y` but no `noise_variance` it is fitted, and so is the kernel unless one is given.
     """
+    y, weights = in_step(y, x), in_step(weights, x, "weights")
+    names = z.names if isinstance(z, Selection | State) else None
+    x = in_order(x, names, "x") if names else without_labels(x, "x")
     data = gather(x, kernel, weights, y, noise_variance)
     z = in_order(z, column_names(x), "z")
     return Quality(*_native.inducing_quality(data, as_rows(z, "z", data[0].shape[1])))
