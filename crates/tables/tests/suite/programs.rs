@@ -135,8 +135,7 @@ fn an_axis_that_starts_at_zero_is_never_an_observation() {
         };
         String::from_iter((0..40).map(row))
     };
-    let (falling, rising): (fn(f64) -> f64, fn(f64) -> f64) =
-        (|t| (-t).exp(), |t| 1.0 - (-t).exp());
+    let (falling, rising) = (|t: f64| (-t).exp(), |t: f64| 1.0 - (-t).exp());
     for (header, rows) in [
         ("0.0,0.36,0.73,1.09,1.45,1.82", curves(rising, 8)),
         ("0.0,0.36,0.73,1.09,1.45,1.82", curves(rising, 2)),
