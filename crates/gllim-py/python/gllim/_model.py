@@ -296,7 +296,7 @@ class GLLiM:
     def _by_chance(self, posterior: Posterior, y: ArrayLike, mask: ArrayLike | None) -> bool:
         """Whether the rows that are not "ok" only look noisy, and are as few as in clean data."""
         names, codes = posterior._statuses
-        flagged = codes != names.index("ok")
+        flagged = np.array([name != "ok" for name in names]).take(codes)
         if len(codes) < 20 or flagged.sum() > 1 + 0.015 * len(codes):
             return False
         # Any given noise, however slight, leaves only the test of being far from the training data.
