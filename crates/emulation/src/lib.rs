@@ -6,9 +6,8 @@
 //! ```
 //! use emulation::Emulation;
 //! use emulation::calls::Budget;
-//! use forward_models::faer::MatRef;
-//! use forward_models::{FunctionModel, Noise, RefineSettings, Status};
-//! use inverse_problem::Observations;
+//! use emulation::forward_models::faer::MatRef;
+//! use emulation::forward_models::{FunctionModel, Noise, Observations, RefineSettings, Status};
 //!
 //! let model = FunctionModel::new(vec![[0.0, 10.0], [0.0, 2.0]], 5, |x, y| {
 //!     for (time, y) in y.iter_mut().enumerate() {
@@ -44,6 +43,7 @@ mod timing;
 mod training;
 
 pub use error::Error;
+pub use forward_models;
 pub use run::Emulated;
 pub use settings::{Amortiser, Emulation, Function, Sampling};
 pub use timing::TimeEstimate;
