@@ -42,6 +42,8 @@ fn libraries(folder: &Path, url: &str) -> Outcome {
         let documentation = fs::read_to_string(source.join("src/lib.rs"))?;
         let example = first_example(&documentation).ok_or(format!("{name} has no example"))?;
         let user = folder.join(format!("uses-{name}"));
+        // A failed check leaves a lock file, which would hold this one to its commit.
+        let _ = fs::remove_dir_all(&user);
         fs::create_dir_all(user.join("src"))?;
         let manifest = format!(
             "[package]\nname = \"user\"\nedition = \"2024\"\n\n[workspace]\n\n\
