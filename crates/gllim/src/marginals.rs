@@ -75,7 +75,7 @@ impl PhysicalUnits {
         (0..components.dim()).map(move |axis| match (&cut, &draws) {
             (Some((priors, _)), Some(draws)) if priors.is_joint(axis) => {
                 let mut values: Vec<f64> = draws.row(axis).iter().copied().collect();
-                values.sort_unstable_by(f64::total_cmp);
+                vecmath::order::sort(&mut values);
                 ParameterPosterior::Drawn(values)
             }
             (Some((priors, cut)), _) => ParameterPosterior::Mapped {

@@ -65,7 +65,8 @@ impl VarianceInfluence {
     pub fn favouring_tails(&self, points: &Points, weights: &[f64]) -> Vec<f64> {
         let mut favoured = weights.to_vec();
         let need = |shape: &MarginalShape| shape.kurtosis().clamp(1.0, 100.0).powi(2);
-        let share = VARIANCE_SHARE / self.marginals.iter().map(need).sum::<f64>();
+        let needs: Vec<f64> = self.marginals.iter().map(need).collect();
+        let share = VARIANCE_SHARE / needs.iter().sum::<f64>();
         with_simd!(
             |simd| for (chunk, out) in favoured.chunks_mut(LANES).enumerate() {
                 let mut sum = simd.zero();
@@ -73,7 +74,7 @@ impl VarianceInfluence {
                     let offset =
                         simd.load_partial(&points.axis(axis)[chunk * LANES..], 0.0) - shape.mean;
                     let square = offset * offset * shape.variance.recip();
-                    sum = (square * need(shape)).mul_add(square, sum);
+                    sum = (square * needs[axis]).mul_add(square, sum);
                 }
                 let factor = (sum * share + 1.0).sqrt().min(simd.splat(MAX_TAIL_FACTOR));
                 (simd.load_partial(out, 0.0) * factor).store_partial(out);

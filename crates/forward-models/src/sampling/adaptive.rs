@@ -77,11 +77,8 @@ pub(crate) async fn sample_around_optima(
 ) -> Result<Sample, Error> {
     let mut defensive = DefensiveProposal::new(target, proposal);
     defensive.add_optima(target, optima).await?;
-    let ridged = defensive.add_ridges(target).await?;
-    let mut goal = Goal {
-        ridged,
-        ..goal(target, optima, effort, MAX_ROUNDS)
-    };
+    defensive.add_ridges(target).await?;
+    let mut goal = goal(target, optima, effort, MAX_ROUNDS);
     goal.reserve = tempering_reserve(target);
     let size =
         first_round(target, effort).min((target.evaluations_left() - goal.reserve).div_ceil(2));
@@ -129,7 +126,7 @@ pub(crate) async fn sample_from_proposal(
     rng: &mut Stream,
 ) -> Result<Option<Sample>, Error> {
     let size = first_round(target, effort).min(target.evaluations_left() / 8);
-    let (mut broad, mut ridged) = (None, false);
+    let mut broad = None;
     if effort == Effort::FromProposal {
         let defensive = DefensiveProposal::sharpened(target, proposal).await?;
         let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
@@ -149,8 +146,10 @@ pub(crate) async fn sample_from_proposal(
         optima.cross_seams(target).await?;
         defensive.add_optima(target, optima).await?;
         let first = Round::draw(target, defensive.first_proposal(), size, rng).await?;
-        ridged = first.efficiency() < GAUSSIAN_EFFICIENCY && defensive.add_ridges(target).await?;
-        let first = match ridged {
+        if first.efficiency() < GAUSSIAN_EFFICIENCY {
+            defensive.add_ridges(target).await?;
+        }
+        let first = match defensive.has_ridges() {
             true => Round::draw(target, defensive.first_proposal(), 2 * size, rng).await?,
             false => first,
         };
@@ -165,7 +164,6 @@ pub(crate) async fn sample_from_proposal(
     let goal = Goal {
         reserve: target.evaluations_left() / 2,
         ess: caution * goal.ess,
-        ridged,
         ..goal
     };
     sample_in_rounds(target, &defensive, first, &goal, rng)
@@ -185,7 +183,6 @@ fn goal(target: &Target, optima: &Optima, effort: Effort, max_rounds: usize) -> 
         ess,
         // At a third, an sd is known about as closely as its mean is.
         variance_ess: if thorough { ess } else { ess / 3.0 },
-        ridged: false,
         confirm: thorough,
         max_rounds,
         first_components: if effort == Effort::FromProposal { 2 } else { 8 },

@@ -124,15 +124,14 @@ impl DefensiveProposal {
         Ok(())
     }
 
-    /// Covers the ridges that leave the optima, and says whether any needed it.
-    pub async fn add_ridges(&mut self, target: &mut Target<'_>) -> Result<bool, Error> {
+    /// Covers the ridges that leave the optima.
+    pub async fn add_ridges(&mut self, target: &mut Target<'_>) -> Result<(), Error> {
         let profiles = trace_profiles(target, &far_apart(&self.origins)).await?;
         let slab = |point: &ProfilePoint| Some((point.axis, SLAB_PER_STRIDE * point.stride.abs()));
         let needed = profiles
             .iter()
             .filter(|point| self.falls_short(target, &point.at));
         let places: Vec<_> = needed.map(|point| (&point.at, slab(point))).collect();
-        let before = self.laplace.len();
         for approximation in laplace_approximations(target, &places)
             .await?
             .into_iter()
@@ -140,7 +139,12 @@ impl DefensiveProposal {
         {
             self.cover(target, approximation);
         }
-        Ok(self.laplace.len() > before)
+        Ok(())
+    }
+
+    /// Whether any ridge needed a component, beside the one of each optimum.
+    pub fn has_ridges(&self) -> bool {
+        !self.origins.is_empty() && self.laplace.len() > self.origins.len()
     }
 
     fn falls_short(&self, target: &Target, at: &GaussNewtonModel) -> bool {

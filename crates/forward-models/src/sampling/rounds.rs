@@ -33,10 +33,6 @@ pub(super) struct Goal {
     /// The effective sample size to aim for, and that of each variance.
     pub ess: f64,
     pub variance_ess: f64,
-    /// Whether the posterior has ridges. If one is a long tail, the draws see only a part of it at
-    /// first: they then overrate how well they know its variance, and a heavy draw stands for a
-    /// whole region, which a component around that draw would hide from the next fit.
-    pub ridged: bool,
     /// Whether even an efficient first round must be confirmed by a second.
     pub confirm: bool,
     pub max_rounds: usize,
@@ -56,25 +52,29 @@ pub(super) async fn sample_in_rounds(
     rng: &mut Stream,
 ) -> Result<Sample, Error> {
     let (dim, wanted) = (target.n_parameters(), target.wanted_ess());
+    // If a ridge is a long tail, the draws see only a part of it at first. They then overrate how
+    // well they know its variance, and a heavy draw stands for a whole region, which a component
+    // around that draw would hide from the next fit.
+    let ridged = defensive.has_ridges();
     let (mut latest, mut earlier) = (first, None::<Round>);
     let (mut round, mut extensions, mut additions, mut pooled) = (0, 0, 0, true);
     loop {
         let mut sample = latest.pool(earlier.as_ref().filter(|_| pooled));
         let influence = VarianceInfluence::new(&sample.points, &sample.weights);
-        let long_tailed = goal.ridged && influence.kurtosis() > LONG_TAIL;
+        let long_tailed = ridged && influence.kurtosis() > LONG_TAIL;
         let variance_ess = if long_tailed {
             LONG_TAIL_EFFORT * wanted
         } else {
             goal.variance_ess
         };
-        let ess = match goal.ridged {
+        let ess = match ridged {
             true => sample.ess.min(influence.mean_ess()),
             false => sample.ess,
         };
         let progress = (ess / goal.ess).min(influence.ess() / variance_ess);
         let settled = match &earlier {
             Some(earlier) => earlier.agrees_with(&latest),
-            None => !goal.confirm && !goal.ridged && latest.efficiency() >= CONVINCING_EFFICIENCY,
+            None => !goal.confirm && !ridged && latest.efficiency() >= CONVINCING_EFFICIENCY,
         };
         let left = target.evaluations_left().saturating_sub(goal.reserve);
         let last = left <= latest.len() / 4 + 1 || round == goal.max_rounds;

@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use clap::Args;
 use gllim::forward_models::RefineSettings;
-use gllim::inverse_problem::Likelihood;
-use gllim::inverse_problem::numbered;
+use gllim::inverse_problem::{Likelihood, numbered};
 use gllim::{Inversion, Noise, Pilot, Trained, Training};
 use gllim_io::{
     AtomicFile, ReadOptions, Table, Wanted, geometries_of, load_model, model_to_bytes, open_table,
