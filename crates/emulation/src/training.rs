@@ -4,6 +4,7 @@ use faer::Mat;
 use inducing_offline::RandomSubset;
 use inverse_problem::{Band, Likelihood, Row};
 use run_control::Observer;
+use vecmath::order::quantile;
 
 use crate::calls::Call;
 use crate::emulator::Emulator;
@@ -11,7 +12,6 @@ use crate::error::Error;
 use crate::failures::FailedRegion;
 use crate::inputs::Inputs;
 use crate::metric::{MOST_CALLS, Metric};
-use crate::order::quantile;
 use crate::outputs::{BandScale, Outputs};
 
 /// A call whose distance from every observation is this many noise levels beyond the best call's
@@ -116,10 +116,7 @@ impl Purpose<'_> {
             }
         }
         let over = |pairs: &[[f64; 2]], share, of: &dyn Fn(f64, f64) -> f64| {
-            quantile(
-                pairs.iter().map(|&[value, sd]| of(value, sd)).collect(),
-                share,
-            )
+            quantile(pairs.iter().map(|&[value, sd]| of(value, sd)), share)
         };
         // A band that is near zero in the data may be as large as any other nearby.
         let all = Vec::from_iter(found.iter().flat_map(|(pairs, _)| pairs).copied());

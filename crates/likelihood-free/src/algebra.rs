@@ -40,17 +40,6 @@ pub(crate) fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-pub(crate) fn sorted(values: &[f64]) -> Vec<f64> {
-    let mut sorted = values.to_vec();
-    vecmath::order::sort(&mut sorted);
-    sorted
-}
-
-/// The value at or just below a `level` of the way through `sorted`.
-pub(crate) fn quantile(sorted: &[f64], level: f64) -> f64 {
-    sorted[((sorted.len() - 1) as f64 * level) as usize]
-}
-
 /// Aᵀ B over the number of rows.
 pub(crate) fn mean_products(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
     let (mut products, scale) = (Mat::zeros(a.ncols(), b.ncols()), 1.0 / a.nrows() as f64);

@@ -1,12 +1,13 @@
 //! The reasons to doubt a posterior.
 
 use std::fmt;
+use vecmath::order::quantile;
 
 use faer::MatRef;
 use inverse_problem::{Error, Status};
 use run_control::{Observer, map_blocks, stream};
 
-use crate::algebra::{mean, quantile, sorted};
+use crate::algebra::mean;
 use crate::likelihood::LearntLikelihood;
 use crate::sampler::{Sample, sample};
 
@@ -106,7 +107,7 @@ pub(crate) fn least_log_likelihood(likelihood: &LearntLikelihood) -> f64 {
     const MARGIN: f64 = 3.0;
     let held = &likelihood.held_back;
     let logs = likelihood.log_density(held.scores.as_ref(), held.outputs.as_ref());
-    quantile(&sorted(&logs), 0.003) - MARGIN
+    quantile(logs, 0.003) - MARGIN
 }
 
 /// Whether held-back simulations lie in the intervals of their own posteriors as often as they

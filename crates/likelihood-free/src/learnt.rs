@@ -1,6 +1,7 @@
 //! What the rounds have learnt, and the posteriors that follow from it.
 
 use std::collections::BTreeMap;
+use vecmath::order::{quantile, sorted};
 
 use faer::{Mat, MatRef};
 use inverse_problem::normal::unit_to_scores;
@@ -8,7 +9,7 @@ use inverse_problem::{Design, Error};
 use rand::seq::SliceRandom;
 use run_control::{Observer, Stream, child_seed, map_blocks, stream};
 
-use crate::algebra::{quantile, select_columns, select_rows, sorted};
+use crate::algebra::{select_columns, select_rows};
 use crate::checks::{Doubt, Moments, is_calibrated, least_log_likelihood};
 use crate::coordinates::Coordinates;
 use crate::likelihood::{Effort, LearntLikelihood, Simulations};
@@ -47,7 +48,7 @@ impl Region {
     fn new(proposal: Proposal, rng: &mut Stream) -> Self {
         let logs = proposal.log_density(proposal.draw(4000, rng).as_ref());
         Self {
-            least_log_density: quantile(&sorted(&logs), 0.001) - 2.0,
+            least_log_density: quantile(logs, 0.001) - 2.0,
             proposal,
         }
     }
@@ -163,9 +164,9 @@ impl Learnt {
     ) -> Result<(), Error> {
         let mut nearby: Vec<usize> = (0..all.len()).collect();
         if let Some(region) = &mut self.region {
-            let logs = sorted(&region.proposal.log_density(all.scores.as_ref()));
+            let logs = sorted(region.proposal.log_density(all.scores.as_ref()));
             let good = sorted(
-                &region
+                region
                     .proposal
                     .log_density(all.select(&all.successes()).scores.as_ref()),
             );

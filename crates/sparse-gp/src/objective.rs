@@ -4,12 +4,14 @@ use faer::{Accum, Mat, MatRef};
 use inducing_offline::regression::{FeatureMap, RegressionSums, residual_variances};
 use kernels::Kernel;
 use run_control::{Observer, reduce_blocks};
-use vecmath::dense::{cholesky_in_place, cholesky_log_det, multiply, product, solve_cholesky};
+use vecmath::dense::{
+    cholesky_in_place, cholesky_log_det, invert_lower, multiply, product, solve_cholesky,
+};
 use vecmath::{add_scaled, dot};
 
 use crate::derivatives;
 use crate::error::Error;
-use crate::triangular::{invert_lower, times_lower};
+use crate::triangular::times_lower;
 
 /// The share that is added to the diagonal of K_ZZ, so that the bound is smooth in Z.
 const JITTER: f64 = 1e-9;

@@ -1,7 +1,7 @@
 //! Algebra with a lower triangular matrix, by panels of columns that skip its zeros.
 
 use faer::{Accum, Mat, MatRef};
-use vecmath::dense::{multiply, solve_lower};
+use vecmath::dense::multiply;
 
 const PANEL: usize = 64;
 
@@ -14,17 +14,4 @@ pub(crate) fn times_lower(a: MatRef<f64>, lower: MatRef<f64>) -> Mat<f64> {
         multiply(out.get_mut(.., columns), Accum::Replace, a, lower, 1.0);
     }
     out
-}
-
-/// L⁻¹.
-pub(crate) fn invert_lower(lower: MatRef<f64>) -> Mat<f64> {
-    let mut inverse = Mat::identity(lower.nrows(), lower.ncols());
-    for start in (0..lower.ncols()).step_by(PANEL) {
-        let columns = start..lower.ncols().min(start + PANEL);
-        solve_lower(
-            lower.get(start.., start..),
-            inverse.get_mut(start.., columns),
-        );
-    }
-    inverse
 }

@@ -64,10 +64,17 @@ pub fn solve_cholesky(lower: MatRef<f64>, mut rhs: MatMut<f64>) {
     solve_lower_transposed(lower, rhs);
 }
 
-/// `L⁻¹`.
+/// `L⁻¹`, by panels of columns that skip its zeros.
 pub fn invert_lower(lower: MatRef<f64>) -> Mat<f64> {
+    const PANEL: usize = 64;
     let mut inverse = Mat::identity(lower.nrows(), lower.nrows());
-    solve_lower(lower, inverse.as_mut());
+    for start in (0..lower.ncols()).step_by(PANEL) {
+        let columns = start..lower.ncols().min(start + PANEL);
+        solve_lower(
+            lower.get(start.., start..),
+            inverse.get_mut(start.., columns),
+        );
+    }
     inverse
 }
 

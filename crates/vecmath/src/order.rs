@@ -5,6 +5,23 @@ pub fn sort(values: &mut [f64]) {
     values.sort_unstable_by(f64::total_cmp);
 }
 
+/// The values, in rising order.
+pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut values = Vec::from_iter(values);
+    sort(&mut values);
+    values
+}
+
+/// The least value that this `share` of them does not exceed; 0 if there are none.
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut values = Vec::from_iter(values);
+    let rank = ((share * values.len() as f64).ceil() as usize).max(1);
+    match rank.min(values.len()) {
+        0 => 0.0,
+        rank => select(&mut values, rank - 1),
+    }
+}
+
 /// The value that `rank` others precede. It is left at that place, with no smaller one after it
 /// and no larger one before it. Panics if there are not that many.
 pub fn select(values: &mut [f64], rank: usize) -> f64 {

@@ -298,3 +298,10 @@ fn sorting_by_key_agrees_with_a_stable_sort() {
         assert_eq!(items, expected);
     }
 }
+
+#[test]
+fn a_quantile_is_the_least_value_that_covers_its_share() {
+    let found = [0.0, 0.25, 0.26, 0.5, 1.0].map(|at| order::quantile([4.0, 1.0, 3.0, 2.0], at));
+    assert_eq!(found, [1.0, 1.0, 2.0, 2.0, 4.0]);
+    assert_eq!(order::quantile([], 0.5), 0.0);
+}

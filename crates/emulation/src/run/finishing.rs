@@ -4,13 +4,13 @@ use faer::MatRef;
 use forward_models::{Effort, Refined, Refiner};
 use inverse_problem::{ModelError, Observations, Status};
 use run_control::{Observer, Stage, map_blocks};
+use vecmath::order::quantile;
 
 use super::Run;
 use crate::accuracy::{Check, DRAWS, calibration};
 use crate::carried::Carried;
 use crate::emulator::Emulator;
 use crate::error::Error;
-use crate::order::quantile;
 use crate::settings::Sampling;
 use crate::stand_in::StandIn;
 use crate::survey::{GROUP, Survey};
@@ -109,7 +109,7 @@ impl Run<'_> {
         let usual = quantile(
             first
                 .map(|call| gauge.chi2(&call.y))
-                .collect::<Result<_, _>>()?,
+                .collect::<Result<Vec<_>, _>>()?,
             0.5,
         );
         Ok(gauge.chi2(&surveyor.predict(&survey.best_fit))? > POOR_SHARE * usual)

@@ -2,13 +2,14 @@
 
 use faer::Mat;
 use run_control::map_blocks;
+use vecmath::order::quantile;
 
 use super::Run;
 use crate::accuracy::{Check, DRAWS, Gauge, calibration};
 use crate::design::{CANDIDATES_PER_CALL, least_known};
 use crate::emulator::Emulator;
 use crate::error::Error;
-use crate::order::{largest, quantile};
+use crate::order::largest;
 use crate::survey::{GROUP, Outlook, Survey};
 use crate::training::has_failed;
 
@@ -69,10 +70,7 @@ impl Run<'_> {
             let is_steady = self.take_note(&emulator, &rows, &surveys)?;
             let open = self.search(&emulator, &rows, batch)?;
             shift = quantile(
-                rows[..n_fair]
-                    .iter()
-                    .map(|&at| self.subjects[at].shift)
-                    .collect(),
+                rows[..n_fair].iter().map(|&at| self.subjects[at].shift),
                 SHARE,
             );
             // After a failed check, one round is made whatever the emulator thinks.
@@ -303,13 +301,11 @@ impl Run<'_> {
             subject.shift = survey.expected.shift(self.calibration.unwrap_or(1.0), &[]);
         }
         self.typical_variance = quantile(
-            rows.iter()
-                .filter_map(|&at| self.subjects[at].variance)
-                .collect(),
+            rows.iter().filter_map(|&at| self.subjects[at].variance),
             0.5,
         );
         let errors = rows.iter().map(|&at| self.model_error(at));
-        let typical = quantile(errors.collect(), 0.5);
+        let typical = quantile(errors, 0.5);
         if typical > 0.0 || self.subjects.iter().all(|subject| subject.is_stated) {
             self.typical_model_error = typical;
         }

@@ -4,6 +4,7 @@ mod finishing;
 mod learning;
 
 use std::collections::HashSet;
+use vecmath::order::quantile;
 
 use faer::Mat;
 use forward_models::Refined;
@@ -16,7 +17,6 @@ use crate::emulator::Emulator;
 use crate::error::Error;
 use crate::inputs::Inputs;
 use crate::metric::Metric;
-use crate::order::quantile;
 use crate::settings::Emulation;
 use crate::survey::Surveyor;
 use crate::training::{Purpose, has_failed, train};
@@ -284,7 +284,7 @@ impl<'a> Run<'a> {
                 .flat_map(|at| self.row(at).bands)
                 .map(|band| band.value.abs());
             self.typical_model_error = 0.1
-                * Some(quantile(sizes.collect(), 0.9))
+                * Some(quantile(sizes, 0.9))
                     .filter(|&size| size > 0.0)
                     .unwrap_or(1.0);
         }

@@ -3,8 +3,9 @@
 use faer::{Mat, MatRef};
 use inverse_problem::Error;
 use run_control::Stream;
+use vecmath::order::{quantile, sorted};
 
-use crate::algebra::{mean, quadratic_features, quantile, residuals, sorted};
+use crate::algebra::{mean, quadratic_features, residuals};
 
 /// Beyond this many scales from its median, a value grows only as a logarithm.
 const LINEAR_RANGE: f64 = 5.0;
@@ -45,7 +46,7 @@ pub(super) struct ColumnMap {
 impl ColumnMap {
     /// The identity's map. The values must not all be equal.
     pub fn plain(values: &[f64]) -> Self {
-        Self::new(&sorted(values), Power::Identity)
+        Self::new(&sorted(values.to_vec()), Power::Identity)
     }
 
     fn new(values: &[f64], power: Power) -> Self {
@@ -62,20 +63,20 @@ impl ColumnMap {
         }
         let positive = &values[values.partition_point(|value| *value <= 0.0)..];
         let shift = match positive {
-            [_, ..] if values[0] == 0.0 => quantile(positive, 0.05).max(spacing),
+            [_, ..] if values[0] == 0.0 => quantile(positive.to_vec(), 0.05).max(spacing),
             _ => 0.0,
         };
         let mut map = Self {
             power,
             shift,
-            median: quantile(values, 0.5),
+            median: quantile(values.to_vec(), 0.5),
             centre: 0.0,
             scale: 1.0,
             spacing,
             blur: LEAST_BLUR,
         };
         let [least, low, middle, high, most] =
-            [0.0, 0.05, 0.5, 0.95, 1.0].map(|level| map.raise(quantile(values, level)).0);
+            [0.0, 0.05, 0.5, 0.95, 1.0].map(|level| map.raise(quantile(values.to_vec(), level)).0);
         map.centre = middle;
         // For a Gaussian, the first is its standard deviation.
         map.scale = if high > low {
@@ -102,7 +103,7 @@ impl ColumnMap {
         let inputs = Mat::from_fn(count, inputs.ncols(), |i, j| inputs[(i * step, j)]);
         let mut candidates = Vec::new();
         for column in 0..outputs.ncols() {
-            let values = sorted(outputs.col_as_slice(column));
+            let values = sorted(outputs.col_as_slice(column).to_vec());
             let powers = [Power::Identity, Power::Root, Power::Logarithm];
             let powers = &powers[..if values[0] >= 0.0 { 3 } else { 1 }];
             candidates.extend(

@@ -4,12 +4,13 @@
 
 use faer::{Mat, MatRef};
 use inverse_problem::Error;
+use vecmath::order::sorted;
 
 use super::column::ColumnMap;
 use super::varying_columns;
 use crate::algebra::{
     Standardiser, independent_columns, linear_features, mean_products, quadratic_features,
-    residuals, select_columns, select_rows, sorted, whitened,
+    residuals, select_columns, select_rows, whitened,
 };
 
 /// So few outputs cost too little to risk dropping one.
@@ -117,7 +118,7 @@ pub(super) fn depend_on(inputs: MatRef<f64>, samples: MatRef<f64>) -> Result<Vec
     }
     for input in inputs.col_iter() {
         let values: Vec<f64> = input.iter().copied().collect();
-        let order = sorted(&values);
+        let order = sorted(values.clone());
         let bin_of = |value: &f64| order.partition_point(|other| other < value) * BINS / count;
         let bins: Vec<usize> = values.iter().map(bin_of).collect();
         for (j, depends) in depends
