@@ -24,7 +24,6 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
             fitted_gammas: joined_gammas(&members, |of| &of.fitted_gammas),
             widened_gammas: joined_gammas(&members, |of| &of.widened_gammas),
             choices: Vec::new(),
-            scatter_allowance: None,
             ..first.attributes().clone()
         };
         let mut components = Vec::new();
@@ -82,7 +81,7 @@ impl<G: Covariance, S: Covariance> Gllim<G, S> {
                 choices: Vec::new(),
                 // One member alone leaves observations farther away.
                 distance_allowance: None,
-                scatter_allowance: None,
+                usual_distances: None,
                 ..*all
             };
             Self::with_attributes(components, attributes).expect("the ensemble was valid")

@@ -12,7 +12,7 @@ use crate::maximisation::Family;
 use crate::recipe::{Open, Recipe};
 use crate::{
     Checkpoint, EmSettings, Error, Fit, FitReport, FitSettings, Gllim, InMemory, RepairKind, Rows,
-    SourceError, Start, TrainingData,
+    SourceError, Start, TrainingData, VarianceFloor,
 };
 
 /// Stores a checkpoint, if it cares to.
@@ -196,7 +196,7 @@ fn split(members: Vec<Fit>, source: &Source<'_>) -> (Vec<Gllim>, FitReport) {
 impl<G: Covariance, S: Covariance> Gllim<G, S> {
     /// Runs EM from these parameters. The report covers the new iterations alone.
     ///
-    /// Outliers are left out as in a fit, and a calibrated model is calibrated again, unless
+    /// Outliers are left out as in a fit, and the model is calibrated, unless
     /// `settings.tol` is 0.
     pub fn resume(
         &self,
@@ -270,7 +270,9 @@ fn resume(
     let (models, mut report) = split(members, source);
     let was_calibrated = model.attributes().distance_allowance.is_some();
     let mut model = model.with_members(&models)?;
-    if was_calibrated && !settings.is_plain() {
+    // An added floor on given parameters asks for xllim's EM, which has no such step.
+    let is_as_in_xllim = !was_calibrated && matches!(settings.floor, VarianceFloor::Added(_));
+    if !(settings.is_plain() || is_as_in_xllim) {
         (model, _) = calibrate(model, &recipe, source, observer)?;
     }
     if model.n_models() > 1 {

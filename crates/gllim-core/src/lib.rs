@@ -39,7 +39,6 @@ mod local_fit;
 mod maximisation;
 mod model;
 mod online;
-mod order;
 mod outliers;
 mod parameters;
 mod principal;

@@ -5,6 +5,7 @@ use faer::MatRef;
 use run_control::{Observer, Stage};
 use serde::{Deserialize, Serialize};
 
+use crate::calibration::RecentCases;
 use crate::data::Source;
 use crate::em::{Pace, Stepwise, implied_moments};
 use crate::error::require;
@@ -16,7 +17,8 @@ use crate::{Error, Expectation, Fit, FitSettings, Gllim, InMemory, Summary, Vari
 ///
 /// Each step blends a batch's moments with those that the last iterate implies, then makes an M
 /// step. The iterates have a short memory, so they move quickly but are noisy. The model is their
-/// running mean.
+/// running mean. It is tested on the latest samples before it learns from them, and calibrated by
+/// what that shows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
     try_from = "Stored<G, S>",
@@ -33,6 +35,7 @@ pub struct OnlineFit<G = AnyCovariance, S = AnyCovariance> {
     floor: VarianceFloor,
     keep_outliers: bool,
     outliers: Vec<usize>,
+    held_out: RecentCases,
 }
 
 /// The layout of a stored [`OnlineFit`].
@@ -47,6 +50,8 @@ struct Stored<G, S> {
     keep_outliers: bool,
     #[serde(default)]
     outliers: Vec<usize>,
+    #[serde(default)]
+    held_out: RecentCases,
 }
 
 /// The first three variants are those of [`VarianceFloor`], which ends a state that has no iterate.
@@ -56,7 +61,7 @@ enum Rest<G, S> {
     Relative(f64),
     Absolute(f64),
     Added(f64),
-    WithIterate(VarianceFloor, Gllim<G, S>),
+    WithIterate(VarianceFloor, Box<Gllim<G, S>>),
 }
 
 impl<G, S> From<OnlineFit<G, S>> for Stored<G, S> {
@@ -64,9 +69,10 @@ impl<G, S> From<OnlineFit<G, S>> for Stored<G, S> {
         Self {
             model: fit.model,
             summary: fit.summary,
-            rest: Rest::WithIterate(fit.floor, fit.iterate),
+            rest: Rest::WithIterate(fit.floor, Box::new(fit.iterate)),
             keep_outliers: fit.keep_outliers,
             outliers: fit.outliers,
+            held_out: fit.held_out,
         }
     }
 }
@@ -81,15 +87,17 @@ impl<G: Covariance, S: Covariance> TryFrom<Stored<G, S>> for OnlineFit<G, S> {
             rest,
             keep_outliers,
             outliers,
+            held_out,
         }: Stored<G, S>,
     ) -> Result<Self, Error> {
         let (floor, iterate) = match rest {
             Rest::Relative(value) => (VarianceFloor::Relative(value), model.clone()),
             Rest::Absolute(value) => (VarianceFloor::Absolute(value), model.clone()),
             Rest::Added(value) => (VarianceFloor::Added(value), model.clone()),
-            Rest::WithIterate(floor, iterate) => (floor, iterate),
+            Rest::WithIterate(floor, iterate) => (floor, *iterate),
         };
         check_floor(floor)?;
+        held_out.check(model.n_observed())?;
         let shape = |of: &Gllim<G, S>| {
             let patterns = Vec::from_iter(of.components().iter().map(|it| Pattern::of(&it.sigma)));
             let kinds = (of.gamma_structure(), of.sigma_structure(), of.tails());
@@ -107,6 +115,7 @@ impl<G: Covariance, S: Covariance> TryFrom<Stored<G, S>> for OnlineFit<G, S> {
             floor,
             keep_outliers,
             outliers,
+            held_out,
         })
     }
 }
@@ -140,6 +149,7 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
             model,
             floor,
             keep_outliers: false,
+            held_out: RecentCases::default(),
             outliers: Vec::new(),
         })
     }
@@ -171,12 +181,14 @@ impl<G: Covariance, S: Covariance> OnlineFit<G, S> {
             summary: self.summary.clone(),
             floor: self.floor,
             keep_outliers: self.keep_outliers,
+            held_out: self.held_out.clone(),
             outliers: Vec::new(),
         };
         let next = erased.after(families, x, y, observer)?;
         let model = next.model.typed(&structures)?.into_owned();
         self.iterate = next.iterate.typed(&structures)?.into_owned();
         (self.model, self.summary, self.outliers) = (model, next.summary, next.outliers);
+        self.held_out = next.held_out;
         Ok(())
     }
 
@@ -219,32 +231,58 @@ impl OnlineFit {
 
         let maximiser = Maximiser::new(families, Stepwise::floor(self.floor), &self.summary)?;
         let stage = Stage::begin(observer, "training", len * self.model.n_models())?;
-        let (mut models, mut iterates) = (Vec::new(), Vec::new());
+        let (earlier, total) = (self.model.clone(), seen + len);
+        let untested = len - self.held_out.wanted(len, total);
+        let [(first_x, last_x), (first_y, last_y)] = [x, y].map(|all| all.split_at_col(untested));
+        self.learn([first_x, first_y], seen, &maximiser, &stage, observer)?;
+        if untested < len {
+            let last = [last_x, last_y];
+            self.held_out.test(self.model.clone(), last, observer)?;
+            self.learn(last, seen + untested, &maximiser, &stage, observer)?;
+        }
+        self.model = self.held_out.calibrate(self.model, &earlier, total)?;
+        self.outliers = source.left_out;
+        Ok(self)
+    }
+
+    /// Steps through these pairs, which follow so many that were `seen`.
+    fn learn(
+        &mut self,
+        pairs: [MatRef<'_, f64>; 2],
+        seen: usize,
+        maximiser: &Maximiser,
+        stage: &Stage<'_>,
+        observer: &dyn Observer,
+    ) -> Result<(), Error> {
+        let (len, mut models, mut iterates) = (pairs[0].ncols(), Vec::new(), Vec::new());
+        if len == 0 {
+            return Ok(());
+        }
         for (model, iterate) in self.model.members().into_iter().zip(self.iterate.members()) {
-            let (mut stepwise, mut done) = (
-                Stepwise {
-                    model,
-                    iterate,
-                    seen,
-                    pace: Pace::ONLINE,
-                },
-                0,
-            );
+            let mut stepwise = Stepwise {
+                model,
+                iterate,
+                seen,
+                pace: Pace::ONLINE,
+            };
+            let mut done = 0;
             while done < len {
                 let step = stepwise.step_len(len - done, 1);
-                let [x, y] = [x, y].map(|values| values.subcols(done, step));
+                let [x, y] = pairs.map(|values| values.subcols(done, step));
                 let sums = Expectation::new(&stepwise.iterate)?.sums(x, y, observer)?;
-                stepwise.step(&maximiser, &sums)?;
+                stepwise.step(maximiser, &sums)?;
                 done += step;
                 stage.advance(step)?;
             }
             models.push(stepwise.model);
             iterates.push(stepwise.iterate);
         }
+        // Tempering makes up for the size of the components, which more samples do not change.
+        let weight_power = self.model.attributes().weight_power;
         self.model = self.model.with_members(&models)?;
+        self.model.attributes_mut().weight_power = weight_power;
         self.iterate = Gllim::ensemble(&iterates)?;
-        self.outliers = source.left_out;
-        Ok(self)
+        Ok(())
     }
 }
 

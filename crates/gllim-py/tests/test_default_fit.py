@@ -1,5 +1,7 @@
 """What the default fit makes of awkward training data, and how far GLLiM alone can be trusted."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -159,6 +161,24 @@ def test_a_thin_region_keeps_its_rows_while_errors_lose_theirs(seed, count):
 
 
 @SEEDS
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize(("width", "count"), [(2, 30), (2, 90), (4, 40)])
+def test_a_curved_region_keeps_its_rows_and_scattered_ones_do_not(seed, width, count):
+    rng = np.random.default_rng(seed)
+    x, t = rng.random((3000, width)), np.linspace(0, 1, 30)
+    clean = np.sin(4 * x[:, :1] + 6 * t * x[:, 1:2]) + t * x[:, 2:].sum(1, keepdims=True)
+    a, b = x[:, 0], x[:, -1]
+    curves = np.hypot(a - 0.5, b - 0.5) - 0.3, a * b - 0.2, b - 0.5 - 0.3 * np.sin(6 * a), b - a * a
+    for across in *curves, np.linalg.norm(x, axis=1) - 1, None:
+        rows = np.arange(count) if across is None else np.argsort(abs(across))[:count]
+        y = clean + 0.01 * rng.normal(size=clean.shape)
+        y[rows] += 5
+        lost = gllim.GLLiM(4, n_hidden=1, max_iter=1).fit(x, y).report.outliers
+        assert set(lost) <= set(rows)
+        assert len(lost) >= 0.9 * count if across is None else len(lost) == 0
+
+
+@SEEDS
 def test_smoothing_tames_bands_that_hardly_vary(seed):
     """Counts that are mostly zero, against the best ridge regression."""
     rng = np.random.default_rng(seed)
@@ -187,8 +207,9 @@ def test_a_chosen_ensemble_serves_as_one_model_does(tmp_path):
     assert found.weights.shape == (1000, g.n_components) == (1000, len(g.parameters["Pi"]))
     g.save(tmp_path / "model.gllim")
     loaded = gllim.load(tmp_path / "model.gllim")
-    for copy in loaded, gllim.GLLiM.from_parameters(**g.parameters, n_hidden=g.n_hidden):
-        assert_allclose(copy.invert(y[:9]).cov, g.invert(y[:9]).cov, atol=1e-12)
+    bare = gllim.GLLiM.from_parameters(**g.parameters, n_hidden=g.n_hidden)
+    for copy, noise in (loaded, None), (bare, 0.01):
+        assert_allclose(copy.invert(y[:9], noise).cov, g.invert(y[:9], noise).cov, atol=1e-12)
     assert loaded.cross_validate(*pairs).rmse.mean() < 1.3 * accuracy(g)[0].mean()
     assert loaded.resume(*pairs, 1).partial_fit(x, y).n_components == g.n_components
 
@@ -230,7 +251,9 @@ def test_a_given_number_of_factors_is_obeyed_and_calibrated(
 def test_a_resumed_fit_is_calibrated_again(seed, components):
     rng = np.random.default_rng(seed)
     pairs = waves(rng.random((300, 3)), rng)
-    assert accuracy(gllim.GLLiM(components).fit(*pairs).resume(*pairs))[1].mean() >= 0.85
+    g = gllim.GLLiM(components).fit(*pairs)
+    bare = gllim.GLLiM.from_parameters(**g.parameters, n_hidden=g.n_hidden)
+    assert min(accuracy(each.resume(*pairs))[1].mean() for each in (g, bare)) >= 0.85
 
 
 def test_calibration_costs_no_accuracy_in_either_direction():
@@ -245,27 +268,121 @@ def test_calibration_costs_no_accuracy_in_either_direction():
     assert accuracy(likeliest, x, y)[1].mean() < 0.7 < 0.85 < accuracy(g, x, y)[1].mean()
 
 
+def decay(x, rng, noise=0.02):
+    clean = (0.5 + 1.5 * x[:, :1]) * np.exp(-np.linspace(0, 4, 10) / (0.5 + 4.5 * x[:, 1:]))
+    return x, clean + noise * rng.standard_normal(clean.shape)
+
+
+def trust(g, x, y, noise=None):
+    """The share of rows that are `ok`, and the coverage of their 90% intervals."""
+    found = g.invert(y, noise)
+    ok, inside = found.status == "ok", (found.quantile(0.05) <= x) & (x <= found.quantile(0.95))
+    return ok.mean(), inside[ok].sum() / max(inside[ok].size, 1)
+
+
+def assert_trustworthy(fits, model, width):
+    """On clean observations, and on ones with three times the training noise."""
+    rng = np.random.default_rng(99)
+    clean, noisy = (model(rng.random((500, width)), rng, noise) for noise in (0.02, 0.06))
+    ok, covered = np.mean([trust(g, *clean) for g in fits], axis=0)
+    assert ok >= 0.99 and 0.85 <= covered <= 0.98
+    ok, covered = np.mean([trust(g, *noisy) for g in fits], axis=0)
+    assert ok < 0.5 or covered >= 0.85
+    ok, covered = np.mean([trust(g, *noisy, np.sqrt(0.06**2 - 0.02**2)) for g in fits], axis=0)
+    assert ok >= 0.99 and covered >= 0.85
+
+
+@pytest.mark.parametrize(("model", "width"), [(waves, 3), (decay, 2)])
+@pytest.mark.parametrize(
+    ("count", "components"),
+    [(30, "auto"), (100, "auto"), (300, 20), (300, "auto"), (2000, "auto"), (8000, 4)],
+)
+def test_noisier_observations_are_outside_or_covered(model, width, count, components):
+    fits = []
+    for seed in range(4 if count < 1000 else 2):
+        rng = np.random.default_rng(seed)
+        fits.append(gllim.GLLiM(components, seed=seed).fit(*model(rng.random((count, width)), rng)))
+    assert_trustworthy(fits, model, width)
+
+
+@pytest.mark.parametrize("tails", ["gaussian", "student"])
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_widened_posterior_is_one_law_however_it_is_asked(tails, has_gaps):
+    rng = np.random.default_rng(0)
+    g = gllim.GLLiM(8, tails=tails).fit(*waves(rng.random((200, 3)), rng))
+    x, y = waves(rng.random((21, 3)), rng, rng.choice([0.02, 0.08], (21, 1)))
+    y[::2, :3] = np.nan if has_gaps else y[::2, :3]
+    found, plain = g.invert(y), g.invert(y, noise=1e-12)
+    assert_allclose(found.mean, plain.mean, atol=1e-8)
+    ratios = (found.sd / plain.sd).max(1)
+    assert ratios.min() == pytest.approx(1) and ratios.max() > 1.1
+    assert_allclose(g.invert(y, noise=np.zeros_like(y)).cov, found.cov, atol=1e-10)
+    assert_array_equal(g.invert(y[5]).cov[0], found.cov[5])
+
+    weights, means, covs = found.weights, found.means, found.covs
+    gaps = means - found.mean[:, None]
+    seconds = covs + gaps[..., None] * gaps[..., None, :]
+    assert_allclose(np.einsum("nk,nkij->nij", weights, seconds), found.cov, atol=1e-9)
+    if tails == "gaussian":
+        errors = x[:, None] - means
+        squares = np.einsum("nki,nkij,nkj->nk", errors, np.linalg.inv(covs), errors)
+        each = np.exp(-0.5 * squares) / np.sqrt(np.linalg.det(2 * np.pi * covs))
+        assert_allclose(found.log_prob(x), np.log((weights * each).sum(1)), atol=1e-7)
+
+
 @SEEDS
-@pytest.mark.parametrize("count", [300, 2000, 8000])
-def test_noisier_observations_are_outside_or_covered(seed, count):
-    rng = np.random.default_rng(seed)
-    g = gllim.GLLiM(seed=seed).fit(*waves(rng.random((count, 3)), rng))
-    assert np.mean(g.invert(waves(rng.random((2000, 3)), rng)[1]).status != "ok") <= 0.01
-    x, y = waves(rng.random((1000, 3)), rng, noise=0.06)
-    assert np.mean(g.invert(y).status == "outside") > 0.5 or accuracy(g, x, y)[1].mean() >= 0.85
-    assert np.mean(g.invert(y, noise=np.sqrt(0.06**2 - 0.02**2)).status != "ok") <= 0.01
+def test_mirror_solutions_keep_their_weight_and_stay_sharp(seed, tmp_path):
+    rng, t = np.random.default_rng(seed), np.linspace(0, 1, 40)
+    x = rng.random((13_000, 2))
+    y = np.exp(-0.5 * ((t - x[:, :, None]) / 0.04) ** 2).sum(1)
+    y += 0.02 * rng.standard_normal(y.shape)
+    gllim.GLLiM(16, seed=seed).fit(x[1000:], y[1000:]).save(tmp_path / "model.gllim")
+    g, x, y = gllim.load(tmp_path / "model.gllim"), x[:1000], y[:1000]
+    likeliest = gllim.GLLiM.from_parameters(**g.parameters, n_hidden=g.n_hidden)
+    assert accuracy(likeliest, x, y)[1].mean() < 0.85 < accuracy(g, x, y)[1].mean()
+    found, plain = g.invert(y), likeliest.invert(y)
+    assert np.median(found.log_prob(x)) > np.median(plain.log_prob(x))
+    assert_allclose(found.log_evidence, plain.log_evidence)
+    # So many rows are inverted with the bound, and a few without.
+    assert_allclose(found.mean[:9], g.invert(y[:9]).mean, atol=1e-10)
+    assert_allclose(np.einsum("nk,nkl->nl", found.weights, found.means), found.mean, atol=1e-10)
 
 
-@pytest.mark.filterwarnings("error")
-def test_rows_that_look_noisy_by_chance_get_no_warning_but_a_far_one_does():
-    rng = np.random.default_rng(2)
-    g = gllim.GLLiM(5).fit(*waves(rng.random((300, 3)), rng))
-    y, noisy = (waves(0.3 + 0.4 * rng.random((300, 3)), rng, noise)[1] for noise in (0.02, 0.05))
-    only_noisy = (g._invert(noisy, None).status != "ok") & (g._invert(noisy, 1e-9).status == "ok")
-    assert g.invert(np.r_[y, noisy[only_noisy][:1]]).status[-1] == "outside"
-    for rows in np.r_[y, 5 * y[:1]], np.r_[y, noisy[only_noisy][:20]]:
-        with pytest.warns(UserWarning, match="outside"):
-            g.invert(rows)
+@pytest.mark.parametrize(("model", "width"), [(waves, 3), (decay, 2)])
+@pytest.mark.parametrize(
+    ("first", "batch", "batches", "settings"),
+    [
+        (100, 10, 30, {}),
+        (300, 1, 200, {"n_components": 20}),
+        (300, 5, 4, {"n_components": 20, "n_hidden": 0}),
+        (300, 50, 12, {"n_components": 20, "n_hidden": 0}),
+        (2000, 3000, 3, {"n_components": 10}),
+    ],
+)
+def test_online_em_is_calibrated(model, width, first, batch, batches, settings):
+    fits = []
+    for seed in range(3):
+        rng, g = np.random.default_rng(seed), gllim.GLLiM(seed=seed, **settings)
+        for step, count in enumerate([first] + [batch] * batches):
+            pairs = model(rng.random((count, width)), rng)
+            g.partial_fit(*pairs)
+            if step == batches // 2:
+                copy = pickle.loads(pickle.dumps(g))
+            elif step > batches // 2:
+                copy.partial_fit(*pairs)
+        assert_array_equal(copy.invert(pairs[1]).cov, g.invert(pairs[1]).cov)
+        fits.append(g)
+    assert_trustworthy(fits, model, width)
+
+
+def test_a_model_with_no_record_of_its_samples_survives_short_batches():
+    rng = np.random.default_rng(0)
+    g = gllim.GLLiM(10).fit(*waves(rng.random((3000, 3)), rng))
+    bare = gllim.GLLiM.from_parameters(**g.parameters, n_hidden=g.n_hidden)
+    for _ in range(20):
+        bare.partial_fit(*waves(rng.random((3, 3)), rng))
+    error, coverage = accuracy(bare)
+    assert error.mean() < 1.1 * accuracy(g)[0].mean() and coverage.mean() >= 0.85
 
 
 def test_summaries_and_draws_stay_inside_the_prior(tmp_path):

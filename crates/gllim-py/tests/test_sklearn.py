@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -56,3 +58,14 @@ def test_predictions_far_outside_the_training_data_warn(pairs):
     x, y = pairs
     with pytest.warns(UserWarning, match="outside"):
         GLLiMRegressor(4, max_iter=3).fit(y, x).predict(y[:5] + 100)
+
+
+def test_a_regressor_learns_from_batches_and_stays_calibrated():
+    model = gllim.TestModel()
+    regressor = GLLiMRegressor(20, n_hidden=0)
+    for seed, count in enumerate([300] + [40] * 10):
+        x, y = model.simulate(count, noise=0.01, design="random", seed=seed)
+        regressor = pickle.loads(pickle.dumps(regressor.partial_fit(y, x)))
+    x, y = model.simulate(500, noise=0.01, design="random", seed=99)
+    found = regressor.posterior(y)
+    assert np.mean((found.quantile(0.05) <= x) & (x <= found.quantile(0.95))) >= 0.85

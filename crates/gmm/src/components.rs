@@ -3,22 +3,58 @@
 use covariance::Full;
 use faer::{Mat, MatRef};
 use rand::Rng;
+use serde::{Deserialize, Serialize};
 use vecmath::{LANES, Simd, Vector, ln, with_simd};
 
 use crate::draws::{Normal, draw};
-use crate::error::require;
+use crate::error::{expect_len, require};
 use crate::{GmmError, Marginal};
 use vecmath::panels::log_normal;
 
 /// Weighted Gaussians, neither checked nor factored: cheap to refill for each of many mixtures.
 ///
 /// Moments assume that the weights sum to 1. With no components they are NaN.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
 pub struct Components {
     dim: usize,
     weights: Vec<f64>,
     means: Vec<f64>,
     covariances: Vec<f64>,
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    dim: usize,
+    weights: Vec<f64>,
+    means: Vec<f64>,
+    covariances: Vec<f64>,
+}
+
+impl TryFrom<Unchecked> for Components {
+    type Error = GmmError;
+
+    fn try_from(parts: Unchecked) -> Result<Self, GmmError> {
+        let (dim, weights, means, covariances) =
+            (parts.dim, parts.weights, parts.means, parts.covariances);
+        require(dim > 0, "the dimension", 0.0, "at least 1")?;
+        expect_len(
+            "values in the means",
+            weights.len().saturating_mul(dim),
+            means.len(),
+        )?;
+        expect_len(
+            "values in the covariances",
+            means.len().saturating_mul(dim),
+            covariances.len(),
+        )?;
+        Ok(Self {
+            dim,
+            weights,
+            means,
+            covariances,
+        })
+    }
 }
 
 impl Components {

@@ -11,13 +11,14 @@
 use covariance::{Covariance, CovarianceKind, Floor, Full, Pattern, Scatter};
 use faer::{Accum, Mat, MatRef};
 use gmm::Components;
+use serde::{Deserialize, Serialize};
 use vecmath::dense::{self, product};
+use vecmath::order::quantile;
 use vecmath::packed_columns;
 
 use crate::error::in_covariance;
 use crate::local_fit::LocalFit;
 use crate::model::{rescale_slopes, spectral_map};
-use crate::order::quantile;
 use crate::recipe::Recipe;
 use crate::{Component, Error, Gllim, Noise, Rows};
 
@@ -26,7 +27,7 @@ const LEVEL: f64 = 0.9;
 /// With this many distinct samples, posteriors that cover this much on average, and this much at
 /// worst, are left as they are.
 const ENOUGH_TO_PASS: usize = 100;
-const PASSING: [f64; 2] = [0.885, 0.86];
+pub(super) const PASSING: [f64; 2] = [0.885, 0.86];
 /// The shares of E that are tried as a constant, the rest being in proportion to the posterior's variance.
 const CONSTANT_SHARES: [f64; 3] = [0.0, 0.5, 1.0];
 /// The range in which E is sought, in posterior variances.
@@ -37,13 +38,16 @@ const MOST_LEFT: f64 = 0.9;
 const ENOUGH_TO_DISCOUNT: usize = 40;
 
 /// One held-out sample.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Case {
     pub truth: Vec<f64>,
     pub posterior: Components,
     /// The mean of x in the model's first component.
     pub centre: Vec<f64>,
+    /// The least squared distance, as a share of what χ² seldom exceeds.
     pub relative_distance: f64,
-    pub scatter: f64,
+    /// The posterior mean of the squared distance, for each band.
+    pub mean_distance: f64,
 }
 
 impl Case {
@@ -77,7 +81,12 @@ struct Part {
 
 impl Correction {
     /// `None` if the posteriors of these `cases`, which come in `distinct` sets, need none.
-    pub fn measure(cases: &[Case], is_linear: bool, distinct: usize) -> Option<Self> {
+    pub fn measure(
+        cases: &[Case],
+        is_linear: bool,
+        distinct: usize,
+        passing: [f64; 2],
+    ) -> Option<Self> {
         let observed = cases[0].truth.len();
         let mut correction = Self {
             gain: is_linear.then(|| measure_gain(cases, distinct)).flatten(),
@@ -88,26 +97,16 @@ impl Correction {
         // The rank of split conformal prediction, and half a standard error more.
         let count = distinct as f64;
         let wanted = (LEVEL * (1.0 + 1.0 / count) + 0.15 / count.sqrt()).min(1.0);
-        let mut coverages = Vec::new();
-        for l in 0..observed {
-            let marginal = |(case, gained): (&Case, &Components)| {
-                let part = |(before, after): (Gaussian<'_>, Gaussian<'_>)| Part {
-                    weight: after.0,
-                    error: case.truth[l] - after.1[l],
-                    variances: [before.2, after.2].map(|matrix| matrix[l * (observed + 1)]),
-                };
-                Vec::from_iter(case.posterior.iter().zip(gained.iter()).map(part))
-            };
-            let marginals = Vec::from_iter(cases.iter().zip(&gained).map(marginal));
-            coverages.push(coverage(&marginals, [0.0; 2]));
-            if coverages[l] < wanted {
-                [correction.relative[l], correction.constant[l]] = excess(&marginals, wanted);
-            }
+        let marginals = |l: usize| marginals(cases, gained.iter(), l);
+        let coverages = Vec::from_iter((0..observed).map(|l| coverage(&marginals(l), [0.0; 2])));
+        let passes = distinct >= ENOUGH_TO_PASS && reach(&coverages, passing);
+        if correction.gain.is_none() && (passes || reach(&coverages, [wanted; 2])) {
+            return None;
         }
-        let mean = coverages.iter().sum::<f64>() / observed as f64;
-        let worst = coverages.iter().copied().fold(1.0, f64::min);
-        let passes = distinct >= ENOUGH_TO_PASS && mean >= PASSING[0] && worst >= PASSING[1];
-        (correction.gain.is_some() || !(passes || worst >= wanted)).then_some(correction)
+        for l in (0..observed).filter(|&l| coverages[l] < wanted) {
+            [correction.relative[l], correction.constant[l]] = excess(&marginals(l), wanted);
+        }
+        Some(correction)
     }
 
     /// The correction for a model of all the samples, when this one is for a `share` of them.
@@ -167,28 +166,29 @@ impl Correction {
         corrected
     }
 
-    pub fn apply(&self, model: &Gllim, recipe: &Recipe) -> Result<Gllim, Error> {
+    /// Each component's E.
+    pub fn excesses(&self, model: &Gllim) -> Result<Vec<Mat<f64>>, Error> {
         let size = model.n_observed();
         let posteriors = model.inverter(Noise::None)?.shared_covariances();
         let excess = |matrix| self.excess_for(MatRef::from_column_major_slice(matrix, size, size));
         let mut excesses = Vec::from_iter(posteriors.chunks(size * size).map(excess));
-        let mut components = model.components().to_vec();
         if model.tied().gamma() {
             let mut mean = Mat::zeros(size, size);
-            for (component, excess) in components.iter().zip(&excesses) {
+            for (component, excess) in model.components().iter().zip(&excesses) {
                 add_into(&mut mean, component.weight, excess.as_ref());
             }
             excesses.fill(mean);
         }
-        let (is_mixture, mut attributes) = (components.len() > 1, model.attributes().clone());
+        Ok(excesses)
+    }
+
+    pub fn apply(&self, model: &Gllim, recipe: &Recipe) -> Result<Gllim, Error> {
+        let (size, excesses) = (model.n_observed(), self.excesses(model)?);
         if !recipe.free_factors {
-            for (k, (component, mut gamma)) in components.iter().zip(excesses).enumerate() {
-                component.gamma.add_into(gamma.as_mut(), 1.0);
-                let gamma = Full::mended(size, |i, j| gamma[(i, j)]);
-                (attributes.widened_gammas).push(gamma.map_err(in_covariance("Gamma", k))?.into());
-            }
-            return Gllim::with_attributes(components, attributes);
+            return widen_gammas(model, excesses);
         }
+        let mut components = model.components().to_vec();
+        let (is_mixture, mut attributes) = (components.len() > 1, model.attributes().clone());
         if is_mixture {
             attributes.fitted_gammas = components.iter().map(|it| it.gamma.clone()).collect();
         }
@@ -196,11 +196,6 @@ impl Correction {
             && recipe.sigma.is_built_in()
             && !model.tied().sigma();
         for (k, (component, excess)) in components.iter_mut().zip(excesses).enumerate() {
-            let posterior = MatRef::from_column_major_slice(
-                &posteriors[k * size * size..][..size * size],
-                size,
-                size,
-            );
             let before = component.clone();
             let gamma = self.transform(before.gamma.to_dense().as_ref(), excess.clone());
             let (scatter, no_floor) = (Scatter::Dense(gamma.as_ref()), vec![0.0; size]);
@@ -211,7 +206,11 @@ impl Correction {
                 None if is_mixture => {
                     rescale_slopes(component, &before, &Mat::identity(size, size))?
                 }
-                None => noise_along_slopes(&before, posterior, excess.as_ref())?,
+                None => {
+                    let posterior = model.inverter(Noise::None)?.shared_covariances();
+                    let posterior = MatRef::from_column_major_slice(&posterior, size, size);
+                    noise_along_slopes(&before, posterior, excess.as_ref())?
+                }
             };
             let loadings = before.along_slopes(spread.as_ref());
             if into_sigma {
@@ -225,6 +224,18 @@ impl Correction {
         }
         Gllim::with_attributes(components, attributes)
     }
+}
+
+/// The same components, to be inverted with these `excesses`, if any, added to their Γs.
+pub(super) fn widen_gammas(model: &Gllim, excesses: Vec<Mat<f64>>) -> Result<Gllim, Error> {
+    let (mut widened, mut gammas) = (model.clone(), Vec::new());
+    for (k, (component, mut gamma)) in model.components().iter().zip(excesses).enumerate() {
+        component.gamma.add_into(gamma.as_mut(), 1.0);
+        let gamma = Full::mended(gamma.nrows(), |i, j| gamma[(i, j)]);
+        gammas.push(gamma.map_err(in_covariance("Gamma", k))?.into());
+    }
+    widened.attributes_mut().widened_gammas = gammas;
+    Ok(widened)
 }
 
 /// The root of the noise N along the slopes that adds E to the `posterior` covariance V, once E has
@@ -304,6 +315,35 @@ impl Part {
         let sd = (self.variances[1] + relative * self.variances[0] + constant).sqrt();
         (self.error / sd, sd)
     }
+}
+
+/// Parameter `l` of each case, whose posterior the gain has made as `gained`.
+fn marginals<'a>(
+    cases: &[Case],
+    gained: impl Iterator<Item = &'a Components>,
+    l: usize,
+) -> Vec<Vec<Part>> {
+    let marginal = |(case, gained): (&Case, &Components)| {
+        let part = |(before, after): (Gaussian<'_>, Gaussian<'_>)| Part {
+            weight: after.0,
+            error: case.truth[l] - after.1[l],
+            variances: [before.2, after.2].map(|matrix| matrix[l * (gained.dim() + 1)]),
+        };
+        Vec::from_iter(case.posterior.iter().zip(gained.iter()).map(part))
+    };
+    cases.iter().zip(gained).map(marginal).collect()
+}
+
+/// Whether the `cases`' intervals, as they are, have this coverage on average and at worst.
+pub(super) fn cover(cases: &[Case], passing: [f64; 2]) -> bool {
+    let posteriors = || cases.iter().map(|case| &case.posterior);
+    let of = |l: usize| coverage(&marginals(cases, posteriors(), l), [0.0; 2]);
+    reach(&Vec::from_iter((0..cases[0].truth.len()).map(of)), passing)
+}
+
+fn reach(coverages: &[f64], [mean, worst]: [f64; 2]) -> bool {
+    coverages.iter().sum::<f64>() >= mean * coverages.len() as f64
+        && coverages.iter().all(|each| *each >= worst)
 }
 
 /// The share of truths in their central intervals.

@@ -6,9 +6,10 @@ use faer::{Mat, MatRef};
 use gmm::Components;
 use run_control::{Observer, map_blocks};
 
-use super::correction::{Case, Correction};
+use super::correction::{Case, Correction, PASSING};
 use super::levels::Levels;
 use crate::data::Source;
+use crate::model::{UsualDistances, allowance, hides_noise, relative_distance};
 use crate::recipe::Recipe;
 use crate::{Error, Fold, Gllim, Noise, RowPosterior, Rows};
 
@@ -25,6 +26,27 @@ pub(crate) struct HeldOut {
     pub(super) cases: Vec<Case>,
     /// Whether each model is one linear map, whose slopes a correction may rescale.
     pub(super) is_linear: bool,
+}
+
+/// When posteriors are widened by their distance.
+#[derive(Clone, Copy)]
+pub(super) enum Widening {
+    Always,
+    IfNoiseIsHidden,
+    Never,
+}
+
+impl Widening {
+    /// With ample samples, a single map and a mixture that is allowed no factors keep the papers' posterior.
+    pub fn of(model: &Gllim, few_samples: bool, free_factors: bool) -> Self {
+        if few_samples {
+            Self::Always
+        } else if model.n_components() > 1 && (free_factors || model.n_hidden() > 0) {
+            Self::IfNoiseIsHidden
+        } else {
+            Self::Never
+        }
+    }
 }
 
 /// How well a recipe does on each held-out sample.
@@ -149,14 +171,11 @@ fn cases(
             truth: rows.sample(row.index).0.to_vec(),
             posterior,
             centre: model.components()[0].c.clone(),
-            relative_distance: row.relative_distance,
-            scatter: row.scatter,
+            relative_distance: relative_distance(row.least_distance, model.n_bands()),
+            mean_distance: row.mean_distance / model.n_bands() as f64,
         }
     };
-    // Only a model with a bar for the scatter measures it.
-    let mut measuring = model.clone();
-    measuring.attributes_mut().scatter_allowance = Some(f64::MAX);
-    Ok((measuring.inverter(noise)?).map_rows(rows.y(), None, observer, case)?)
+    Ok((model.inverter(noise)?).map_rows(rows.y(), None, observer, case)?)
 }
 
 impl HeldOut {
@@ -168,21 +187,42 @@ impl HeldOut {
         })
     }
 
-    pub(super) fn relative_distances(&self) -> Vec<f64> {
-        self.cases
-            .iter()
-            .map(|case| case.relative_distance)
-            .collect()
-    }
-
-    pub(super) fn scatters(&self) -> Vec<f64> {
-        self.cases.iter().map(|case| case.scatter).collect()
+    /// Gives the `model`, of so many `distinct` samples, its bar for `outside`, and the distances
+    /// beyond which its posteriors are widened.
+    pub(super) fn set_distances(&self, model: &mut Gllim, distinct: usize, widening: Widening) {
+        let each = |of: fn(&Case) -> f64| Vec::from_iter(self.cases.iter().map(of));
+        let allowance = allowance(each(|case| case.relative_distance));
+        let widens = match widening {
+            Widening::Always => true,
+            Widening::IfNoiseIsHidden => {
+                allowance.is_some_and(|it| hides_noise(it, model.dimensions()))
+            }
+            Widening::Never => false,
+        };
+        let usual = UsualDistances::of(&each(|case| case.mean_distance), distinct);
+        let attributes = model.attributes_mut();
+        attributes.distance_allowance = allowance;
+        attributes.usual_distances = usual.filter(|_| widens);
     }
 
     /// What would make the posteriors match the errors, if they do not. The samples came in
     /// `distinct` sets.
     pub(super) fn correction(&self, distinct: usize) -> Option<Correction> {
-        Correction::measure(&self.cases, self.is_linear, distinct.min(self.cases.len()))
+        self.correction_unless(PASSING, distinct)
+    }
+
+    /// The same, unless they have this `passing` coverage on average and at worst.
+    pub(super) fn correction_unless(
+        &self,
+        passing: [f64; 2],
+        distinct: usize,
+    ) -> Option<Correction> {
+        Correction::measure(
+            &self.cases,
+            self.is_linear,
+            distinct.min(self.cases.len()),
+            passing,
+        )
     }
 
     /// The mean of ln p(x | y).

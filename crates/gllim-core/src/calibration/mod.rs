@@ -3,15 +3,16 @@
 mod correction;
 mod held_out;
 mod levels;
+mod recent;
 
 use run_control::{Observer, Quiet, Stage, child_seed};
 
-use held_out::HeldOut;
 pub(crate) use held_out::{Folds, Scores};
+use held_out::{HeldOut, Widening};
 use levels::Levels;
+pub(crate) use recent::RecentCases;
 
 use crate::data::Source;
-use crate::order::quantile;
 use crate::recipe::Recipe;
 use crate::{Error, Gllim, Rows};
 
@@ -22,8 +23,14 @@ const AMPLE: [usize; 2] = [25, 6];
 pub(crate) const LEAST_SAMPLES: usize = 4;
 /// The sets of replicates to hold out, and those for an ensemble, whose folds are dearer.
 const HELD_OUT: [usize; 2] = [800, 300];
-/// Fewer held-out samples say too little about the usual scatter.
-const LEAST_FOR_SCATTER: usize = 80;
+/// A fit of ample samples is tempered until its intervals cover this much on average, and at worst.
+/// Its own samples flatter its weights.
+const TEMPERED_UNTIL: [f64; 2] = [0.9, 0.87];
+/// If it chose its factors, its parameters change only if they then cover less than this.
+const AMPLE_PASSING: [f64; 2] = [0.85, 0.82];
+/// The powers of the weights that are tried, and what the first must add to ln p(x | y).
+const POWERS: [f64; 4] = [0.5, 0.25, 0.12, 0.06];
+const LEAST_GAIN: f64 = 0.05;
 /// The members that stand for an ensemble.
 const MOST_MEMBERS: usize = 4;
 /// The samples on which usual distances are measured, when none are held out.
@@ -59,7 +66,7 @@ pub(crate) fn calibrate(
     if let Some(spread) = Levels::of(rows.x()).spread(&model, recipe)? {
         (model, changed) = (spread, true);
     }
-    let (mut distances, mut correction) = (Vec::new(), None);
+    let (mut tested, mut correction) = (None, None);
     if validates {
         if rows.len() < source.len() {
             rows = source.subsample(source.len(), 32 * recipe.components, seed, observer)?;
@@ -79,42 +86,48 @@ pub(crate) fn calibrate(
         correction = (held_out.correction(sets.len()))
             .map(|found| found.for_all_samples(trained_share, sets.len()));
         stage.advance(1)?;
-        distances = held_out.relative_distances();
-        model.attributes_mut().scatter_allowance = scatter_allowance(held_out.scatters());
+        tested = Some(held_out);
     } else if !is_small {
         // So many samples are as good as unseen ones.
-        let seen = HeldOut::of(&model, &rows.thinned(MEASURED_SAMPLES), quiet)?;
-        // Too few factors count correlated residuals as independent evidence.
-        if !recipe.free_factors {
-            correction = seen.correction(sets.len());
-        }
-        distances = seen.relative_distances();
+        let seen = tempered(&mut model, &rows.thinned(MEASURED_SAMPLES), quiet)?;
+        correction = match recipe.free_factors {
+            true => seen.correction_unless(AMPLE_PASSING, sets.len()),
+            // Too few factors count correlated residuals as independent evidence.
+            false => seen.correction(sets.len()),
+        };
+        tested = Some(seen);
+    }
+    let widening = Widening::of(&model, is_small, recipe.free_factors);
+    match tested {
+        Some(tested) => tested.set_distances(&mut model, sets.len(), widening),
+        None => model.attributes_mut().distance_allowance = None,
     }
     if let Some(correction) = correction {
         model = correction.apply(&model, recipe)?;
         changed |= recipe.free_factors;
     }
-    model.attributes_mut().distance_allowance = allowance(distances);
     Ok((model, changed))
 }
 
-/// The scatter that well under 1% of new samples will exceed. The farthest few of some hundreds
-/// are too uncertain a guide, so the tail is continued as a power law, to one sample in 125.
-fn scatter_allowance(scatters: Vec<f64>) -> Option<f64> {
-    if scatters.len() < LEAST_FOR_SCATTER {
-        return None;
+/// What the `model` makes of these `rows`, once its weights are tempered if need be.
+///
+/// Components that are coarse for the noise explain mirror solutions unequally, by many nats, and
+/// the posterior then has only one. Wider components would cover the others, but blur them all.
+fn tempered(model: &mut Gllim, rows: &Rows, observer: &dyn Observer) -> Result<HeldOut, Error> {
+    let mut best = HeldOut::of(model, rows, observer)?;
+    let mut least_gain = LEAST_GAIN;
+    for power in POWERS {
+        if model.n_components() == 1 || correction::cover(&best.cases, TEMPERED_UNTIL) {
+            break;
+        }
+        let mut trial = model.clone();
+        trial.attributes_mut().weight_power = Some(power);
+        let tested = HeldOut::of(&trial, rows, observer)?;
+        if tested.mean_log_density() < best.mean_log_density() + least_gain {
+            break;
+        }
+        // The weights are at fault, so from here on a step need only do little harm.
+        (best, *model, least_gain) = (tested, trial, -LEAST_GAIN);
     }
-    let [high, higher] = [0.8, 0.96].map(|at| quantile(scatters.iter().copied(), at));
-    let margin = 1.0 + 35.0 / scatters.len() as f64;
-    let found = margin * higher * (higher / high);
-    Some(found).filter(|found| found.is_normal())
-}
-
-/// The relative distance that under 1% of new samples will exceed.
-fn allowance(distances: Vec<f64>) -> Option<f64> {
-    let margin = 1.25 + 50.0 / distances.len() as f64;
-    let found = (!distances.is_empty()).then(|| margin * quantile(distances, 0.995));
-    found
-        .filter(|found| found.is_finite())
-        .map(|found| found.max(1.0))
+    Ok(best)
 }

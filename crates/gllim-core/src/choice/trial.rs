@@ -2,10 +2,10 @@
 
 use covariance::Covariance;
 use run_control::{Observer, child_seed};
+use vecmath::order::quantile;
 
 use crate::calibration::{Folds, Scores};
 use crate::model::Choice;
-use crate::order::quantile;
 use crate::recipe::Recipe;
 use crate::{Error, Gllim, Noise, Rows};
 

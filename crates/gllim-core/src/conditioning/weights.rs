@@ -1,8 +1,9 @@
-//! From log joint densities to weights, for Student components and for ensembles.
+//! From log joint densities to weights, for Student components, ensembles and tempered models.
 
 use std::ops::Range;
 
-use vecmath::panels::{Lanes, Scores};
+use vecmath::LANES;
+use vecmath::panels::{Lanes, NEGLIGIBLE_NATS, Scores};
 
 use crate::student::Student;
 
@@ -77,4 +78,23 @@ pub(crate) fn normalise_members(
         None => vecmath::log_sum_exp(logs),
     };
     log_densities.extend(each.chunks(members.len()).map(total));
+}
+
+/// Raises one point's weights among a `member`'s components to this `power`, and keeps their total.
+/// They fall to 0 where they were negligible, so it does not matter whether those were computed.
+pub(crate) fn temper(weights: &mut Scores, member: Range<usize>, point: usize, power: f64) {
+    let stride = weights.component(0).len() * LANES;
+    let own = &mut weights.components_mut(member).as_flattened_mut()[point..];
+    let (top, before) = (own.iter().step_by(stride)).fold((0.0, 0.0), |(top, total), weight| {
+        (weight.max(top), total + weight)
+    });
+    if !f64::is_normal(top) {
+        return;
+    }
+    let (least, mut after) = ((-power * NEGLIGIBLE_NATS).exp(), 0.0);
+    for weight in own.iter_mut().step_by(stride).filter(|it| **it > 0.0) {
+        *weight = ((*weight / top).powf(power) - least).max(0.0);
+        after += *weight;
+    }
+    (own.iter_mut().step_by(stride)).for_each(|weight| *weight *= before / after);
 }

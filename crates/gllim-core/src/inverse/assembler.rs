@@ -9,7 +9,7 @@ use vecmath::{LANES, Mask, Simd, Vector, with_simd};
 use super::panel::Panel;
 use super::prepared::Prepared;
 use super::records::{DISTANCE, MEAN, Records};
-use super::row::{RowPosterior, Visitor, relative_distance, status_at};
+use super::row::{RowPosterior, Visitor, status_at};
 use super::shared_noise::SharedNoise;
 use super::summaries::Summaries;
 use crate::conditional_error::Result;
@@ -20,10 +20,6 @@ use vecmath::panels::triangle;
 const GROUP: usize = 4;
 /// A lighter Student component is listed as one Gaussian.
 const LEAST_SPLIT_WEIGHT: f64 = 1e-6;
-/// A lighter component is left out of the scatter.
-const LEAST_SCATTER_WEIGHT: f64 = 1e-3;
-/// A component's edge is where x's squared distance from its centre is this for each parameter.
-const EDGE: f64 = 2.5;
 
 /// Which components a row lists.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,8 +50,8 @@ pub(super) struct PosteriorAssembler<'a> {
     pub shared: Option<&'a [SharedNoise]>,
     /// How many bands a point has.
     pub present: &'a dyn Fn(usize) -> usize,
-    /// Whether no noise was given, and the model has a bar for the scatter.
-    pub measures_scatter: bool,
+    /// Whether [`Prepared::adjusts`] a point's posterior.
+    pub is_adjusted: &'a dyn Fn(usize) -> bool,
 }
 
 /// Memory for [`PosteriorAssembler::deliver`].
@@ -103,7 +99,14 @@ impl PosteriorAssembler<'_> {
                     }
                 }
                 Output::Panels(take, visit) => {
+                    let mut widening = [1.0; LANES];
+                    if points.clone().any(self.is_adjusted) {
+                        self.find_active(panel, Listing::Weighty, &mut scratch.active);
+                        let rows = self.line_up(panel, &mut scratch.active, &mut scratch.collected);
+                        widening = self.widenings(panel, &scratch.active, rows);
+                    }
                     take(&Panel {
+                        widening,
                         weights: self.weights,
                         records: self.records,
                         shared: self.shared.unwrap_or_default(),
@@ -152,6 +155,8 @@ impl PosteriorAssembler<'_> {
         let (observed, mut least_distance) = (components.dim(), f64::INFINITY);
         components.clear();
         let (model, bands, own_lane) = (&self.prepared.model, (self.present)(point), point % LANES);
+        let mut mean_distance = self.mean_distance(point, active);
+        let widening = self.widening(point, mean_distance);
         for member in active
             .iter()
             .filter(|member| member.lanes >> own_lane & 1 == 1)
@@ -173,68 +178,86 @@ impl PosteriorAssembler<'_> {
             if let Some(degrees) = model.degrees_of_freedom() {
                 let (student, distance) = (Student::new(degrees[k], bands), record[DISTANCE][lane]);
                 let splits = listing == Listing::Weighty && weight > LEAST_SPLIT_WEIGHT;
+                // A Student component has already widened itself, in part or in full.
+                let further = (widening / student.variance_ratio(distance).max(1.0)).max(1.0);
                 for (share, ratio) in student.gaussians(distance, splits) {
                     let (own_mean, matrix) = components.push(weight * share);
                     fill(own_mean, matrix);
-                    matrix.iter_mut().for_each(|entry| *entry *= ratio);
+                    matrix
+                        .iter_mut()
+                        .for_each(|entry| *entry *= ratio * further);
                 }
                 continue;
             }
-            if let Some(shared) = self.shared {
+            if let Some(shared) = self.shared.filter(|_| widening == 1.0) {
                 components.push_from(weight, mean, &shared[k].covariance);
                 continue;
             }
             let (own_mean, matrix) = components.push(weight);
             fill(own_mean, matrix);
+            if widening != 1.0 {
+                matrix.iter_mut().for_each(|entry| *entry *= widening);
+            }
         }
         let log_evidence = self.log_evidence[point];
         if !log_evidence.is_finite() {
             // So far out that the distances overflow: all that is left is the prior.
-            (*components, least_distance) = (self.prepared.prior(), f64::INFINITY);
+            *components = self.prepared.prior();
+            [least_distance, mean_distance] = [f64::INFINITY; 2];
         }
-        let scatter = self.scatter(point, active);
-        let status = status_at(least_distance, scatter, bands, model.attributes());
+        let status = status_at(least_distance, bands, model.attributes());
         RowPosterior {
             index: self.rows[point],
             components,
             log_evidence,
             status,
             in_unit_cube: model.is_in_unit_cube(),
-            relative_distance: relative_distance(least_distance, bands),
-            scatter,
+            least_distance,
+            mean_distance,
         }
     }
 
-    /// The posterior mean of a point's relative distance, discounted by how far from its
-    /// component's centre x lies. A map from few samples errs most at its edges, which gives plain
-    /// distances a tail long enough to hide several times the noise.
-    fn scatter(&self, point: usize, active: &[Active]) -> f64 {
-        if !self.measures_scatter {
-            return 0.0;
+    /// The posterior mean of a point's squared distances.
+    fn mean_distance(&self, point: usize, active: &[Active]) -> f64 {
+        let weighed = |member: &Active| {
+            let weight = member.weights[point % LANES];
+            (weight > 0.0).then(|| {
+                let (first, lane) = self.records.find(member.component, point);
+                weight * self.records.rows()[first + DISTANCE][lane]
+            })
+        };
+        active.iter().filter_map(weighed).sum()
+    }
+
+    /// What multiplies the covariances of a point at this mean `distance`.
+    fn widening(&self, point: usize, distance: f64) -> f64 {
+        let model = &self.prepared.model;
+        let usual = model.attributes().usual_distances;
+        usual
+            .filter(|_| (self.is_adjusted)(point))
+            .map_or(1.0, |usual| {
+                usual.widening(
+                    distance,
+                    (self.present)(point),
+                    model.components()[0].c.len(),
+                )
+            })
+    }
+
+    /// The same for a whole panel, whose records are lined up in these `rows`.
+    fn widenings(&self, panel: usize, active: &[Active], rows: &[Lanes]) -> Lanes {
+        let (mut distances, mut all) = ([0.0; LANES], [1.0; LANES]);
+        if self.prepared.model.attributes().usual_distances.is_none() {
+            return all;
         }
-        let (model, mut white) = (&self.prepared.model, Vec::new());
-        let (observed, mut total) = (model.n_observed(), 0.0);
-        for member in active {
-            let (k, weight) = (member.component, member.weights[point % LANES]);
-            if weight < LEAST_SCATTER_WEIGHT {
-                continue;
-            }
-            let (first, lane) = self.records.find(k, point);
-            let (record, root) = (
-                &self.records.rows()[first..],
-                &self.prepared.standardised[k].root,
-            );
-            white.clear();
-            for (i, centre) in model.components()[k].c.iter().enumerate() {
-                let known: f64 = (0..i).map(|j| root[(i, j)] * white[j]).sum();
-                white.push((record[MEAN + i][lane] - centre - known) / root[(i, i)]);
-            }
-            let from_centre: f64 = white.iter().map(|score| score * score).sum();
-            // What curvature adds to a squared distance grows as the square of that.
-            let discount = 1.0 + (from_centre / (EDGE * observed as f64)).powi(2);
-            total += weight * record[DISTANCE][lane] / discount;
+        with_simd!(|simd| for member in active {
+            let (weight, own) = (simd.vector(member.weights), &rows[member.record + DISTANCE]);
+            add_where(simd, &mut distances, weight, own, simd.zero().lt(weight));
+        });
+        for (lane, point) in (panel * LANES..self.rows.len()).take(LANES).enumerate() {
+            all[lane] = self.widening(point, distances[lane]);
         }
-        relative_distance(total, (self.present)(point))
+        all
     }
 
     /// [`Components::moments_into`] for a whole panel: `totals` becomes a record of its least distance,
@@ -249,6 +272,7 @@ impl PosteriorAssembler<'_> {
         } = scratch;
         let (observed, fields) = (self.prepared.model.n_observed(), self.records.fields());
         let rows = self.line_up(panel, active, collected);
+        let widening = self.widenings(panel, active, rows);
         let totals = totals.take(MEAN + observed + triangle(observed));
         totals.fill([0.0; LANES]);
         let (mean, covariance) = totals[MEAN..].split_at_mut(observed);
@@ -269,6 +293,9 @@ impl PosteriorAssembler<'_> {
                     add_where(simd, total, weight, field, counts);
                 }
             }
+            // Only the components' own covariances are widened, so their spreads are narrowed first.
+            let (widening, is_widened) = (simd.vector(widening), widening != [1.0; LANES]);
+            let narrowing = simd.splat(1.0) / widening.sqrt();
             for group in active.chunks(GROUP) {
                 let (mut weights, mut within) = ([simd.zero(); GROUP], [&[][..]; GROUP]);
                 for member in 0..GROUP {
@@ -285,12 +312,15 @@ impl PosteriorAssembler<'_> {
                     for ((spread, field), mean) in
                         spreads.iter_mut().zip(&rows[record + MEAN..]).zip(&*mean)
                     {
-                        spread[member] = (simd.vector(*field) - simd.vector(*mean))
+                        spread[member] = ((simd.vector(*field) - simd.vector(*mean)) * narrowing)
                             .keep(counts, simd.zero())
                             .to_array();
                     }
                 }
                 add_group(simd, covariance, weights, spreads, within);
+            }
+            for entry in covariance.iter_mut().filter(|_| is_widened) {
+                *entry = (simd.vector(*entry) * widening).to_array();
             }
             least.to_array()
         });
@@ -345,7 +375,6 @@ impl PosteriorAssembler<'_> {
             summaries.log_evidence[place] = self.log_evidence[point];
             summaries.status[place] = status_at(
                 totals[DISTANCE][lane],
-                self.scatter(point, &scratch.active),
                 (self.present)(point),
                 self.prepared.model.attributes(),
             );

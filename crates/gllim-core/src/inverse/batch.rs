@@ -19,7 +19,9 @@ use super::records::{DISTANCE, MEAN, Records};
 use super::shared_noise::{self, SharedNoise};
 use super::{dense_noise, diagonal_noise};
 use crate::conditional_error::Result;
-use crate::conditioning::weights::{normalise_members, resolve_members, student_log_density};
+use crate::conditioning::weights::{
+    normalise_members, resolve_members, student_log_density, temper,
+};
 use crate::student::Student;
 use vecmath::panels::triangle;
 
@@ -60,8 +62,6 @@ pub(super) struct Batch<'a, 'b> {
     pub work: &'a mut Workspace,
     pub output: Output<'a, 'b>,
     pub observer: &'a dyn Observer,
-    /// Whether the observations come with a noise of their own.
-    pub has_sds: bool,
 }
 
 impl Batch<'_, '_> {
@@ -167,7 +167,8 @@ impl Batch<'_, '_> {
                 );
             }
         }
-        self.report(rows, Some(factored), &|_| bands)
+        let is_adjusted = prepared.adjusts(&prepared.noise);
+        self.report(rows, Some(factored), &|_| bands, &|_| is_adjusted)
     }
 
     /// Whether the workspace has, or now makes, a ceiling that serves these observations.
@@ -276,7 +277,8 @@ impl Batch<'_, '_> {
             }
         }
         outcome?;
-        self.report(rows, None, &|point| present[point])
+        let is_adjusted = |point: usize| prepared.adjusts(&variances[point * bands..][..bands]);
+        self.report(rows, None, &|point| present[point], &is_adjusted)
     }
 
     /// Weighs the components and delivers the results. Covariances are in `shared`, or the records.
@@ -285,6 +287,7 @@ impl Batch<'_, '_> {
         rows: &[usize],
         shared: Option<&[SharedNoise]>,
         present: &dyn Fn(usize) -> usize,
+        is_adjusted: &dyn Fn(usize) -> bool,
     ) -> Result<()> {
         let work = &mut *self.work;
         let cut = match self.output.listing() {
@@ -320,10 +323,12 @@ impl Batch<'_, '_> {
             (rows.len(), cut),
             &mut work.evidence,
         );
-        let is_silent = |variance: &f64| *variance == 0.0 || variance.is_infinite();
-        let has_bar = self.prepared.model.attributes().scatter_allowance.is_some();
+        if let Some(power) = self.prepared.model.attributes().weight_power {
+            for point in (0..rows.len()).filter(|&point| is_adjusted(point)) {
+                (members.iter()).for_each(|it| temper(&mut work.scores, it.clone(), point, power));
+            }
+        }
         let assembler = PosteriorAssembler {
-            measures_scatter: has_bar && !self.has_sds && self.prepared.noise.iter().all(is_silent),
             prepared: self.prepared,
             rows,
             weights: &work.scores,
@@ -331,6 +336,7 @@ impl Batch<'_, '_> {
             records: &work.records,
             shared,
             present,
+            is_adjusted,
         };
         assembler.deliver(&mut work.assembler, &mut self.output)
     }

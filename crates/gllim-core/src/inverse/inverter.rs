@@ -83,8 +83,8 @@ impl Inverter {
     }
 
     /// The K posterior covariances (K, L_t, L_t) of an observation with no missing band and no
-    /// noise of its own. For Student components they are the scale matrices, which each
-    /// observation multiplies by its own factor.
+    /// noise of its own. With Student components, or if the fit widens posteriors by their
+    /// distance, each observation multiplies them by its own factor.
     pub fn shared_covariances(&self) -> Vec<f64> {
         self.0
             .prepared
@@ -118,6 +118,12 @@ impl Inverter {
     /// Whether the shared noise drops a band from every observation.
     pub(super) fn drops_bands(&self) -> bool {
         self.0.prepared.drops_bands()
+    }
+
+    /// Whether an observation with no noise of its own may get wider posteriors than others.
+    pub(super) fn widens(&self) -> bool {
+        let prepared = &self.0.prepared;
+        prepared.model.attributes().usual_distances.is_some() && prepared.adjusts(&prepared.noise)
     }
 
     /// Enough observations for each component to see whole panels, yet few enough to stay in cache.
@@ -165,7 +171,6 @@ impl Inverter {
             work: &mut work,
             output,
             observer,
-            has_sds: sds.is_some(),
         };
         batch.invert(y, sds, first)?;
         idle().push(work);

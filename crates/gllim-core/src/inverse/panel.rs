@@ -15,6 +15,8 @@ pub(super) struct Panel<'a> {
     pub index: usize,
     /// Each lane's index among all the observations.
     pub rows: &'a [usize],
+    /// What multiplies each lane's covariances.
+    pub widening: Lanes,
 }
 
 impl Panel<'_> {

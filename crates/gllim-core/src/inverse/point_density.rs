@@ -40,12 +40,13 @@ impl PointDensity {
         );
         logs[0] = with_simd!(|simd| {
             let (mut top, mut count) = (simd.splat(f64::MIN), 0);
+            let narrowing = simd.splat(1.0) / simd.vector(panel.widening).sqrt();
             for k in (0..components).filter(|k| panel.weights(*k) != [0.0; LANES]) {
                 let (lower, residual) = rows.split_at_mut(triangle(dim));
                 for ((residual, x), mean) in
                     residual.iter_mut().zip(&*point).zip(panel.mean(k, dim))
                 {
-                    *residual = (simd.vector(*x) - simd.vector(*mean)).to_array();
+                    *residual = ((simd.vector(*x) - simd.vector(*mean)) * narrowing).to_array();
                 }
                 let log = if let Some(own) = panel.own_covariance(k, dim) {
                     lower.copy_from_slice(own);
@@ -62,7 +63,7 @@ impl PointDensity {
             for log in &logs[..count] {
                 total += exp(simd, simd.vector(*log) - top);
             }
-            (top + ln(simd, total)).to_array()
+            (top + ln(simd, total) + ln(simd, narrowing) * simd.splat(dim as f64)).to_array()
         });
         &logs[..1]
     }

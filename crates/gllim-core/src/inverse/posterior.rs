@@ -371,6 +371,7 @@ impl Posterior {
                 sds: None,
             } if vecmath::first_non_finite(y).is_none()
                 && !inverter.drops_bands()
+                && !inverter.widens()
                 && !self.is_student() =>
             {
                 Some(inverter.shared_covariances())
@@ -454,8 +455,8 @@ impl Posterior {
                         log_evidence,
                         status,
                         in_unit_cube: *in_unit_cube,
-                        relative_distance: f64::NAN,
-                        scatter: f64::NAN,
+                        least_distance: f64::NAN,
+                        mean_distance: f64::NAN,
                     })?;
                 }
                 Ok(())

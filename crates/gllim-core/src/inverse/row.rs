@@ -5,7 +5,7 @@ pub use inverse_problem::Status;
 
 use super::unit_cube::InUnitCube;
 use crate::conditional_error::Result;
-use crate::model::Attributes;
+use crate::model::{Attributes, chi_square_bound, relative_distance};
 
 /// One observation's posterior, lent for the length of a call.
 #[derive(Clone, Copy, Debug)]
@@ -21,10 +21,10 @@ pub struct RowPosterior<'a> {
     pub status: Status,
     /// Whether the model knows that x lies in the unit cube.
     pub in_unit_cube: bool,
-    /// The least squared distance to a component, as a share of what χ² seldom exceeds.
-    pub(crate) relative_distance: f64,
-    /// A like share that shows further noise sooner, or 0 if it is not measured.
-    pub(crate) scatter: f64,
+    /// The least squared distance to a component.
+    pub(crate) least_distance: f64,
+    /// The posterior mean of the squared distances.
+    pub(crate) mean_distance: f64,
 }
 
 impl<'a> RowPosterior<'a> {
@@ -46,19 +46,9 @@ impl<'a> RowPosterior<'a> {
 
 pub(super) type Visitor<'a> = dyn FnMut(RowPosterior<'_>) -> Result<()> + 'a;
 
-/// χ² with n degrees of freedom exceeds this with probability under exp(−`nats`) (Laurent and Massart 2000).
-fn chi_square_bound(n: usize, nats: f64) -> f64 {
-    n as f64 + 2.0 * (n as f64 * nats).sqrt() + 2.0 * nats
-}
-
-pub(super) fn relative_distance(distance: f64, bands: usize) -> f64 {
-    distance / chi_square_bound(bands, 7.0)
-}
-
 /// The status, from the least squared Mahalanobis distance to a component, over `bands` bands.
-/// That and the `scatter` are held to what the fit found to be `usual`.
-pub(super) fn status_at(distance: f64, scatter: f64, bands: usize, usual: &Attributes) -> Status {
-    let is_noisy = usual.scatter_allowance.is_some_and(|most| scatter > most);
+/// It is held to what the fit found to be `usual`.
+pub(super) fn status_at(distance: f64, bands: usize, usual: &Attributes) -> Status {
     let is_usual = match usual.distance_allowance {
         Some(allowance) => relative_distance(distance, bands) <= allowance,
         // What a linear map leaves unexplained can have far heavier tails than Gaussian noise.
@@ -66,7 +56,7 @@ pub(super) fn status_at(distance: f64, scatter: f64, bands: usize, usual: &Attri
     };
     match bands {
         0 => Status::NoData,
-        _ if is_usual && !is_noisy => Status::Ok,
+        _ if is_usual => Status::Ok,
         _ => Status::Outside,
     }
 }

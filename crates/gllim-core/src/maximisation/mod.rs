@@ -243,7 +243,8 @@ impl Maximiser {
             degrees_of_freedom,
             // These belong to other parameters.
             distance_allowance: None,
-            scatter_allowance: None,
+            usual_distances: None,
+            weight_power: None,
             fitted_gammas: Vec::new(),
             widened_gammas: Vec::new(),
             ..like.clone()

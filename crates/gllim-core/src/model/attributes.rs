@@ -5,6 +5,7 @@ use std::ops::Range;
 use covariance::{AnyCovariance, Covariance};
 use serde::{Deserialize, Serialize};
 
+use super::UsualDistances;
 use crate::error::{expect_len, require};
 use crate::{Error, Tied};
 
@@ -23,7 +24,12 @@ pub(crate) struct Attributes {
     pub in_unit_cube: bool,
     /// How many times a bound on χ² the distance of y may be, as the fit measured it.
     pub distance_allowance: Option<f64>,
-    /// The most that an observation with no noise given may scatter, if the samples were few.
+    /// The power to which a posterior's weights are raised, if they were too sure of one solution.
+    pub weight_power: Option<f64>,
+    /// The distances beyond which a posterior is widened, if the allowance could hide noise.
+    pub usual_distances: Option<UsualDistances>,
+    /// What format version 2 had in their place. It is converted as a model is read.
+    #[serde(skip_serializing)]
     pub scatter_allowance: Option<f64>,
     /// Each Γ before calibration widened it, and flattened the slopes to match.
     pub fitted_gammas: Vec<AnyCovariance>,
@@ -87,8 +93,19 @@ impl Attributes {
                 expect_len("dimensions in a calibrated Gamma", observed, gamma.dim())?;
             }
         }
-        let allowances = [self.distance_allowance, self.scatter_allowance];
-        (allowances.into_iter().flatten())
+        if let Some(power) = self.weight_power {
+            require(
+                (0.01..=1.0).contains(&power),
+                "the weights' power",
+                "from 0.01 to 1",
+                power,
+            )?;
+        }
+        if let Some(UsualDistances { typical, high }) = self.usual_distances {
+            let (rise, rule) = (typical > 0.0 && typical <= high, "positive and rising");
+            require(rise, "the usual distances", rule, typical)?;
+        }
+        (self.distance_allowance.into_iter())
             .try_for_each(|value| require(value > 0.0, "the allowance", "positive", value))
     }
 }

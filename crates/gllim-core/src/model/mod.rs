@@ -2,6 +2,7 @@
 
 mod attributes;
 mod component;
+mod usual;
 mod widening;
 
 use std::any::Any;
@@ -13,6 +14,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use attributes::{Attributes, Choice};
 pub use component::Component;
+pub(crate) use usual::{
+    UsualDistances, allowance, chi_square_bound, hides_noise, relative_distance,
+};
 pub(crate) use widening::{rescale_slopes, spectral_map};
 
 use attributes::WEIGHT_TOLERANCE;
@@ -66,7 +70,12 @@ impl<G: Covariance, S: Covariance> TryFrom<Unchecked<G, S>> for Gllim<G, S> {
     type Error = Error;
 
     fn try_from(unchecked: Unchecked<G, S>) -> Result<Self, Error> {
-        Self::with_attributes(unchecked.components, unchecked.attributes)
+        let (components, mut attributes) = (unchecked.components, unchecked.attributes);
+        if let (Some(bar), Some(first)) = (attributes.scatter_allowance.take(), components.first())
+        {
+            attributes.usual_distances = Some(UsualDistances::from_bar(bar, first.b.len()));
+        }
+        Self::with_attributes(components, attributes)
     }
 }
 

@@ -2,8 +2,7 @@
 
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
-
-use crate::order::sorted;
+use vecmath::order::sorted;
 
 /// A value that recurs is a fill value if it is this many times its column's width away from it.
 const FILL_GAP: f64 = 12.0;
@@ -60,7 +59,7 @@ impl Fences {
 impl Bulk {
     /// `None` for a column that is mostly constant, where any other value is far away.
     fn of<'a>(values: impl Iterator<Item = &'a f64>) -> Option<Self> {
-        let sorted = sorted(values.copied().collect());
+        let sorted = sorted(values.copied());
         if sorted.len() < LEAST_SAMPLES {
             return None;
         }

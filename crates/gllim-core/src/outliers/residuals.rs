@@ -9,12 +9,12 @@ use faer::{Mat, MatRef};
 use kmeans::{KMeans, NearestCentres};
 use run_control::{Observer, Quiet};
 use serde::{Deserialize, Serialize};
+use vecmath::order::quantile;
 
 use crate::error::expect_len;
 use crate::expectation::{PlainComponent, Room};
 use crate::local_fit::{LocalFit, Spectrum};
 use crate::maximisation::Maximiser;
-use crate::order::quantile;
 use crate::{Component, Error, Rows, Summary, Tails, VarianceFloor};
 
 const MOST_CELLS: usize = 24;

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use faer::{Mat, MatRef};
 use kmeans::RadiusIndex;
-
-use crate::order::sorted;
+use vecmath::order::sorted;
 
 /// The neighbours of this many points show the distances at which points repeat.
 const PROBES: usize = 128;
@@ -28,7 +27,7 @@ const UNLIKE: f64 = 0.25;
 
 /// The rising levels of parameter `l`, if it has a few that recur.
 pub(crate) fn levels_of(x: MatRef<'_, f64>, l: usize) -> Option<Vec<f64>> {
-    let values = sorted(x.row(l).iter().copied().collect());
+    let values = sorted(x.row(l).iter().copied());
     let jitter = JITTER * (values.last()? - values[0]);
     let level = |group: &[f64]| {
         (group[group.len() - 1] - group[0] <= 4.0 * jitter).then_some(group[group.len() / 2])

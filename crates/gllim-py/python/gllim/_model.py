@@ -10,14 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native, _parameters
-from ._arrays import (
-    Floats,
-    Noise,
-    as_count,
-    as_floats,
-    as_measured,
-    as_rows,
-)
+from ._arrays import Floats, Noise, as_count, as_measured, as_rows
 from ._conditional import Posterior, Prediction
 from ._control import warn
 from ._forward import ForwardModel, check_forward_model
@@ -227,7 +220,10 @@ class GLLiM:
         x, y = self._pairs(x, y)
         online = self._online
         if online is None:
-            seen = self.report.n_samples if self.report else max(len(x), 1)
+            # With no record, the model counts for ample samples: a short batch would replace it.
+            components, observed, hidden, _ = self._fitted.sizes
+            ample = 25 * components * (1 + observed + hidden)
+            seen = self.report.n_samples if self.report else max(len(x), ample)
             online = _native.OnlineFit.from_model(self._fitted, seen, self._fit_settings())
         online, model = online.updated(x, y, self._fitted)
         _warn_of_outliers(online.outliers())
@@ -278,8 +274,6 @@ class GLLiM:
     ) -> Posterior:
         """The posterior of x for each observation. Warns of any whose status is not "ok".
 
-        A model of few samples finds about one clean row in 200 too noisy: so few get no warning.
-
         Args:
             y: The observations (n, D), or one (D,). NaN is a missing band. A data frame is
                 matched to `band_names`, and its `NAME_sd` columns are the noise if none is given.
@@ -287,22 +281,9 @@ class GLLiM:
             mask: True where an observation is to be inverted. y may be an image (..., D).
         """
         posterior = self._invert(y, noise, mask)
-        if posterior._posterior.all_ok():
-            return posterior
-        if noise is not None or not self._by_chance(posterior, y, mask):
+        if not posterior._posterior.all_ok():
             posterior._warn_of_statuses()
         return posterior
-
-    def _by_chance(self, posterior: Posterior, y: ArrayLike, mask: ArrayLike | None) -> bool:
-        """Whether the rows that are not "ok" only look noisy, and are as few as in clean data."""
-        names, codes = posterior._statuses
-        flagged = np.array([name != "ok" for name in names]).take(codes)
-        if len(codes) < 20 or flagged.sum() > 1 + 0.015 * len(codes):
-            return False
-        # Any given noise, however slight, leaves only the test of being far from the training data.
-        bands = self._columns("y")
-        rows = as_laid_out(y, None, mask, bands, len(bands))[0]
-        return self._invert(rows[flagged], 1e-150)._posterior.all_ok()
 
     def _invert(self, y: ArrayLike, noise: Any, mask: ArrayLike | None = None) -> Posterior:
         bands = self._columns("y")
@@ -441,13 +422,7 @@ class GLLiM:
     ) -> GLLiM:
         """The model with these `parameters`. The covariance types follow from the shapes."""
         arrays = dict(zip(_parameters.NAMES, (Pi, A, B, C, Gamma, Sigma), strict=True))
-        model = _parameters.model_of(arrays, n_hidden)
-        if Nu is not None:
-            model = model.with_degrees_of_freedom(as_floats(Nu, "Nu").ravel().tolist())
-        if Members is not None:
-            sizes = [as_count(size, "Members") for size in np.ravel(Members)]
-            model = model.with_member_sizes(sizes)
-        return cls._of(model)
+        return cls._of(_parameters.model_of(arrays, n_hidden, Nu, Members))
 
     @property
     def parameters(self) -> dict[str, Floats]:
@@ -458,38 +433,23 @@ class GLLiM:
         freedom, Nu (K). An ensemble gives its `members`' components end to end, and adds how
         many each has, Members.
         """
-        components, observed, hidden, bands = self._model.sizes
-        shapes = _parameters.shapes(components, bands, observed + hidden, *self._model.kinds)
-        arrays, degrees = (
-            _parameters.as_dict(self._model.parameters(), shapes),
-            self.degrees_of_freedom,
-        )
-        if len(self._model.member_sizes) > 1:
-            arrays["Members"] = np.array(self._model.member_sizes)
-        return arrays if degrees is None else arrays | {"Nu": degrees}
+        return _parameters.arrays_of(self._model)
 
     @property
     def inverse_parameters(self) -> dict[str, Floats]:
         """The same six for the model turned round: y ~ N(C, Gamma), x | y ~ N(A y + B, Sigma)."""
-        components, observed, hidden, bands = self._model.sizes
-        shapes = _parameters.shapes(components, observed + hidden, bands, "full", "full")
-        return _parameters.as_dict(self._model.inverse_parameters(), shapes)
+        return _parameters.inverse_arrays_of(self._model)
 
     def to_joint(self) -> tuple[Floats, Floats, Floats]:
         """The weights, means and covariances of the same density as a mixture over (x, y)."""
-        weights, means, covs = self._model.to_joint()
-        return weights.ravel(), means, covs.reshape(*means.shape, -1)
+        return _parameters.joint_of(self._model)
 
     @classmethod
     def from_joint(
         cls, weights: ArrayLike, means: ArrayLike, covs: ArrayLike, n_parameters: int
     ) -> GLLiM:
         """The model of a Gaussian mixture whose first `n_parameters` coordinates are x."""
-        joint = as_floats(weights, "weights"), as_floats(means, "means"), as_floats(covs, "covs")
-        if [array.ndim for array in joint] != [1, 2, 3]:
-            raise ValueError("weights, means and covs must have shapes (K,), (K, n) and (K, n, n)")
-        count = as_count(n_parameters, "n_parameters")
-        return cls._of(_native.Model.from_joint(tuple(array[None] for array in joint), count))
+        return cls._of(_parameters.model_of_joint(weights, means, covs, n_parameters))
 
     def save(self, path: Path) -> None:
         """Write a model file, which `gllim.load` and the `gllim` command read."""

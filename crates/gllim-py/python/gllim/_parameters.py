@@ -1,4 +1,4 @@
-"""A model as the six arrays Pi, A, B, C, Gamma and Sigma."""
+"""A model as the six arrays Pi, A, B, C, Gamma and Sigma, or as a joint mixture."""
 
 from __future__ import annotations
 
@@ -38,7 +38,12 @@ def kind_of(name: str, covariances: Floats, size: int) -> str:
     return kinds[each]
 
 
-def model_of(parameters: Mapping[str, ArrayLike], n_hidden: int) -> _native.Model:
+def model_of(
+    parameters: Mapping[str, ArrayLike],
+    n_hidden: int,
+    degrees: ArrayLike | None = None,
+    members: ArrayLike | None = None,
+) -> _native.Model:
     arrays = {name: as_floats(parameters[name], name) for name in NAMES}
     if arrays["A"].ndim != 3:
         raise ValueError(f"A must have shape (K, D, L), but has {arrays['A'].shape}")
@@ -51,7 +56,43 @@ def model_of(parameters: Mapping[str, ArrayLike], n_hidden: int) -> _native.Mode
     for name, shape in shapes(components, bands, latent, gamma, sigma).items():
         check_shape(name, arrays[name], shape)
     sizes = (components, latent - n_hidden, n_hidden, bands)
-    return _native.Model.from_parameters(list(arrays.values()), sizes, gamma, sigma)
+    model = _native.Model.from_parameters(list(arrays.values()), sizes, gamma, sigma)
+    if degrees is not None:
+        model = model.with_degrees_of_freedom(as_floats(degrees, "Nu").ravel().tolist())
+    if members is not None:
+        model = model.with_member_sizes([as_count(size, "Members") for size in np.ravel(members)])
+    return model
+
+
+def arrays_of(model: _native.Model) -> dict[str, Floats]:
+    components, observed, hidden, bands = model.sizes
+    arrays = as_dict(model.parameters(), shapes(components, bands, observed + hidden, *model.kinds))
+    if len(model.member_sizes) > 1:
+        arrays["Members"] = np.array(model.member_sizes)
+    if model.degrees_of_freedom is not None:
+        arrays["Nu"] = np.array(model.degrees_of_freedom)
+    return arrays
+
+
+def inverse_arrays_of(model: _native.Model) -> dict[str, Floats]:
+    components, observed, hidden, bands = model.sizes
+    turned = shapes(components, observed + hidden, bands, "full", "full")
+    return as_dict(model.inverse_parameters(), turned)
+
+
+def joint_of(model: _native.Model) -> tuple[Floats, Floats, Floats]:
+    weights, means, covs = model.to_joint()
+    return weights.ravel(), means, covs.reshape(*means.shape, -1)
+
+
+def model_of_joint(
+    weights: ArrayLike, means: ArrayLike, covs: ArrayLike, n_parameters: int
+) -> _native.Model:
+    joint = as_floats(weights, "weights"), as_floats(means, "means"), as_floats(covs, "covs")
+    if [array.ndim for array in joint] != [1, 2, 3]:
+        raise ValueError("weights, means and covs must have shapes (K,), (K, n) and (K, n, n)")
+    count = as_count(n_parameters, "n_parameters")
+    return _native.Model.from_joint(tuple(array[None] for array in joint), count)
 
 
 def check_shape(name: str, array: Floats, shape: tuple) -> None:

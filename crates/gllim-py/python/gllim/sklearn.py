@@ -99,12 +99,7 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> GLLiMRegressor:
         """Fit measurements X (n, D) and targets y, (n,) or (n, L)."""
         self._labels = column_names(X)
-        X, y = unmasked(X, "X"), unmasked(y, "y")
-        finite = "allow-nan" if self.allow_missing else True
-        X, targets = validate_data(
-            self, X, y, multi_output=True, y_numeric=True, ensure_all_finite=finite
-        )
-        X, targets = _complete_rows(np.asarray(X), targets)
+        X, targets = self._pairs(X, y, reset=True)
         settings = self.get_params(deep=False)
         del settings["noise"], settings["allow_missing"]
         seed = _seed(settings.pop("random_state"))
@@ -114,6 +109,22 @@ class GLLiMRegressor(RegressorMixin, BaseEstimator):
         self.n_iter_ = len(self.gllim_.history)
         self._target_shape = targets.shape[1:]
         return self
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> GLLiMRegressor:
+        """Learn from one more batch by online EM. The first should be a fair sample."""
+        if not hasattr(self, "gllim_"):
+            return self.fit(X, y)
+        X, targets = self._pairs(_prepared(self, X), y, reset=False)
+        self.gllim_.partial_fit(targets, X)
+        return self
+
+    def _pairs(self, X: Any, y: Any, reset: bool) -> tuple[Floats, Floats]:
+        X, y = unmasked(X, "X"), unmasked(y, "y")
+        finite = "allow-nan" if self.allow_missing else True
+        X, targets = validate_data(
+            self, X, y, reset=reset, multi_output=True, y_numeric=True, ensure_all_finite=finite
+        )
+        return _complete_rows(np.asarray(X), targets)
 
     def posterior(self, X: ArrayLike) -> Posterior:
         """The whole posterior of the targets, with its quantiles, draws and statuses.

@@ -340,3 +340,25 @@ fn a_chosen_ensemble_goes_on_from_any_checkpoint_to_the_same_model() {
         assert!(resume(&one_model()).is_err());
     }
 }
+
+#[test]
+fn a_stored_bar_on_noise_widens_the_observations_that_it_flagged() {
+    let model = Data::curves(4000, 2, 12, 0.02, 1)
+        .fit(&settings(6, 2, 20))
+        .model;
+    let mut stored = serde_json::to_value(&model).unwrap();
+    stored["attributes"]["scatter_allowance"] = serde_json::json!(0.8);
+    let loaded: Gllim = serde_json::from_value(stored).unwrap();
+    let share_widened = |noise: f64| {
+        let data = Data::curves(200, 2, 12, noise, 1);
+        let [plain, widened] = [&model, &loaded].map(|it| {
+            let posterior = it.invert(data.y.as_ref(), Noise::None, &Silent);
+            posterior.unwrap().sd()
+        });
+        (0..200)
+            .filter(|&n| widened[(0, n)] > plain[(0, n)])
+            .count() as f64
+            / 200.0
+    };
+    assert!(share_widened(0.02) < 0.05 && share_widened(0.08) > 0.8);
+}

@@ -192,3 +192,17 @@ fn single_samples_nudge_a_model_and_a_bad_batch_leaves_it() {
     );
     assert_eq!(online, before);
 }
+
+#[test]
+fn an_online_state_with_tested_samples_of_another_size_is_refused() {
+    let data = Data::curves(600, 2, 5, 0.02, 8);
+    let (x, y) = data.views();
+    let mut online = OnlineFit::start(&settings(3, 1, 2), x, y, &Silent).unwrap();
+    online.partial_fit(x, y, &Silent).unwrap();
+    let stored = serde_json::to_value(&online).unwrap();
+    for field in ["truth", "posterior/means"] {
+        let (mut spoilt, path) = (stored.clone(), format!("/held_out/cases/0/{field}"));
+        *spoilt.pointer_mut(&path).unwrap() = serde_json::json!([0.0]);
+        assert!(serde_json::from_value::<OnlineFit>(spoilt).is_err());
+    }
+}
