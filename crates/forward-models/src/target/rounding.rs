@@ -5,6 +5,8 @@ use crate::draws::Points;
 const STEPS: [f64; 8] = [1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 8e-3, 5e-2];
 /// A first difference this many times the second is the model's slope, and not its noise.
 const CLEAR_SLOPE: f64 = 10.0;
+/// Rounding that hides the shortest step is at least this share of the slope.
+const LEAST_ROUNDING: f64 = STEPS[0] / 100.0;
 
 /// Sizes of the residual vector.
 #[derive(Clone, Copy, Default)]
@@ -50,7 +52,13 @@ impl Rounding {
         };
         let rungs = STEPS.into_iter().enumerate().map(differences);
         let rungs: Vec<_> = rungs.filter(|(_, found)| found.noise.is_finite()).collect();
-        let clear = rungs.iter().find(|(clear, _)| *clear);
+        // A model that a short step leaves unchanged is rounded. It may still climb two equal stairs.
+        let rounded = rungs
+            .first()
+            .is_some_and(|(_, shortest)| shortest.slope == 0.0);
+        let shows_noise = |found: &Self| found.noise > LEAST_ROUNDING * found.slope;
+        let clear =
+            (rungs.iter()).find(|(clear, found)| *clear && (!rounded || shows_noise(found)));
         let noisy = || rungs.iter().find(|(_, found)| found.noise > 0.0);
         clear.or_else(noisy).map_or(Self::default(), |rung| rung.1)
     }
