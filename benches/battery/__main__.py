@@ -48,14 +48,25 @@ def ranks(row: Any, truth: Array, periods: Array) -> Array:
     return weights @ (draws < truth + turns * periods)
 
 
-def run(problem: Problem, rows: int, noise_given: bool, seed: int) -> Tally:
+def errors(y: Array, options: argparse.Namespace, rng: np.random.Generator) -> Array:
+    """Errors with a mean variance of 1, and the structure that the options ask for."""
+    values, rho = rng.standard_normal(y.shape), options.correlation
+    for band in range(1, y.shape[1]):
+        values[:, band] = rho * values[:, band - 1] + np.sqrt(1 - rho**2) * values[:, band]
+    if options.relative:
+        values *= y / np.sqrt(np.mean(y**2, axis=1, keepdims=True))
+    return values
+
+
+def run(problem: Problem, noise_given: bool, options: argparse.Namespace) -> Tally:
     """Simulate rows from the prior, and invert them with the defaults."""
+    rows, seed = options.rows, options.seed
     prior = {f"p{index}": one for index, one in enumerate(problem.prior)}
     model = gllim.FunctionModel(problem.function, prior=prior)
     rng = np.random.default_rng([seed, noise_given, *problem.name.encode()])
     x = model.to_physical(rng.random((rows, len(prior))))
     y = problem.function(x)
-    y = y + problem.noise * rng.standard_normal(y.shape)
+    y = y + problem.noise * errors(y, options, rng)
     noise = problem.noise if noise_given else None
     result = gllim.invert(model, y, noise=noise, seed=seed)
 
@@ -83,11 +94,13 @@ def is_far(
 
 
 def main() -> int:
-    """Return 1 if the whole battery misses a bound."""
+    """Return 1 if the whole battery misses a bound under white errors."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--rows", type=int, default=400, help="under 100, nothing is trained")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--correlation", type=float, default=0, help="of neighbouring errors")
+    parser.add_argument("--relative", action="store_true", help="errors follow the signal")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     columns = "`ok` | Cover | Far | Evaluations"
@@ -96,12 +109,14 @@ def main() -> int:
     totals = [Tally(), Tally()]
     for problem in PROBLEMS:
         if not options.words or any(word in problem.name for word in options.words):
-            pair = [run(problem, options.rows, given, options.seed) for given in (True, False)]
+            pair = [run(problem, given, options) for given in (True, False)]
             totals = [total + tally for total, tally in zip(totals, pair, strict=True)]
             cells = (problem.name, problem.kind, len(problem.prior), *pair)
             print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     print(f"| **All** | | | {totals[0]} | {totals[1]} |")
     whole = totals[0] + totals[1]
+    if options.correlation or options.relative:
+        return 0
     covers = all(0.88 <= total.covered / total.intervals <= 0.92 for total in totals)
     return int(not (covers and whole.ok >= 0.97 * whole.rows and whole.far < whole.ok / 1000))
 

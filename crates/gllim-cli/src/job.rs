@@ -142,10 +142,14 @@ impl Job {
     }
 
     fn advice(&self, method: &Method) -> Advice {
+        let proposal = method.inversion.proposal();
         Advice {
             has_budget: method.emulated.is_some(),
             model_error: match self.refining.map(|it| it.model_error) {
-                _ if !self.observations.likelihood.takes_model_error() => ModelError::NotTaken,
+                _ if proposal.is_some_and(|it| it.shared_misfit()) => ModelError::Shared,
+                Some(None) if !self.observations.likelihood.takes_model_error() => {
+                    ModelError::NotTaken
+                }
                 Some(None) => ModelError::Automatic,
                 _ => ModelError::Fixed,
             },

@@ -11,6 +11,8 @@ pub enum ModelError {
     Fixed,
     /// The likelihood takes none.
     NotTaken,
+    /// They may not, since only the rows together show it.
+    Shared,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +33,10 @@ impl Advice {
                     "The model misses the data by more than their errors. The intervals allow only for the --model-error that you gave: check that it covers that, or use auto."
                 }
                 ModelError::NotTaken => {
-                    "The model misses the data by more than their errors. This likelihood takes no model error, so the intervals are too narrow: check the model and the noise."
+                    "The model misses the data by more than their errors. The intervals are widened by the excess of chi2: check the model and the noise."
+                }
+                ModelError::Shared => {
+                    "The rows share a pattern in their residuals. Check the model and the order of the bands, or give errors that are correlated or relative with --covariance or --likelihood."
                 }
             },
             Status::Unreliable if self.has_budget => {

@@ -102,13 +102,16 @@ impl Refined {
 
 type Diagnostic = (&'static str, fn(&Row) -> f64);
 
-const DIAGNOSTICS: [Diagnostic; 11] = [
+const DIAGNOSTICS: [Diagnostic; 12] = [
     ("log_evidence", |row| row.log_evidence),
     ("ess", |row| row.ess),
     ("pareto_k", |row| row.pareto_k.unwrap_or(f64::NAN)),
     ("chi2", |row| row.chi2),
     ("model_error", |row| row.model_error),
     ("error_correlation", |row| row.error_correlation),
+    ("errors_follow_signal", |row| {
+        f64::from(row.errors_follow_signal)
+    }),
     ("errors_overstated", |row| f64::from(row.errors_overstated)),
     ("n_evaluations", |row| row.n_evaluations as f64),
     ("n_finite_draws", |row| row.n_finite_draws as f64),

@@ -208,6 +208,11 @@ impl Proposal {
         stored::parse("proposal", bytes).map(Self)
     }
 
+    #[getter]
+    fn shared_misfit(&self) -> bool {
+        self.0.shared_misfit()
+    }
+
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<Reduced<'py>> {
         stored::reduce(this, "proposal", &this.get().0)
     }

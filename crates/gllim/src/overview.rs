@@ -16,6 +16,8 @@ pub struct Overview {
     pub parameters: Vec<ParameterOverview>,
     /// The rows whose errors were found to be correlated.
     pub correlated: usize,
+    /// The rows whose errors were found to grow with the signal.
+    pub follow_signal: usize,
     /// The rows that fit far better than their stated errors allow.
     pub overstated: usize,
 }
@@ -56,6 +58,7 @@ impl Overview {
                 .map(named)
                 .collect(),
             correlated: 0,
+            follow_signal: 0,
             overstated: 0,
         }
     }
@@ -71,6 +74,7 @@ impl Overview {
             for (column, &value) in cells.filter(|(_, value)| value.is_normal()) {
                 match (column.quantity, column.parameter) {
                     ("error_correlation", _) => self.correlated += 1,
+                    ("errors_follow_signal", _) => self.follow_signal += 1,
                     ("errors_overstated", _) => self.overstated += 1,
                     ("against_bound", Some(at)) => self.parameters[at].against_bound += 1,
                     ("narrowing", Some(at)) => {
@@ -138,6 +142,8 @@ impl Overview {
             .iter()
             .filter(|parameter| parameter.against_bound > 0);
         let pressed: Vec<&str> = pressed.map(|parameter| parameter.name.as_str()).collect();
+        // With few bands, the intervals of some rows allow for these by chance.
+        let by_chance = self.total() / 4;
         let notes = [
             (!pressed.is_empty()).then(|| {
                 format!(
@@ -145,10 +151,16 @@ impl Overview {
                     pressed.join(", ")
                 )
             }),
-            (self.correlated > 0).then(|| {
+            (self.correlated > by_chance).then(|| {
                 format!(
-                    "The errors are correlated between bands in {}. The intervals allow for that.",
+                    "The errors seem correlated between bands in {}. The intervals allow for that.",
                     of_all(self.correlated)
+                )
+            }),
+            (self.follow_signal > by_chance).then(|| {
+                format!(
+                    "The errors seem to grow with the signal in {}. The intervals allow for that.",
+                    of_all(self.follow_signal)
                 )
             }),
             (self.overstated > 0).then(|| {

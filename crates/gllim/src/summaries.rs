@@ -82,6 +82,7 @@ impl Summaries {
                     .map(|at| of_parameter(at, "narrowing", Number)),
             );
             columns.extend(parameters.map(|at| of_parameter(at, "against_bound", Flag)));
+            columns.push(of_row("errors_follow_signal", Flag));
         }
         columns
     }
@@ -234,5 +235,6 @@ fn push_refined(values: &mut Vec<f64>, row: &Refined) -> Result<(), Error> {
             .map(|i| *row.narrowing.get(i).unwrap_or(&f64::NAN)),
     );
     values.extend(parameters.map(|i| f64::from(row.against_bound.get(i) == Some(&true))));
+    values.push(f64::from(row.errors_follow_signal));
     Ok(())
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Status {
     /// Nothing is known to be wrong.
     Ok,
-    /// The sampler converged, but the forward model does not fit within the given errors.
+    /// The sampler converged, but the residuals are too large for the given errors, or have a pattern.
     Misfit,
     /// The sampler did not converge. The values are still its best estimate.
     Unreliable,

@@ -65,17 +65,20 @@ pub(super) async fn linearise(
     Ok(models)
 }
 
-/// One axis for each band: the residual at a point, then its slope in each parameter.
+/// One axis for each band: the unwhitened residual at a point, then its slope in each parameter.
 pub(crate) async fn residuals_and_slopes_at(
     target: &mut Target<'_>,
     at: &GaussNewtonModel,
 ) -> Result<Points, Error> {
+    // Whitening a strong correlation magnifies the rounding in a slope, so the steps are longer.
+    let longer = |step: &f64| (8.0 * step).min(LONGEST_STEP);
     let probe = Probe {
         x: at.x.clone(),
-        steps: Some(at.steps.clone()),
+        steps: Some(at.steps.iter().map(longer).collect()),
     };
     let mut differences = Differences::new(target, &[probe]).await?;
-    let mut residuals = differences.residuals(target).await?;
+    let predictions = differences.predictions(target).await?;
+    let mut residuals = target.unwhitened_residuals_of(&predictions);
     for band in 0..residuals.dim() {
         let values = residuals.axis_mut(band);
         for j in 0..at.x.len() {

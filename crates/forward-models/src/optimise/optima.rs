@@ -30,6 +30,8 @@ pub(crate) struct Optima {
     pub(super) starts: usize,
     /// The least difference in cost that may matter, once a misfit has been given its model error.
     pub(super) cost_unit: f64,
+    /// The evaluations from before the search, which are not to shorten it.
+    pub spent: usize,
     /// The search ended while it was still finding separate solutions.
     pub crowded: bool,
     /// The search ended while a better fit was still likely.

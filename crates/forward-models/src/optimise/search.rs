@@ -99,7 +99,8 @@ pub(crate) async fn find_optima(
     let mut improved = false;
     while target.affordable_jacobians() > 0 {
         let (done, doubtful) = (optima.starts, optima.is_doubtful());
-        let cheap = done < CHEAP_STARTS && target.n_evaluations() < CHEAP_EVALUATIONS;
+        let cheap =
+            done < CHEAP_STARTS && target.n_evaluations() < optima.spent + CHEAP_EVALUATIONS;
         let wanted = match improved || cheap || doubtful {
             true => (2 * done).min(MAX_STARTS),
             false => 0,

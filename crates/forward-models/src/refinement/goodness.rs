@@ -3,21 +3,15 @@
 use run_control::Stream;
 use statrs::function::gamma::checked_gamma_ur;
 
-use super::correlation::{LinearFit, serial_correlation};
+use super::linear_fit::LinearFit;
 use super::pattern::is_gross_pattern;
 use crate::draws::Points;
 use crate::error::Error;
-use crate::optimise::{Optima, residuals_and_slopes_at};
+use crate::optimise::Optima;
 use crate::target::Target;
 
 /// A fit is implausible when so large a χ² has less than this probability.
 const IMPLAUSIBLE: f64 = 1e-3;
-/// With fewer spare bands, a correlation cannot be estimated.
-const LEAST_SPARE_BANDS: usize = 6;
-/// Residuals with a smaller share of their stated variance are not noise, but exact data.
-const LEAST_VARIANCE_SHARE: f64 = 0.05;
-/// A correlation above this, and this many standard errors from zero, is a misfit.
-const STRONG_CORRELATION: (f64, f64) = (0.55, 4.0);
 
 /// The best fit, and what its residuals say.
 #[derive(Clone, Debug)]
@@ -83,68 +77,22 @@ impl Goodness {
         {
             // An informative prior may hold the fit away from the data, which is no fault of the model.
             if let (Some(linear), Some(at)) =
-                (linear_fit(target, optima, 1.0).await?, optima.best())
+                (LinearFit::at_best(target, optima).await?, optima.best())
             {
                 let free: Vec<usize> = (0..at.x.len())
                     .filter(|&j| !at.pressed_on_face(j))
                     .collect();
-                let least = linear.least_residuals(Some(&free));
+                let least = linear.least_residuals(&target.errors().structure, Some(&free));
                 tested *= vecmath::dot(&least, &least) / fit.chi2;
             }
         }
         fit.implausible = chance_of_more(tested, freedom) < IMPLAUSIBLE;
         Ok(fit)
     }
-
-    /// The correlation between the errors of neighbouring bands, if the residuals show one.
-    pub async fn correlation(
-        &mut self,
-        target: &mut Target<'_>,
-        optima: &Optima,
-    ) -> Result<Option<f64>, Error> {
-        let (spare, root_bands) = (target.spare_bands(), (target.n_bands() as f64).sqrt());
-        if spare < LEAST_SPARE_BANDS || !self.chi2.is_finite() {
-            return Ok(None);
-        }
-        let prediction = Points::from_packed(self.prediction.len(), &self.prediction);
-        let residuals = target.residuals_of(&prediction).point(0);
-        if serial_correlation(&residuals, target.links()) * root_bands < 1.0 {
-            return Ok(None);
-        }
-        let floor = target.errors().unknown_scale;
-        let variance = floor.map_or(1.0, |_| vecmath::dot(&residuals, &residuals) / spare as f64);
-        let Some(linear) = linear_fit(target, optima, variance).await? else {
-            return Ok(None);
-        };
-        let residuals = linear.least_residuals(None);
-        let least_chi2 = floor.map_or(LEAST_VARIANCE_SHARE * spare as f64, |floor| 100.0 * floor);
-        if vecmath::dot(&residuals, &residuals) < least_chi2 {
-            return Ok(None);
-        }
-        let serial = serial_correlation(&residuals, target.links());
-        self.patterned |=
-            serial >= STRONG_CORRELATION.0 && serial * root_bands >= STRONG_CORRELATION.1;
-        Ok(linear.correlation(target.links(), spare, floor.is_none()))
-    }
-}
-
-async fn linear_fit(
-    target: &mut Target<'_>,
-    optima: &Optima,
-    variance: f64,
-) -> Result<Option<LinearFit>, Error> {
-    let affordable = target.evaluations_left() > 4 * (target.n_parameters() + 1);
-    Ok(match optima.best().filter(|_| affordable) {
-        Some(at) => Some(LinearFit::new(
-            residuals_and_slopes_at(target, at).await?,
-            variance,
-        )),
-        None => None,
-    })
 }
 
 /// The chance that χ² is larger than this.
-fn chance_of_more(chi2: f64, freedom: usize) -> f64 {
+pub(super) fn chance_of_more(chi2: f64, freedom: usize) -> f64 {
     checked_gamma_ur(freedom as f64 / 2.0, chi2 / 2.0).unwrap_or(f64::from(chi2 < 1.0))
 }
 

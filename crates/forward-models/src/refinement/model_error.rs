@@ -1,4 +1,4 @@
-//! The automatic model error: its size, and its correlation between bands.
+//! The automatic model error: its size.
 
 use inverse_problem::{Likelihood, Row};
 use run_control::Stream;
@@ -14,6 +14,8 @@ const LEAST_RELATIVE_ERROR: f64 = 1e-7;
 const FIRST_RELATIVE_ERROR: f64 = 1e-3;
 /// A model error this close to the last leaves the bands' weights as they were.
 const SETTLED: f64 = 0.03;
+/// Residuals with a smaller share of their stated variance are not noise, but exact data.
+const LEAST_VARIANCE_SHARE: f64 = 0.05;
 
 /// Whether the size of the noise is known in every band.
 pub(super) fn is_stated(likelihood: &dyn Likelihood, row: &Row) -> bool {
@@ -49,9 +51,24 @@ fn estimated(row: &Row, model_error: f64) -> Errors {
     let floor = (LEAST_RELATIVE_ERROR * size(row) / model_error).min(1.0);
     Errors {
         model_error,
-        correlation: 0.0,
         unknown_scale: Some(row.bands.len() as f64 * floor * floor),
+        ..Errors::default()
     }
+}
+
+/// The stated errors, but known only up to a common factor.
+pub(super) fn overdispersed(target: &Target) -> Errors {
+    Errors {
+        unknown_scale: Some(target.n_bands() as f64 * LEAST_RELATIVE_ERROR.powi(2)),
+        ..Errors::default()
+    }
+}
+
+/// Whether residuals are too small to be noise.
+pub(super) fn is_exact(target: &Target, residuals: &[f64]) -> bool {
+    let stated = LEAST_VARIANCE_SHARE * target.spare_bands() as f64;
+    let least = (target.errors().unknown_scale).map_or(stated, |floor| 100.0 * floor);
+    vecmath::dot(residuals, residuals) < least
 }
 
 /// Whether the error's size is only a common factor, on which the posterior does not depend.

@@ -6,13 +6,14 @@ use run_control::Stream;
 
 use super::Solution;
 use super::goodness::{Goodness, hopeless_cost};
-use super::model_error::{balance, is_stated};
+use super::model_error::{balance, is_stated, overdispersed};
+use super::structure::{Examination, adopt, examine, examine_and_adopt};
 use crate::draws::Points;
 use crate::error::{Error, require_count};
 use crate::optimise::{GaussNewtonModel, NEGLIGIBLE_COST, Optima, find_optima, search_harder};
 use crate::sampling::adaptive::{sample_around_optima, sample_from_proposal};
 use crate::sampling::{Effort, Sample, Sampler};
-use crate::target::{Errors, Target};
+use crate::target::{Errors, Structure, Target};
 
 const MAX_ATTEMPTS: usize = 3;
 /// A draw that beats the best optimum by this cost shows that the search missed one.
@@ -41,6 +42,8 @@ pub(super) struct Assessment {
     /// Under the errors that were given.
     pub fit: Goodness,
     pub model_error: f64,
+    /// The one that the errors were given, for certain or in part.
+    pub structure: Structure,
 }
 
 impl Outcome {
@@ -63,7 +66,7 @@ impl Method<'_> {
         proposal: Option<&Mixture>,
         rng: &mut Stream,
     ) -> Result<Outcome, Error> {
-        let first_errors = target.errors();
+        let first_errors = target.errors().clone();
         let mut optima = Optima::default();
         if let (Effort::FromProposal | Effort::FromOptima, None, Some(proposal)) =
             (self.effort, self.other_sampler, proposal)
@@ -71,9 +74,7 @@ impl Method<'_> {
             if let Some(outcome) = self.guided(target, &mut optima, proposal, rng).await? {
                 return Ok(outcome);
             }
-            let best = target.best().map(|best| best.x.clone());
-            target.set_errors(first_errors)?;
-            optima.follow_errors(target, NEGLIGIBLE_COST, best).await?;
+            begin_search(target, &mut optima, first_errors).await?;
         }
         self.search_and_sample(target, optima, proposal, rng).await
     }
@@ -86,7 +87,7 @@ impl Method<'_> {
         proposal: Option<&Mixture>,
         rng: &mut Stream,
     ) -> Result<Outcome, Error> {
-        let first_errors = target.errors();
+        let first_errors = target.errors().clone();
         // The points that beat the search under the final errors, which need not be optima under the first.
         let mut missed = Vec::new();
         loop {
@@ -101,7 +102,7 @@ impl Method<'_> {
                 return Ok(outcome);
             };
             missed.push(best.clone());
-            target.set_errors(first_errors)?;
+            target.set_errors(first_errors.clone())?;
             optima
                 .follow_errors(target, f64::INFINITY, Some(best))
                 .await?;
@@ -116,24 +117,44 @@ impl Method<'_> {
         proposal: &Mixture,
         rng: &mut Stream,
     ) -> Result<Option<Outcome>, Error> {
-        let (errors, hopeless) = (target.errors(), hopeless_cost(target));
+        let (errors, hopeless) = (target.errors().clone(), hopeless_cost(target));
         let sample =
             sample_from_proposal(target, optima, proposal, self.effort, hopeless, rng).await?;
-        let Some(sample) = sample.filter(|sample| sample.converged) else {
+        let Some(mut sample) = sample.filter(|sample| sample.converged) else {
             return Ok(None);
         };
         let n_solutions = Some(optima.n_solutions());
         optima.polish_best(target).await?;
-        let mut fit =
-            Goodness::measure(target, optima, self.has_stated_errors(target), rng).await?;
+        let fit = Goodness::measure(target, optima, self.has_stated_errors(target), rng).await?;
         if fit.implausible || fit.patterned || misses_best_fit(target, optima, &sample) {
             return Ok(None);
         }
-        if self.automatic_error && fit.correlation(target, optima).await?.is_some() {
+        let examined = match self.automatic_error {
+            true => examine(target, optima, &fit.prediction).await?,
+            false => Examination::default(),
+        };
+        // Residuals that are clearly smooth may be those of a lesser optimum.
+        if examined.patterned || examined.significant {
             return Ok(None);
         }
-        let assessment = self.assess(target, optima, fit, rng).await?;
-        Ok((target.errors() == errors).then_some(Outcome {
+        let mut assessment = self.assess(target, optima, fit, rng).await?;
+        if *target.errors() != errors {
+            return Ok(None);
+        }
+        let structured = (!examined.structure.is_white()).then_some((examined.structure, 1.0));
+        for (structure, share) in structured.into_iter().chain(examined.rival) {
+            adopt(target, optima, structure.clone()).await?;
+            let other =
+                sample_from_proposal(target, optima, proposal, self.effort, hopeless, rng).await?;
+            let Some(other) = other.filter(|other| other.converged) else {
+                return Ok(None);
+            };
+            (sample, assessment.structure) = (sample.mixed(other, share), structure);
+        }
+        if *target.errors() != errors {
+            target.set_errors(errors)?;
+        }
+        Ok(Some(Outcome {
             sample,
             assessment,
             n_solutions,
@@ -150,10 +171,10 @@ impl Method<'_> {
         proposal: Option<&Mixture>,
         rng: &mut Stream,
     ) -> Result<(Outcome, bool), Error> {
-        let (errors, stated) = (target.errors(), self.has_stated_errors(target));
+        let (errors, stated) = (target.errors().clone(), self.has_stated_errors(target));
         let adjustable = self.automatic_error && target.spare_bands() > 0;
         let searches = adjustable || self.other_sampler.is_none();
-        let mut assessment = None;
+        let (mut assessment, mut rival) = (None, None);
         if searches {
             find_optima(target, optima, proposal, rng).await?;
             let mut fit = Goodness::measure(target, optima, stated, rng).await?;
@@ -162,12 +183,15 @@ impl Method<'_> {
             }
             let mut found = self.assess(target, optima, fit, rng).await?;
             if adjustable {
-                correlate(target, optima, &mut found, rng).await?;
+                let examined = examine_and_adopt(target, optima).await?;
+                found.fit.patterned |= examined.patterned;
+                found.structure = examined.structure;
+                rival = examined.rival.filter(|_| self.other_sampler.is_none());
             }
             optima.descend_from(target, missed.to_vec()).await?;
             assessment = Some(found);
         }
-        let sample = match self.other_sampler {
+        let mut sample = match self.other_sampler {
             None => sample_around_optima(target, optima, proposal, self.effort, rng).await?,
             Some(sampler) => {
                 let mut sample = sampler.sample(target, proposal, rng)?;
@@ -186,11 +210,11 @@ impl Method<'_> {
         if searches && !contradicted && sample.converged {
             contradicted = misses_best_fit(target, optima, &sample);
         }
-        let reported = improved && stated && target.errors() == errors;
+        let reported = improved && stated && *target.errors() == errors;
         if searches && reported && !contradicted {
             optima.polish_best(target).await?;
         }
-        let assessment = match assessment {
+        let mut assessment = match assessment {
             Some(earlier) if !reported => earlier,
             earlier => {
                 let mut fit = Goodness::measure(target, optima, stated, rng).await?;
@@ -198,10 +222,16 @@ impl Method<'_> {
                 Assessment {
                     fit,
                     model_error: errors.model_error,
+                    structure: Structure::default(),
                 }
             }
         };
         let n_solutions = searches.then(|| optima.n_solutions());
+        if let Some((structure, share)) = rival.filter(|_| sample.converged && !contradicted) {
+            adopt(target, optima, structure.clone()).await?;
+            let other = sample_around_optima(target, optima, proposal, self.effort, rng).await?;
+            (sample, assessment.structure) = (sample.mixed(other, share), structure);
+        }
         Ok((
             Outcome {
                 sample,
@@ -228,19 +258,38 @@ impl Method<'_> {
         let (stated, mut model_error) =
             (self.has_stated_errors(target), target.errors().model_error);
         let possible = self.automatic_error && target.spare_bands() > 0 && fit.chi2.is_finite();
-        if possible
-            && (fit.implausible || !stated)
-            && target.problem().likelihood.takes_model_error()
-        {
+        let needed = possible && (fit.implausible || !stated);
+        if needed && target.problem().likelihood.takes_model_error() {
             let balanced;
             (model_error, balanced) = balance(target, optima, fit.clone(), rng).await?;
             if !stated {
                 let chi2 = balanced.chi2 * (target.errors().model_error / model_error).powi(2);
                 fit = Goodness { chi2, ..balanced };
             }
+        } else if needed && fit.chi2 > target.spare_bands() as f64 {
+            // The law has no place for a model error, so it is overdispersed (Wedderburn 1974).
+            target.set_errors(overdispersed(target))?;
+            optima.follow_errors(target, f64::INFINITY, None).await?;
         }
-        Ok(Assessment { fit, model_error })
+        Ok(Assessment {
+            fit,
+            model_error,
+            structure: Structure::default(),
+        })
     }
+}
+
+/// Goes back to the first errors for a search of the whole prior, and keeps the best points so far.
+pub(super) async fn begin_search(
+    target: &mut Target<'_>,
+    optima: &mut Optima,
+    first_errors: Errors,
+) -> Result<(), Error> {
+    let best = target.best().map(|best| best.x.clone());
+    target.set_errors(first_errors)?;
+    optima.follow_errors(target, NEGLIGIBLE_COST, best).await?;
+    optima.spent = target.n_evaluations();
+    Ok(())
 }
 
 /// Whether a good optimum lies far from all of these solutions, which are in the cube.
@@ -257,32 +306,6 @@ pub(super) fn has_other_solution(target: &Target, optima: &Optima, solutions: &[
     };
     let limit = target.best_cost() + NEGLIGIBLE_COST / 2.0;
     optima.points().filter(|at| at.cost < limit).any(is_new)
-}
-
-/// Makes the target's errors correlated if its residuals are.
-async fn correlate(
-    target: &mut Target<'_>,
-    optima: &mut Optima,
-    assessment: &mut Assessment,
-    rng: &mut Stream,
-) -> Result<(), Error> {
-    let mut present = match target.errors().unknown_scale {
-        Some(_) if assessment.fit.implausible => {
-            Goodness::measure(target, optima, false, rng).await?
-        }
-        _ => assessment.fit.clone(),
-    };
-    if let Some(correlation) = present.correlation(target, optima).await? {
-        target.set_errors(Errors {
-            correlation,
-            ..target.errors()
-        })?;
-        optima
-            .follow_errors(target, 8.0 * NEGLIGIBLE_COST, None)
-            .await?;
-    }
-    assessment.fit.patterned |= present.patterned;
-    Ok(())
 }
 
 /// Whether no draw came near the best optimum, though it alone holds far more evidence than the

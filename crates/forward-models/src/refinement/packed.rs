@@ -18,6 +18,8 @@ pub struct PackedRows {
     values: Vec<f64>,
     /// Where each row's values end. A row with no data has none.
     ends: Vec<usize>,
+    /// The rows whose errors follow the signal, in order.
+    follow_signal: Vec<usize>,
 }
 
 #[derive(Deserialize)]
@@ -25,13 +27,27 @@ struct Unchecked {
     dim: usize,
     values: Vec<f64>,
     ends: Vec<usize>,
+    #[serde(default)]
+    follow_signal: Vec<usize>,
 }
 
 impl TryFrom<Unchecked> for PackedRows {
     type Error = &'static str;
 
-    fn try_from(Unchecked { dim, values, ends }: Unchecked) -> Result<Self, Self::Error> {
-        let rows = Self { dim, values, ends };
+    fn try_from(
+        Unchecked {
+            dim,
+            values,
+            ends,
+            follow_signal,
+        }: Unchecked,
+    ) -> Result<Self, Self::Error> {
+        let rows = Self {
+            dim,
+            values,
+            ends,
+            follow_signal,
+        };
         let is_sound = |row| {
             rows.values_of(row)
                 .is_some_and(|values| values.is_empty() || unpack(values, dim).is_some())
@@ -48,6 +64,7 @@ impl PackedRows {
             dim,
             values: Vec::new(),
             ends: Vec::new(),
+            follow_signal: Vec::new(),
         }
     }
 
@@ -67,6 +84,8 @@ impl PackedRows {
                 sizes,
             )?;
             pack(row, &mut self.values);
+            self.follow_signal
+                .extend(row.errors_follow_signal.then_some(self.ends.len()));
         }
         self.ends.push(self.values.len());
         Ok(())
@@ -98,7 +117,10 @@ impl PackedRows {
         let unpacked = self
             .values_of(row)
             .and_then(|values| unpack(values, self.dim));
-        unpacked.unwrap_or_else(|| Refined::no_data(self.dim))
+        Refined {
+            errors_follow_signal: self.follow_signal.binary_search(&row).is_ok(),
+            ..unpacked.unwrap_or_else(|| Refined::no_data(self.dim))
+        }
     }
 
     fn values_of(&self, row: usize) -> Option<&[f64]> {
@@ -115,6 +137,7 @@ fn pack(row: &Refined, out: &mut Vec<f64>) {
         chi2,
         model_error,
         error_correlation,
+        errors_follow_signal: _,
         errors_overstated,
         against_bound,
         narrowing,
@@ -181,6 +204,7 @@ fn unpack(mut values: &[f64], dim: usize) -> Option<Refined> {
         chi2,
         model_error,
         error_correlation,
+        errors_follow_signal: false,
         errors_overstated: flag(dim),
         against_bound: (0..dim).map(flag).collect(),
         narrowing,

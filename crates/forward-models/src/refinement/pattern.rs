@@ -4,6 +4,7 @@ use statrs::function::beta::checked_beta_reg;
 use statrs::function::factorial::ln_binomial;
 
 use super::correlation::serial_correlation;
+use super::model_error::is_exact;
 use crate::draws::Points;
 use crate::error::Error;
 use crate::target::Target;
@@ -30,11 +31,9 @@ pub(super) async fn is_gross_pattern(
 ) -> Result<bool, Error> {
     let (bands, spare) = (&target.row().bands, target.spare_bands());
     let data: Vec<f64> = bands.iter().map(|band| band.value).collect();
-    let fitted: Vec<f64> = bands.iter().map(|band| prediction[band.index]).collect();
+    let fitted = target.in_present_bands(prediction);
     let missed = vecmath::squared_distance(&data, &fitted);
-    let floor = target.errors().unknown_scale;
-    let exact = floor.is_some_and(|floor| square(residuals) < 100.0 * floor);
-    if exact || missed <= GROSS_SHARE * square(&centred(&data)) {
+    if is_exact(target, residuals) || missed <= GROSS_SHARE * square(&centred(&data)) {
         return Ok(false);
     }
     let serial = serial_correlation(residuals, target.links());

@@ -35,6 +35,9 @@ pub struct Refined {
     /// model error is automatic and the residuals show one.
     #[serde(default)]
     pub error_correlation: f64,
+    /// Whether the errors were taken to grow with the signal, as the residuals do.
+    #[serde(default)]
+    pub errors_follow_signal: bool,
     /// Whether χ² is implausibly small (p < 0.001): the given errors are too large, or correlated.
     #[serde(default)]
     pub errors_overstated: bool,
@@ -78,6 +81,7 @@ impl Refined {
             chi2: f64::NAN,
             model_error: f64::NAN,
             error_correlation: 0.0,
+            errors_follow_signal: false,
             errors_overstated: false,
             against_bound: vec![false; parameters],
             narrowing: vec![f64::NAN; parameters],

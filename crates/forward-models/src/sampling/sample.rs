@@ -86,6 +86,38 @@ impl Sample {
         }
     }
 
+    /// From a mixture of two targets, of which `other` has this share. Its evidence is their mean.
+    pub(crate) fn mixed(self, other: Self, share: f64) -> Self {
+        if share == 1.0 {
+            return other;
+        }
+        if other.weights.is_empty() {
+            return Self {
+                converged: false,
+                ..self
+            };
+        }
+        let parts = [(&self, 1.0 - share), (&other, share)];
+        let weights = parts.map(|(part, share)| part.weights.iter().map(move |it| it * share));
+        let variance: f64 = parts
+            .iter()
+            .map(|(part, share)| share * share / part.ess)
+            .sum();
+        Self {
+            points: Points::joined([&self.points, &other.points].into_iter()),
+            weights: weights.into_iter().flatten().collect(),
+            log_evidence: vecmath::softmax_in_place(&mut [self.log_evidence, other.log_evidence])
+                - std::f64::consts::LN_2,
+            ess: variance.recip(),
+            pareto_k: self
+                .pareto_k
+                .into_iter()
+                .chain(other.pareto_k)
+                .reduce(f64::max),
+            converged: self.converged && other.converged,
+        }
+    }
+
     /// Measures the tail index, and says whether it is small enough.
     pub(super) fn has_light_tail(&mut self) -> bool {
         self.pareto_k = pareto_k(&self.weights);

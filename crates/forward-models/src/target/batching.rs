@@ -14,6 +14,8 @@ use super::Coordinates;
 use crate::draws::Points;
 use crate::error::Error;
 
+/// The most observations whose points go to the model together, on one thread.
+const MAX_GROUP: usize = 1024;
 /// Observations in progress at once. With more, their draws would leave the cache between calls.
 const IN_PROGRESS: usize = 32;
 /// A call takes waiting points until it has this many values, or at least this many points. A larger
@@ -52,7 +54,7 @@ struct Task<F> {
 }
 
 /// The results of `count` pieces of work, whose calls of the model are joined.
-pub(crate) fn run_together<T, F: Future<Output = Result<T, Error>>>(
+fn run_together<T, F: Future<Output = Result<T, Error>>>(
     coordinates: &Coordinates,
     count: usize,
     begin: impl Fn(usize, Rc<Exchange>) -> F,
@@ -108,4 +110,25 @@ pub(crate) fn run_together<T, F: Future<Output = Result<T, Error>>>(
             resume(task, &mut waiting)?;
         }
     }
+}
+
+/// Does a job for each of `count` rows, on all threads. If `together`, they share the model's calls.
+pub(crate) fn map_rows<T: Send, Job: Future<Output = Result<T, Error>>>(
+    coordinates: &Coordinates,
+    count: usize,
+    together: bool,
+    job: impl Fn(usize, Option<Rc<Exchange>>) -> Job + Sync,
+) -> Result<Vec<T>, Error> {
+    let group = if together {
+        count.div_ceil(2).clamp(1, MAX_GROUP)
+    } else {
+        1
+    };
+    let groups = run_control::map_blocks(count, group, |rows| match rows.len() {
+        1 => Ok(vec![run_alone(job(rows.start, None))?]),
+        len => run_together(coordinates, len, |index, exchange| {
+            job(rows.start + index, Some(exchange))
+        }),
+    })?;
+    Ok(groups.into_iter().flatten().collect())
 }

@@ -5,10 +5,12 @@ mod coordinates;
 mod neighbours;
 mod posterior;
 mod rounding;
+mod structure;
 
-pub(crate) use batching::{Exchange, run_alone, run_together};
+pub(crate) use batching::{Exchange, map_rows, run_alone};
 pub(crate) use coordinates::Coordinates;
-pub(crate) use neighbours::{Link, Neighbours, whiten};
+pub(crate) use neighbours::{Link, Neighbours};
 pub use posterior::Target;
 pub(crate) use posterior::{Errors, Problem};
 pub(crate) use rounding::Rounding;
+pub(crate) use structure::Structure;

@@ -5,8 +5,6 @@
 
 use inverse_problem::{ForwardModel, Row};
 
-use crate::draws::Points;
-
 /// The positions of two of an observation's bands.
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
@@ -65,17 +63,5 @@ impl Neighbours {
             }
         };
         self.0.iter().filter_map(link).collect()
-    }
-}
-
-/// Makes residuals independent that have this correlation across each link. They have an axis for
-/// each band.
-pub(crate) fn whiten(residuals: &mut Points, links: &[Link], correlation: f64) {
-    let scale = (1.0 - correlation * correlation).sqrt().recip();
-    for link in links.iter().rev() {
-        let (child, parent) = residuals.axis_pair(link.child, link.parent);
-        for (child, parent) in child.iter_mut().zip(parent) {
-            *child = (*child - correlation * parent) * scale;
-        }
     }
 }

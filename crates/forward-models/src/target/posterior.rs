@@ -9,7 +9,7 @@ use run_control::Observer;
 use statrs::function::gamma::ln_gamma;
 use vecmath::{LANES, Simd, Vector, with_simd};
 
-use super::{Coordinates, Exchange, Link, Neighbours, Rounding, run_alone, whiten};
+use super::{Coordinates, Exchange, Link, Neighbours, Rounding, Structure, run_alone};
 use crate::draws::Points;
 use crate::error::{Error, require_count};
 
@@ -31,11 +31,10 @@ pub(crate) struct Problem<'a> {
 }
 
 /// What is added to the stated likelihood.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Errors {
     pub model_error: f64,
-    /// Between the residuals of neighbouring bands.
-    pub correlation: f64,
+    pub structure: Structure,
     /// A common factor of the errors is unknown, and integrated out under Jeffreys' prior. The
     /// likelihood is then ∝ (χ² + this)^(−D/2), and the term keeps it finite for exact data.
     pub unknown_scale: Option<f64>,
@@ -82,7 +81,7 @@ impl<'a> Target<'a> {
             links: problem.neighbours.among(&row),
             problem,
             row,
-            errors,
+            errors: errors.clone(),
             log_constant: 0.0,
             exchange,
             evaluations: 0,
@@ -148,8 +147,8 @@ impl<'a> Target<'a> {
         &self.links
     }
 
-    pub(crate) fn errors(&self) -> Errors {
-        self.errors
+    pub(crate) fn errors(&self) -> &Errors {
+        &self.errors
     }
 
     pub(crate) fn likelihood(&self) -> &dyn RowLikelihood {
@@ -158,6 +157,15 @@ impl<'a> Target<'a> {
 
     pub(crate) fn n_bands(&self) -> usize {
         self.row.bands.len()
+    }
+
+    /// Those of the model's values whose bands the observation has.
+    pub(crate) fn in_present_bands(&self, values: &[f64]) -> Vec<f64> {
+        self.row
+            .bands
+            .iter()
+            .map(|band| values[band.index])
+            .collect()
     }
 
     /// D − L, or 0.
@@ -202,7 +210,7 @@ impl<'a> Target<'a> {
         self.log_constant = self.likelihood.saturated().unwrap_or(0.0)
             + self.coordinates().log_prior_constant()
             + errors.unknown_scale.map_or(0.0, scale_integral)
-            - self.links.len() as f64 / 2.0 * (-errors.correlation.powi(2)).ln_1p();
+            - errors.structure.log_volume(&self.links);
         (self.errors, self.best, self.rounding) = (errors, None, None);
         self.least_drawn = f64::INFINITY;
         Ok(())
@@ -221,6 +229,15 @@ impl<'a> Target<'a> {
                 0.5 * bands * ((chi2 + floor) / bands).ln(),
                 bands / (chi2 + floor),
             ),
+        }
+    }
+
+    /// The cost of raising χ² by this much, from a best fit that is as good as the errors allow.
+    pub(crate) fn cost_of_rise(&self, rise: f64) -> f64 {
+        let bands = self.n_bands() as f64;
+        match self.errors.unknown_scale {
+            None => 0.5 * rise,
+            Some(_) => 0.5 * bands * (rise / bands).ln_1p(),
         }
     }
 
@@ -305,7 +322,7 @@ impl<'a> Target<'a> {
         predicted: MatRef<f64>,
         costs: &mut [f64],
     ) -> Result<(), Error> {
-        if self.errors.correlation == 0.0 && self.errors.unknown_scale.is_none() {
+        if self.errors.structure.is_white() && self.errors.unknown_scale.is_none() {
             self.likelihood.log_likelihood(predicted, costs)?;
             let saturated = self.likelihood.saturated().unwrap_or(0.0);
             costs.iter_mut().for_each(|cost| *cost = saturated - *cost);
@@ -323,8 +340,8 @@ impl<'a> Target<'a> {
     }
 
     fn whiten(&self, residuals: &mut Points) {
-        if self.errors.correlation != 0.0 {
-            whiten(residuals, &self.links, self.errors.correlation);
+        if !self.errors.structure.is_white() {
+            self.errors.structure.whiten(residuals, &self.links);
         }
     }
 
@@ -345,11 +362,17 @@ impl<'a> Target<'a> {
 
     /// [`Self::residuals`] from the model's values, which have an axis for each of its bands.
     pub(crate) fn residuals_of(&self, predictions: &Points) -> Points {
+        let mut residuals = self.unwhitened_residuals_of(predictions);
+        self.whiten(&mut residuals);
+        residuals
+    }
+
+    /// The same, as if the errors had no structure.
+    pub(crate) fn unwhitened_residuals_of(&self, predictions: &Points) -> Points {
         let mut residuals = Points::zeros(self.n_bands(), predictions.len());
         let out = residuals.columns_mut().transpose_mut();
         self.likelihood
             .residuals(predictions.columns().transpose(), out);
-        self.whiten(&mut residuals);
         residuals
     }
 

@@ -1,10 +1,12 @@
 //! The crate's public behaviour.
 
+mod errors;
 mod models;
 mod problems;
 mod quadrature;
 mod refinement;
 mod samplers;
+mod simulated;
 mod simulation;
 mod support;
 mod trust;

@@ -177,11 +177,23 @@ fn the_advice_on_a_misfit_is_true_of_its_likelihood() {
             "--noise 0.005 --model-error 0.001",
             "only for the --model-error",
         ),
-        ("--noise 0.01 --likelihood log-normal", "are too narrow"),
+        ("--noise 0.01 --likelihood log-normal", "are widened"),
     ] {
         let said = folder.run(&format!("invert obs.csv --model test {options}"));
         assert!(said.1.contains(advice), "{}", said.1);
     }
+}
+
+#[test]
+fn a_misfit_that_only_the_rows_together_show_is_explained() {
+    let folder = Folder::new();
+    let row = |k: u8| {
+        let shift = f64::from(k) / 1000.0;
+        format!("{},0.64,0.87,4,0.16,NaN,NaN,0.75,NaN\n", 6.3 + shift)
+    };
+    folder.write("obs.csv", (0..40).map(row).collect::<String>());
+    let said = folder.run("invert obs.csv --model test -o result.csv").1;
+    assert!(said.contains("The rows share a pattern"), "{said}");
 }
 
 #[test]

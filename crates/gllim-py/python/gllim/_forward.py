@@ -26,6 +26,11 @@ if TYPE_CHECKING:
     from .noise import NoiseModel
     from .priors import Prior
 
+_SHARED_MISFIT = (
+    "they share a pattern in their residuals. Check the model and the order of the bands, or give "
+    "a noise model for errors that are correlated or follow the signal"
+)
+
 
 class ForwardModel:
     """A map from the unit cube [0, 1]^L to D values. The prior is uniform on the cube.
@@ -291,7 +296,8 @@ def invert(
     proposal = pilot.proposal(model._model, measured[2], training, settings)
     with naming_places(layout):
         result = Refined._of(Job(model, proposal, measured, settings), physical=True)
-    result._warn_of_statuses()
+    shared = proposal is not None and proposal.shared_misfit
+    result._warn_of_statuses(**{"misfit": _SHARED_MISFIT} if shared else {})
     return result._laid_out(layout)
 
 

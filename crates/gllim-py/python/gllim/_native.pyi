@@ -244,7 +244,9 @@ class Pilot:
         self, model: Forward, law: Any, training: Settings | None, settings: Settings
     ) -> Proposal | None: ...
 
-class Proposal: ...
+class Proposal:
+    @property
+    def shared_misfit(self) -> bool: ...
 
 def refine(
     model: Forward,

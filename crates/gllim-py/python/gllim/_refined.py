@@ -247,6 +247,11 @@ class Refined(Result):
         return self._diagnostics["error_correlation"]
 
     @property
+    def errors_follow_signal(self) -> NDArray[np.bool_]:
+        """Whether the errors were taken to grow with the signal, as the residuals do (n)."""
+        return self._diagnostics["errors_follow_signal"] == 1
+
+    @property
     def errors_overstated(self) -> NDArray[np.bool_]:
         """Whether the fit is far closer than the given errors allow (n)."""
         return self._diagnostics["errors_overstated"] == 1

@@ -30,7 +30,7 @@ Place: TypeAlias = int | tuple[int, ...]
 _Self = TypeVar("_Self", bound="Result")
 
 _MEANINGS = {
-    "misfit": "the model does not fit them within the given errors",
+    "misfit": "their residuals are too large for the given errors, or have a pattern",
     "unreliable": "the sampler did not converge",
     "outside": "they are unlike the training data",
     "no_data": "they have no usable band",
@@ -154,7 +154,7 @@ class Result(Stored, ABC):
     def status(self) -> NDArray[np.str_]:
         """For each observation, how far its values can be trusted.
 
-        "ok". "misfit": the model does not fit within the given errors. "unreliable": the sampler
+        "ok". "misfit": the residuals are too large, or have a pattern. "unreliable": the sampler
         did not converge, and the values are its best estimate. "outside": for GLLiM alone, it is
         unlike any training sample. "no_data": it has no band, or is masked; the values are NaN.
         """

@@ -202,8 +202,8 @@ class LazyResult:
 
     Those are `mean`, `sd`, `cov`, `status` and `log_evidence`, and after refinement `best_fit`,
     `narrowing`, `against_bound`, `ess`, `pareto_k`, `chi2`, `model_error`, `error_correlation`,
-    `errors_overstated` and `n_evaluations`. Ask for several in one `dask.compute`, and each chunk
-    is inverted once.
+    `errors_follow_signal`, `errors_overstated` and `n_evaluations`. Ask for several in one
+    `dask.compute`, and each chunk is inverted once.
     """
 
     def __init__(
@@ -225,14 +225,16 @@ class LazyResult:
         shapes = {"mean": vector, "sd": vector, "cov": vector * 2, "status": (), "log_evidence": ()}
         if self._refined:
             shapes |= dict.fromkeys(("ess", "pareto_k", "chi2", "model_error", "n_evaluations"), ())
-            shapes |= dict.fromkeys(("error_correlation", "errors_overstated"), ())
+            shapes |= dict.fromkeys(
+                ("error_correlation", "errors_follow_signal", "errors_overstated"), ()
+            )
             shapes |= dict.fromkeys(("best_fit", "narrowing", "against_bound"), vector)
         if name not in shapes:
             raise AttributeError(f"{self!r} has no {name!r}: it has {', '.join(shapes)}")
-        dtypes = {"status": "U10", "n_evaluations": "int64"}
-        dtype = (dtypes | {"against_bound": "bool", "errors_overstated": "bool"}).get(
-            name, "float64"
+        flags = dict.fromkeys(
+            ("against_bound", "errors_follow_signal", "errors_overstated"), "bool"
         )
+        dtype = ({"status": "U10", "n_evaluations": "int64"} | flags).get(name, "float64")
         return self._gather([_task(getattr, it, name) for it in self._blocks], shapes[name], dtype)
 
     def quantile(self, q: ArrayLike) -> da.Array:

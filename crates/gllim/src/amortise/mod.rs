@@ -1,6 +1,6 @@
 //! What to train before sampling, and how each observation then uses it.
 //!
-//! Other rows may shape a row's proposal, never its posterior. The choices depend only on the
+//! Other rows may shape a row's proposal and its status, never its posterior. The choices depend only on the
 //! [`Pilot`], and so not on timings, threads or blocks.
 
 mod given;
@@ -43,6 +43,9 @@ pub struct Proposal {
     guide: Option<Guide>,
     effort: Effort,
     usual_solutions: usize,
+    /// Whether the rows fail a test of their residuals together.
+    #[serde(default)]
+    shared_misfit: bool,
 }
 
 impl Proposal {
@@ -53,6 +56,7 @@ impl Proposal {
             guide: Some(Guide { gllim, given: None }),
             effort: Effort::Thorough,
             usual_solutions: 1,
+            shared_misfit: false,
         }
     }
 
@@ -67,10 +71,15 @@ impl Proposal {
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
         let trial = Trial::run(forward, pilot, likelihood, settings, observer)?;
-        Self::after(trial, self.guide.clone())
+        let shared_misfit = share_a_misfit(forward, pilot, likelihood, settings, observer)?;
+        Self::after(trial, self.guide.clone(), shared_misfit)
     }
 
-    fn after(trial: Option<Trial>, guide: Option<Guide>) -> Result<Self, Error> {
+    fn after(
+        trial: Option<Trial>,
+        guide: Option<Guide>,
+        shared_misfit: bool,
+    ) -> Result<Self, Error> {
         let usual_solutions = trial.as_ref().map_or(1, Trial::usual_solutions);
         let effort = match (trial, &guide) {
             (None, _) => Effort::Thorough,
@@ -81,12 +90,18 @@ impl Proposal {
             guide,
             effort,
             usual_solutions,
+            shared_misfit,
         })
     }
 
     /// The GLLiM, if one was given or trained.
     pub fn gllim(&self) -> Option<&ClosedForm> {
         self.guide.as_ref().map(|guide| &guide.gllim)
+    }
+
+    /// Whether the job's residuals fail a test together, which makes every observation a misfit.
+    pub fn shared_misfit(&self) -> bool {
+        self.shared_misfit
     }
 
     /// How much each observation is given.
@@ -130,8 +145,24 @@ pub fn proposal(
             guide => Some(guide?),
         };
     }
-    let plain = trial.is_none() && guide.is_none();
-    (!plain).then(|| Proposal::after(trial, guide)).transpose()
+    let shared_misfit = share_a_misfit(forward, pilot, likelihood, settings, observer)?;
+    let plain = trial.is_none() && guide.is_none() && !shared_misfit;
+    (!plain)
+        .then(|| Proposal::after(trial, guide, shared_misfit))
+        .transpose()
+}
+
+fn share_a_misfit(
+    forward: &dyn ForwardModel,
+    pilot: &Pilot,
+    likelihood: &dyn Likelihood,
+    settings: &RefineSettings,
+    observer: &dyn Observer,
+) -> Result<bool, Error> {
+    let observer = Quiet(observer);
+    let refiner = Refiner::new(forward, *settings)?.observer(&observer);
+    let observations = pilot.observations(likelihood)?;
+    Ok(observations.map_or(Ok(false), |rows| refiner.share_a_misfit(&rows))?)
 }
 
 fn repaid_training(
@@ -197,6 +228,7 @@ pub fn refine(
     let refiner = Refiner::new(forward, settings)?
         .effort(effort)
         .usual_solutions(proposal.map_or(1, |proposal| proposal.usual_solutions))
+        .shared_misfit(proposal.is_some_and(Proposal::shared_misfit))
         .observer(observer);
     match proposal.and_then(|proposal| proposal.guide.as_ref()) {
         None => Ok(refiner.refine_observations(observations, &|_| Ok(None))?),

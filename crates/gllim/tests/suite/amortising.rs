@@ -232,3 +232,59 @@ fn joined_calls_are_few_and_give_the_same_results() {
     assert_eq!(one, other);
     assert!(10 * few_calls < many_calls);
 }
+
+#[test]
+fn reversed_geometries_are_misfits_and_keep_their_posteriors() {
+    let scattered = |k: u32| {
+        let angle = |step: u32, range: u32| f64::from(k * step % range);
+        Geometry::new(angle(37, 70), angle(23, 68), angle(101, 180))
+    };
+    let geometries: Vec<Geometry> = (1..12).map(scattered).collect();
+    let model = Hapke::new(geometries, four_parameters()).unwrap();
+    let y = noisy(&model, 60);
+    for (y, status) in [(y.as_ref(), Status::Ok), (y.reverse_rows(), Status::Misfit)] {
+        let rows = Observations::gaussian(y, Noise::None).unwrap();
+        let one_by_one = Inversion::sampling(&model, None, RefineSettings::default()).unwrap();
+        let [together, apart] = [automatic(&model, &rows), one_by_one]
+            .map(|way| way.posteriors(&rows.rows(0..20), &Silent).unwrap());
+        for (together, apart) in together.iter().zip(apart) {
+            assert_eq!((together.status, &together.cube), (status, &apart.cube));
+        }
+    }
+}
+
+/// The plateau on which the line vanishes, and the peaks of the noise on it, make most of the sd.
+#[test]
+fn a_faint_line_among_many_rows_has_the_sd_of_quadrature() {
+    let profile = |centre: f64, band: usize| (-0.5 * (band as f64 - 80.0 * centre).powi(2)).exp();
+    let line = move |x: &[f64], y: &mut [f64]| {
+        (0..80).for_each(|band| y[band] = x[0] * profile(x[1], band));
+    };
+    let model = FunctionModel::new(vec![[0.0, 7.0 * SD], [0.0, 1.0]], 80, line).unwrap();
+    let y = noisy(&model, 300);
+    let results = automatic(&model, &rows(&y))
+        .posteriors(&rows(&y), &Silent)
+        .unwrap();
+    let centres = (0..1000).map(|step| (f64::from(step) + 0.5) / 1000.0);
+    let profiles: Vec<(f64, Vec<f64>)> = centres
+        .map(|centre| (centre, (0..80).map(|band| profile(centre, band)).collect()))
+        .collect();
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    let too_narrow = |(row, result): &(usize, &Refined)| {
+        let mut sums = [0.0; 3];
+        for (centre, profile) in &profiles {
+            let (overlap, square) = (
+                dot(profile, y.col_as_slice(*row)) / SD,
+                dot(profile, profile),
+            );
+            let heights = (0..28).map(|step| (f64::from(step) + 0.5) / 4.0);
+            let weight: f64 = heights
+                .map(|a| (a * overlap - 0.5 * a * a * square).exp())
+                .sum();
+            (0..3).for_each(|power| sums[power] += weight * centre.powi(power as i32));
+        }
+        let sd = (sums[2] / sums[0] - (sums[1] / sums[0]).powi(2)).sqrt();
+        result.status == Status::Ok && result.cube.sd()[1] < sd / 2.0
+    };
+    assert!(results.iter().enumerate().filter(too_narrow).count() <= 1);
+}

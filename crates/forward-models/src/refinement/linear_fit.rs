@@ -1,0 +1,143 @@
+//! The linear model about a best fit, on which errors can be tried without calling the model.
+
+use crate::draws::Points;
+use crate::error::Error;
+use crate::optimise::{Optima, PRIOR_PRECISION, residuals_and_slopes_at};
+use crate::small::Cholesky;
+use crate::target::{Link, Structure, Target};
+
+pub(super) struct LinearFit {
+    /// An axis for each band, which holds its residual and then its slope in each parameter.
+    columns: Points,
+    /// The variance of a residual.
+    variance: f64,
+    links: Vec<Link>,
+    /// The bands, less the parameters that they determine better than the prior does.
+    freedom: f64,
+}
+
+/// The log likelihood of errors once the parameters are integrated out, up to a constant
+/// (Patterson and Thompson 1971).
+#[derive(Clone, Copy)]
+pub(super) struct RestrictedLikelihood {
+    /// With their size integrated out too.
+    pub free_scale: f64,
+    pub stated_scale: f64,
+}
+
+impl LinearFit {
+    /// About the best optimum, whatever structure the target's errors have. `None` if the budget
+    /// is spent.
+    pub async fn at_best(target: &mut Target<'_>, optima: &Optima) -> Result<Option<Self>, Error> {
+        let affordable = target.evaluations_left() > 4 * (target.n_parameters() + 1);
+        let Some(at) = optima.best().filter(|_| affordable) else {
+            return Ok(None);
+        };
+        let (columns, spare_bands) = (
+            residuals_and_slopes_at(target, at).await?,
+            target.spare_bands(),
+        );
+        let residuals = columns.point(0);
+        let estimate = |_| vecmath::dot(&residuals, &residuals) / spare_bands.max(1) as f64;
+        let mut linear = Self {
+            columns,
+            variance: target.errors().unknown_scale.map_or(1.0, estimate),
+            links: target.links().to_vec(),
+            freedom: spare_bands as f64,
+        };
+        linear.freedom = linear
+            .freedom
+            .max(target.n_bands() as f64 - linear.n_determined());
+        Ok(Some(linear))
+    }
+
+    pub fn freedom(&self) -> f64 {
+        self.freedom
+    }
+
+    /// The effective number of parameters (MacKay 1992).
+    fn n_determined(&self) -> f64 {
+        let (dim, ridge) = (self.columns.len() - 1, PRIOR_PRECISION * self.variance);
+        let slopes = Points::from_columns(self.columns.columns().transpose());
+        let precision = Cholesky::new(dim, |i, j| {
+            vecmath::dot(slopes.axis(i + 1), slopes.axis(j + 1)) + f64::from(i == j) * ridge
+        });
+        let variances = precision.map_or(0.0, |it| it.inverse().iter().step_by(dim + 1).sum());
+        dim as f64 - ridge * variances
+    }
+
+    fn whitened(&self, structure: &Structure) -> Points {
+        let mut columns = self.columns.clone();
+        structure.whiten(&mut columns, &self.links);
+        columns
+    }
+
+    /// The factor of the products of the slopes in `parameters` and, last, the residuals. The
+    /// prior's precision keeps it definite.
+    fn factor(&self, columns: &Points, parameters: &[usize]) -> Option<Cholesky> {
+        let by_column = Points::from_columns(columns.columns().transpose());
+        let column = |i: usize| by_column.axis(parameters.get(i).map_or(0, |j| j + 1));
+        let ridge =
+            |i, j| f64::from(i == j && i < parameters.len()) * PRIOR_PRECISION * self.variance;
+        Cholesky::new(parameters.len() + 1, |i, j| {
+            vecmath::dot(column(i), column(j)) + ridge(i, j)
+        })
+    }
+
+    fn all_parameters(&self) -> Vec<usize> {
+        (0..self.columns.len() - 1).collect()
+    }
+
+    /// The whitened residuals once these parameters, or all, have followed the data alone, whatever
+    /// their priors.
+    pub fn least_residuals(&self, structure: &Structure, parameters: Option<&[usize]>) -> Vec<f64> {
+        let (all, columns) = (self.all_parameters(), self.whitened(structure));
+        let parameters = parameters.unwrap_or(&all);
+        let mut mix = vec![0.0; parameters.len()];
+        mix.push(1.0);
+        if let Some(factor) = self.factor(&columns, parameters) {
+            mix[parameters.len()] = factor.pivot(parameters.len());
+            factor.solve_transposed(&mut mix);
+        }
+        let residual = |band: &[f64]| {
+            let moves = parameters
+                .iter()
+                .zip(&mix)
+                .map(|(j, step)| band[j + 1] * step);
+            band[0] + moves.sum::<f64>()
+        };
+        (0..columns.dim())
+            .map(|band| residual(columns.axis(band)))
+            .collect()
+    }
+
+    pub fn likelihood(&self, structure: &Structure) -> Option<RestrictedLikelihood> {
+        let parameters = self.all_parameters();
+        let factor = self.factor(&self.whitened(structure), &parameters)?;
+        let volume = structure.log_volume(&self.links) + factor.log_pivots(0..parameters.len());
+        let length = factor.pivot(parameters.len());
+        Some(RestrictedLikelihood {
+            free_scale: -volume - self.freedom * length.ln(),
+            stated_scale: -volume - 0.5 * length * length,
+        })
+    }
+}
+
+/// Another structure that the errors may have.
+pub(super) struct Finding {
+    pub structure: Structure,
+    /// How much likelier it makes the residuals, as a logarithm.
+    pub log_ratio: f64,
+    /// Whether chance is ruled out.
+    pub significant: bool,
+}
+
+/// Where a quantile of weights on a grid lies, in steps. The weights are given by their logs.
+pub(super) fn grid_quantile(mut weights: Vec<f64>, probability: f64) -> f64 {
+    vecmath::softmax_in_place(&mut weights);
+    let (mut step, mut missing) = (0, probability);
+    while step + 1 < weights.len() && weights[step] < missing {
+        (step, missing) = (step + 1, missing - weights[step]);
+    }
+    step as f64 - 0.5 + (missing / weights[step]).min(1.0)
+}

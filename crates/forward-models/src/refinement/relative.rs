@@ -1,0 +1,57 @@
+//! Whether the errors grow with the signal.
+//!
+//! Their variance is taken as floor² + f², up to a factor, for the best fit's values f.
+
+use super::linear_fit::{Finding, LinearFit, grid_quantile};
+use crate::target::Structure;
+
+/// The floors that are tried halve from the root mean square of f.
+const MOST_FLOORS: usize = 20;
+/// Equal errors pass this log Bayes factor about once in 12 times.
+const SUGGESTIVE: f64 = 0.6;
+/// Past this one they keep under a thousandth of the posterior. It is strict, since weighing the
+/// bands wrongly makes some intervals too narrow.
+const SIGNIFICANT: f64 = 7.0;
+
+/// The share of the posterior that such errors have, beside equal ones. It rises from 0, so that
+/// results do not jump.
+pub(super) fn share_of_posterior(finding: &Finding) -> f64 {
+    let odds = 2.0 * (finding.log_ratio.exp() - SUGGESTIVE.exp());
+    odds / (1.0 + odds)
+}
+
+/// f² over its mean.
+fn powers(fitted: &[f64]) -> Vec<f64> {
+    let mean = vecmath::dot(fitted, fitted) / fitted.len() as f64;
+    fitted.iter().map(|value| value * value / mean).collect()
+}
+
+/// The relative sizes of errors whose floor is this multiple of the root mean square of `fitted`.
+pub(super) fn scales(fitted: &[f64], floor: f64) -> Vec<f64> {
+    let scale = |power: f64| ((floor * floor + power) / (floor * floor + 1.0)).sqrt();
+    powers(fitted).into_iter().map(scale).collect()
+}
+
+/// `base` with errors that follow the values `fitted`, if the residuals show that.
+pub(super) fn find_relative(
+    linear: &LinearFit,
+    base: &Structure,
+    fitted: &[f64],
+) -> Option<Finding> {
+    let at = |step: f64| Structure {
+        scales: scales(fitted, 0.5f64.powf(step)),
+        ..*base
+    };
+    // Floors well under the least value are all alike.
+    let least = powers(fitted).into_iter().fold(1.0, f64::min).sqrt();
+    let steps = (0..MOST_FLOORS).take_while(|&step| 4.0 * 0.5f64.powi(step as i32) > least);
+    let equal = linear.likelihood(base)?.free_scale;
+    let gain = |step: usize| Some(linear.likelihood(&at(step as f64))?.free_scale - equal);
+    let gains: Vec<f64> = steps.map(gain).collect::<Option<_>>()?;
+    let log_ratio = vecmath::softmax_in_place(&mut gains.clone()) - (gains.len() as f64).ln();
+    (log_ratio > SUGGESTIVE).then(|| Finding {
+        structure: at(grid_quantile(gains, 0.5)),
+        log_ratio,
+        significant: log_ratio > SIGNIFICANT,
+    })
+}
