@@ -44,6 +44,17 @@ pub enum Error {
         /// The position within a sample.
         column: usize,
     },
+    /// Too many samples to leave out have what looks like a fill value in x.
+    #[error(
+        "column {column} of x (counting from 0) is often {value}, far from its other values: remove \
+         the rows with such fill values, or keep outliers if they are real"
+    )]
+    FillValues {
+        /// The position within a sample.
+        column: usize,
+        /// The value.
+        value: f64,
+    },
     /// There are more components than samples.
     #[error("{components} components need at least as many samples, but there are {samples}")]
     TooFewSamples {

@@ -424,3 +424,16 @@ def test_summaries_and_draws_stay_inside_the_prior(tmp_path):
         density = g.invert(y[i]).log_prob(grid[best : best + 1])[0]
         assert density == pytest.approx(np.log(mass[best] * 250**2), abs=0.03)
     assert g.invert(y[0]).log_prob([[0.5, 1.1]])[0] == -np.inf
+
+
+@pytest.mark.parametrize("shares", [(0.33, 0), (0.7, 0), (0.15, 0.15)])
+def test_fill_values_in_many_labels_are_refused(shares):
+    rng = np.random.default_rng(0)
+    x = rng.random((1500, 2))
+    y = np.sin(x @ rng.normal(size=(2, 10))) + 0.01 * rng.normal(size=(1500, 10))
+    filled = np.where(rng.random(x.shape) < shares, -9999, x)
+    with pytest.raises(ValueError, match=r"column 0 of x .* often -9999"):
+        gllim.GLLiM(4).fit(filled, y)
+    assert not len(gllim.GLLiM(4, keep_outliers=True).fit(filled, y).report.outliers)
+    # Zeros beside values that vary widely are no fill.
+    gllim.GLLiM(4).fit(np.where(filled < 0, 0, x + 1), y)

@@ -6,6 +6,7 @@ use run_control::Observer;
 
 use super::{InMemory, TrainingData};
 use crate::error::expect_len;
+use crate::outliers::FillValues;
 use crate::{Error, Gllim, OutlierTest, Rows, Summary, Sums, Tails};
 
 /// A subsample holds at most this many values, unless it is told to have more.
@@ -62,9 +63,29 @@ impl<'a> Source<'a> {
         if total == 0 {
             return Ok(());
         }
-        let mut rows = self.subsample(OutlierTest::SAMPLES, 0, 0, observer)?;
+        let rows = self.subsample(OutlierTest::SAMPLES, 0, 0, observer)?;
+        let fills = FillValues::of(rows.x());
+        let found = self.outliers(rows, tails, observer)?;
+        if !found.is_empty() && OutlierTest::is_minority(found.len(), total) {
+            self.summary = self.data.summary_without(total, &found, observer)?;
+            expect_len("samples that are kept", total - found.len(), self.len())?;
+            self.left_out = found;
+        }
+        fills.map_or(Ok(()), |fills| {
+            fills.check(self.left_out.len() as f64 / total as f64)
+        })
+    }
+
+    /// The samples that fail a test which is learnt from `rows`.
+    fn outliers(
+        &mut self,
+        mut rows: Rows,
+        tails: Tails,
+        observer: &dyn Observer,
+    ) -> Result<Vec<usize>, Error> {
+        let total = self.len();
         let Some(test) = OutlierTest::learn(&rows, tails, observer)? else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         let mut found = self.failures(&test, observer)?;
         if (3..=MOST_GROUPED).contains(&found.len()) {
@@ -88,12 +109,7 @@ impl<'a> Source<'a> {
             };
             found.retain(|number| again.binary_search(number).is_ok());
         }
-        if !found.is_empty() && OutlierTest::is_minority(found.len(), total) {
-            self.summary = self.data.summary_without(total, &found, observer)?;
-            expect_len("samples that are kept", total - found.len(), self.len())?;
-            self.left_out = found;
-        }
-        Ok(())
+        Ok(found)
     }
 
     fn failures(

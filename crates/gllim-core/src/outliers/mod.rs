@@ -1,6 +1,7 @@
 //! Gross errors and fill values in training data.
 
 mod fences;
+mod fills;
 mod regions;
 mod residuals;
 
@@ -9,6 +10,7 @@ use run_control::{Observer, map_blocks};
 use serde::{Deserialize, Serialize};
 
 use fences::Fences;
+pub(crate) use fills::FillValues;
 use residuals::ResidualTest;
 
 use crate::samples::check_shapes;
