@@ -50,8 +50,8 @@ pub(super) struct PosteriorAssembler<'a> {
     pub shared: Option<&'a [SharedNoise]>,
     /// How many bands a point has.
     pub present: &'a dyn Fn(usize) -> usize,
-    /// Whether [`Prepared::adjusts`] a point's posterior.
-    pub is_adjusted: &'a dyn Fn(usize) -> bool,
+    /// Whether [`Prepared::widens`] a point's posterior.
+    pub may_widen: &'a dyn Fn(usize) -> bool,
 }
 
 /// Memory for [`PosteriorAssembler::deliver`].
@@ -100,7 +100,7 @@ impl PosteriorAssembler<'_> {
                 }
                 Output::Panels(take, visit) => {
                     let mut widening = [1.0; LANES];
-                    if points.clone().any(self.is_adjusted) {
+                    if points.clone().any(self.may_widen) {
                         self.find_active(panel, Listing::Weighty, &mut scratch.active);
                         let rows = self.line_up(panel, &mut scratch.active, &mut scratch.collected);
                         widening = self.widenings(panel, &scratch.active, rows);
@@ -234,7 +234,7 @@ impl PosteriorAssembler<'_> {
         let model = &self.prepared.model;
         let usual = model.attributes().usual_distances;
         usual
-            .filter(|_| (self.is_adjusted)(point))
+            .filter(|_| (self.may_widen)(point))
             .map_or(1.0, |usual| {
                 usual.widening(
                     distance,

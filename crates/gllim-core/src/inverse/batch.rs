@@ -167,8 +167,8 @@ impl Batch<'_, '_> {
                 );
             }
         }
-        let is_adjusted = prepared.adjusts(&prepared.noise);
-        self.report(rows, Some(factored), &|_| bands, &|_| is_adjusted)
+        let may_widen = prepared.widens(&prepared.noise);
+        self.report(rows, Some(factored), &|_| bands, &|_| may_widen)
     }
 
     /// Whether the workspace has, or now makes, a ceiling that serves these observations.
@@ -277,8 +277,8 @@ impl Batch<'_, '_> {
             }
         }
         outcome?;
-        let is_adjusted = |point: usize| prepared.adjusts(&variances[point * bands..][..bands]);
-        self.report(rows, None, &|point| present[point], &is_adjusted)
+        let may_widen = |point: usize| prepared.widens(&variances[point * bands..][..bands]);
+        self.report(rows, None, &|point| present[point], &may_widen)
     }
 
     /// Weighs the components and delivers the results. Covariances are in `shared`, or the records.
@@ -287,7 +287,7 @@ impl Batch<'_, '_> {
         rows: &[usize],
         shared: Option<&[SharedNoise]>,
         present: &dyn Fn(usize) -> usize,
-        is_adjusted: &dyn Fn(usize) -> bool,
+        may_widen: &dyn Fn(usize) -> bool,
     ) -> Result<()> {
         let work = &mut *self.work;
         let cut = match self.output.listing() {
@@ -324,7 +324,7 @@ impl Batch<'_, '_> {
             &mut work.evidence,
         );
         if let Some(power) = self.prepared.model.attributes().weight_power {
-            for point in (0..rows.len()).filter(|&point| is_adjusted(point)) {
+            for point in 0..rows.len() {
                 (members.iter()).for_each(|it| temper(&mut work.scores, it.clone(), point, power));
             }
         }
@@ -336,7 +336,7 @@ impl Batch<'_, '_> {
             records: &work.records,
             shared,
             present,
-            is_adjusted,
+            may_widen,
         };
         assembler.deliver(&mut work.assembler, &mut self.output)
     }

@@ -123,7 +123,7 @@ impl Inverter {
     /// Whether an observation with no noise of its own may get wider posteriors than others.
     pub(super) fn widens(&self) -> bool {
         let prepared = &self.0.prepared;
-        prepared.model.attributes().usual_distances.is_some() && prepared.adjusts(&prepared.noise)
+        prepared.widens(&prepared.noise)
     }
 
     /// Enough observations for each component to see whole panels, yet few enough to stay in cache.

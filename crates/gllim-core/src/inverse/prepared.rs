@@ -63,13 +63,11 @@ impl Prepared {
         vecmath::first_non_finite(&self.noise).is_some()
     }
 
-    /// Whether a posterior is widened by its distance, or has its weights tempered, if the bands'
-    /// noise has these `variances`. Both were learnt from samples with no further noise.
-    pub fn adjusts(&self, variances: &[f64]) -> bool {
-        let attributes = self.model.attributes();
+    /// Whether a posterior is widened by its distance, if the bands' noise has these `variances`. The
+    /// usual distances are those of samples with no further noise.
+    pub fn widens(&self, variances: &[f64]) -> bool {
         let is_silent = |variance: &f64| *variance == 0.0 || variance.is_infinite();
-        (attributes.usual_distances.is_some() || attributes.weight_power.is_some())
-            && variances.iter().all(is_silent)
+        self.model.attributes().usual_distances.is_some() && variances.iter().all(is_silent)
     }
 
     /// Makes the factors of a dense Σ ahead of their use, on every thread.
