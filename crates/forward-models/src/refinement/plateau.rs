@@ -3,6 +3,8 @@
 //! Where the signal vanishes, its position or frequency may be anything. That plateau and the lesser
 //! peaks on it hold too little of the posterior to be drawn from, but may be most of its variance.
 
+use vecmath::{LANES, Simd, Vector, with_simd};
+
 use crate::draws::{Moments, Points};
 use crate::error::Error;
 use crate::sampling::Sample;
@@ -72,10 +74,17 @@ pub(super) async fn has_distant_part(
 
 impl<'a> Peak<'a> {
     fn new(sample: &Sample, best: &'a [f64]) -> Self {
-        let width = |(axis, best): (usize, &f64)| {
-            let values = sample.points.axis(axis).iter();
-            let roots: Vec<f64> = values.map(|value| (value - best).abs().sqrt()).collect();
-            (vecmath::dot(&roots, &sample.weights) / MEAN_ROOT).powi(2)
+        let width = |(axis, &best): (usize, &f64)| {
+            let values = sample.points.axis(axis).chunks(LANES);
+            let mean_root = with_simd!(|simd| {
+                let mut sum = simd.zero();
+                for (values, weights) in values.zip(sample.weights.chunks(LANES)) {
+                    let roots = (simd.load_partial(values, best) - best).abs().sqrt();
+                    sum = roots.mul_add(simd.load_partial(weights, 0.0), sum);
+                }
+                sum.sum()
+            });
+            (mean_root / MEAN_ROOT).powi(2)
         };
         Self {
             best,
