@@ -30,11 +30,28 @@ def test_with_few_rows_it_is_the_exact_process_at_its_best_likelihood():
     kernel += WhiteKernel(gp.noise**2, wide)
     exact = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(x, y - y.mean())
     mean, sd = exact.predict(new, return_std=True)
-    np.testing.assert_allclose(gp.predict(new, True), (mean + y.mean(), sd), atol=1e-6)
+    held = SparseGP(kernel=gp.kernel, fit_kernel=False, noise=gp.noise).fit(x, y)
+    np.testing.assert_allclose(held.predict(new, True), (mean + y.mean(), sd), atol=1e-6)
+    np.testing.assert_allclose(gp.predict(new), mean + y.mean(), atol=1e-6)
     assert gp.elbo == pytest.approx(exact.log_marginal_likelihood_value_, abs=1e-5)
     slopes = exact.log_marginal_likelihood(kernel.theta, eval_gradient=True)[1]
     assert abs(slopes).max() < 1
-    assert np.allclose(gp.predict(new, True, include_noise=False)[1] ** 2, sd**2 - gp.noise**2)
+    assert np.allclose(held.predict(new, True, include_noise=False)[1] ** 2, sd**2 - gp.noise**2)
+
+
+def test_intervals_from_five_rows_hold_in_every_interface(tmp_path):
+    new, truth = table(200, 100)
+    covered = []
+    for seed in range(40):
+        gp = SparseGP().fit(*table(5, seed))
+        mean, sd = gp.predict(new, True)
+        covered.append(abs(mean - truth) < 1.645 * sd)
+    assert 0.85 < np.mean(covered) < 0.97
+    x, y = table(5, seed)
+    gp.save(tmp_path / "gp.gllim")
+    lazy = SparseGP().fit(da.from_array(x, (2, 3)), y)
+    for other in gllim.gp.load(tmp_path / "gp.gllim"), SparseGPRegressor().fit(x, y), lazy:
+        np.testing.assert_allclose(other.predict(new, return_std=True)[1], sd, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

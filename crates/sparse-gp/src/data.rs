@@ -1,6 +1,6 @@
 //! Rows that come in blocks.
 
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
 use crate::error::{Error, require_count};
 
@@ -53,4 +53,12 @@ pub(crate) fn check_values(
         }
     }
     Ok(())
+}
+
+/// The columns of `left`, and then those of `right`.
+pub(crate) fn beside(left: MatRef<f64>, right: MatRef<f64>) -> Mat<f64> {
+    Mat::from_fn(left.nrows(), left.ncols() + right.ncols(), |i, j| {
+        j.checked_sub(left.ncols())
+            .map_or_else(|| left[(i, j)], |j| right[(i, j)])
+    })
 }

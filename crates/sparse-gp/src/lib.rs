@@ -1,7 +1,8 @@
 //! Gaussian process regression on inducing points (Titsias 2009), with one or many outputs.
 //!
 //! [`Settings`] fit a lengthscale for each column, the points, the variance and the noise. The
-//! [`SparseGp`] keeps M × M sums of its rows and never the rows, so it takes further batches.
+//! [`SparseGp`] keeps M × M sums of its rows, so it takes further batches. It keeps the rows too
+//! only while they are few, when its intervals allow for other kernels and noise levels.
 //! Samples are columns.
 //!
 //! ```
@@ -19,6 +20,7 @@
 //! # Ok::<(), sparse_gp::Error>(())
 //! ```
 
+mod alternatives;
 mod data;
 mod derivatives;
 mod error;

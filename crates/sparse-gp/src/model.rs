@@ -10,7 +10,8 @@ use kernels::{AnyKernel, Kernel, WithLengthscale, WithVariance};
 use run_control::{Observer, Silent, Stage, for_each_chunk, map_blocks};
 use vecmath::dense::product;
 
-use crate::data::{check_rows, check_values};
+use crate::alternatives::{Alternative, Unsettled, squared_errors};
+use crate::data::{beside, check_rows, check_values};
 use crate::error::{Error, check_point_count, require_count};
 use crate::posterior::{Posterior, Variances};
 use crate::sums::Sums;
@@ -35,6 +36,10 @@ pub struct SparseGp<K = AnyKernel> {
     pub(crate) sums: Sums,
     /// Made when first needed, so that a small batch costs M² and not M³.
     pub(crate) posterior: OnceLock<Posterior>,
+    /// Set by a fit on few rows.
+    pub(crate) unsettled: Option<Unsettled>,
+    /// Made when an interval first needs them.
+    pub(crate) alternatives: OnceLock<Vec<Alternative>>,
 }
 
 impl<K: Kernel + Clone> SparseGp<K> {
@@ -57,6 +62,8 @@ impl<K: Kernel + Clone> SparseGp<K> {
             variances,
             sums,
             posterior,
+            unsettled: None,
+            alternatives: OnceLock::new(),
         })
     }
 
@@ -127,6 +134,8 @@ impl<K: Kernel + Clone> SparseGp<K> {
 
     /// D means for each column of `x`, end to end, and as many standard deviations unless
     /// `with_noise` is `None`. Without the noise they are those of the function itself.
+    ///
+    /// After a fit on up to 200 rows, they allow for all the kernels and noise levels that suit those.
     pub fn predict_observed(
         &self,
         x: MatRef<f64>,
@@ -137,6 +146,7 @@ impl<K: Kernel + Clone> SparseGp<K> {
         check_values("x", x, 0)?;
         let (posterior, priors, outputs) =
             (self.posterior()?, self.prior_means(), self.n_outputs());
+        let alternatives = with_noise.map_or(Ok(&[][..]), |_| self.alternatives(observer))?;
         let stage = Stage::begin(observer, "predicting", x.ncols())?;
         let mut means = vec![0.0; outputs * x.ncols()];
         let mut sds = vec![0.0; with_noise.map_or(0, |_| means.len())];
@@ -149,24 +159,30 @@ impl<K: Kernel + Clone> SparseGp<K> {
         for_each_chunk(&mut blocks, 1, |at, block| {
             let (means, sds) = &mut block[0];
             let count = means.len() / outputs;
-            posterior.predict(
-                &self.kernel,
-                &self.map,
-                (at * BLOCK, x.subcols(at * BLOCK, count)),
-                MatMut::from_column_major_slice_mut(means, outputs, count),
-                (sds.as_mut()).map(|sds| MatMut::from_column_major_slice_mut(sds, outputs, count)),
-            )?;
+            let rows = (at * BLOCK, x.subcols(at * BLOCK, count));
+            let mut centred = MatMut::from_column_major_slice_mut(means, outputs, count);
+            let mut squares =
+                (sds.as_mut()).map(|sds| MatMut::from_column_major_slice_mut(sds, outputs, count));
+            let room = squares.take_if(|_| alternatives.is_empty());
+            posterior.predict(&self.kernel, &self.map, rows, centred.as_mut(), room)?;
+            let noise_share = f64::from(with_noise == Some(true));
+            if let Some(squares) = squares {
+                let fitted = (centred.as_ref(), noise_share);
+                squared_errors(alternatives, &self.kernel, rows, fitted, squares)?;
+            }
             means
                 .iter_mut()
                 .zip(priors.iter().cycle())
                 .for_each(|(mean, prior)| *mean += prior);
-            let noise_share = f64::from(with_noise == Some(true));
             for (sd, own) in sds
                 .iter_mut()
                 .flat_map(|sds| sds.iter_mut())
                 .zip(self.variances.iter().cycle())
             {
-                *sd = (*sd * own.factor + noise_share * own.noise).sqrt();
+                if alternatives.is_empty() {
+                    *sd = *sd * own.factor + noise_share * own.noise;
+                }
+                *sd = sd.sqrt();
             }
             Ok::<_, Error>(stage.advance(count)?)
         })?;
@@ -230,10 +246,7 @@ impl<K: Kernel + Clone> SparseGp<K> {
         if new.ncols() == 0 {
             return Ok(());
         }
-        let both = Mat::from_fn(x.nrows(), old.ncols() + new.ncols(), |i, j| {
-            j.checked_sub(old.ncols())
-                .map_or_else(|| old[(i, j)], |j| new[(i, j)])
-        });
+        let both = beside(old.as_ref(), new.as_ref());
         let problem = Problem::new(both.as_ref())
             .kernel(&self.kernel)
             .observer(observer);
@@ -253,6 +266,7 @@ impl<K: Kernel + Clone> SparseGp<K> {
             let transfer = contraction(product(old_features.transpose(), map.whitening.as_ref()))?;
             self.sums = self.sums.transferred(transfer.as_ref());
             (self.map, self.points, self.posterior) = (map, points.to_owned(), OnceLock::new());
+            self.alternatives = OnceLock::new();
         }
         Ok(())
     }
@@ -283,7 +297,7 @@ impl<K: Kernel + Clone> SparseGp<K> {
     /// Takes in [`sums`](Self::sums) that were made with the same points and kernel.
     pub fn add(&mut self, sums: &Sums) -> Result<(), Error> {
         self.sums = self.sums.clone().merged(sums)?;
-        self.posterior = OnceLock::new();
+        (self.posterior, self.alternatives) = Default::default();
         Ok(())
     }
 
@@ -291,6 +305,15 @@ impl<K: Kernel + Clone> SparseGp<K> {
         require_count("columns of x", self.n_inputs(), x.nrows())?;
         require_count("columns of y", self.n_outputs(), y.nrows())?;
         check_rows(x, y, first_row)
+    }
+
+    /// None unless it was fitted on few rows.
+    fn alternatives(&self, observer: &dyn Observer) -> Result<&[Alternative], Error> {
+        if let (Some(fit), None) = (&self.unsettled, self.alternatives.get()) {
+            let found = fit.alternatives((&self.kernel, &self.map), &self.sums, observer)?;
+            self.alternatives.get_or_init(|| found);
+        }
+        Ok(self.alternatives.get().map_or(&[], |found| found))
     }
 
     fn posterior(&self) -> Result<&Posterior, Error> {

@@ -5,17 +5,20 @@ use inducing_offline::{Problem, RpCholesky, Selector};
 use kernels::{AnyKernel, Kernel, WithLengthscale};
 use run_control::{Observer, Silent, Stage, on_pool};
 
+use crate::alternatives::Unsettled;
 use crate::data::{Blocks, InMemory, LARGEST_VALUE, check_rows};
 use crate::error::{Error, check_point_count, require_count};
 use crate::model::SparseGp;
 use crate::objective::Parameters;
 use crate::posterior::{Posterior, Variances};
 use crate::sample::Sample;
-use crate::tuning::Tuner;
+use crate::tuning::{Tuner, typical_lengthscales};
 
 /// With fewer rows than this for each point, or in all, none are held out and no point is moved.
 const LEAST_ROWS_PER_POINT: usize = 4;
 const LEAST_ROWS: usize = 500;
+/// With fewer rows for each, the lengthscales fit enough of the noise to matter to an interval.
+const ROWS_PER_LENGTHSCALE: u64 = 25;
 /// What the first fit assumes of a selector's size.
 const USUAL_POINTS: usize = 512;
 
@@ -206,16 +209,25 @@ impl<'a, K: Kernel + Clone> Settings<'a, K> {
         if count < 2 {
             return Err(Error::TooFewRows(count));
         }
-        let sums = model.sums.centred();
-        let explained: f64 = (0..sums.gram.nrows()).map(|i| sums.gram[(i, i)]).sum();
-        let unit = (explained + sums.trace) / count as f64;
-        let spectrum = sums.spectrum().ok_or(Error::Indefinite)?;
+        let spectrum = model.sums.centred().spectrum().ok_or(Error::Indefinite)?;
         let held = [
             (!self.fit_kernel).then_some(1.0),
             self.noise.map(|sd| sd * sd),
         ];
-        model.variances = run_control::map_items(model.n_outputs(), 16, |output| {
-            Variances::best(&spectrum, output, count, unit, held)
+        model.variances = Variances::of_outputs(&model.sums, &spectrum, held, None);
+        model.alternatives = Default::default();
+        let (rows, inputs) = (model.sums.rows.as_ref(), model.n_inputs());
+        let is_unsettled = (rows.is_some() && held.contains(&None))
+            || (self.fit_kernel && count < ROWS_PER_LENGTHSCALE * inputs as u64);
+        let offsets = rows.map_or(vec![0.0; inputs], |[x, _]| {
+            let typical = typical_lengthscales(&self.kernel, &kernels::spreads(x.as_ref()));
+            let offset = |axis| (model.kernel.lengthscale().along(axis) / typical[axis]).ln();
+            (0..inputs).map(offset).collect()
+        });
+        model.unsettled = is_unsettled.then_some(Unsettled {
+            held,
+            offsets,
+            seed: self.seed,
         });
         model.posterior = Posterior::new(&model.map, &spectrum, &model.variances).into();
         Ok(())

@@ -6,10 +6,11 @@ use kernels::{Kernel, WithLengthscale};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use vecmath::{first_non_finite, packed_columns};
 
+use crate::alternatives::Unsettled;
 use crate::error::{Error, check_point_count};
 use crate::model::SparseGp;
 use crate::posterior::Variances;
-use crate::sums::Sums;
+use crate::sums::{FEW_ROWS, Sums};
 
 #[derive(Serialize, Deserialize)]
 struct StoredSums {
@@ -21,6 +22,8 @@ struct StoredSums {
     squares: Vec<f64>,
     totals: Vec<f64>,
     trace: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rows: Option<[Vec<f64>; 2]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +38,8 @@ struct StoredModel<K> {
     origins: Vec<f64>,
     variances: Vec<Variances>,
     sums: Sums,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unsettled: Option<Unsettled>,
 }
 
 impl Serialize for Sums {
@@ -48,6 +53,8 @@ impl Serialize for Sums {
             squares: sums.squares.clone(),
             totals: self.totals.clone(),
             trace: sums.trace,
+            rows: (self.rows.as_ref())
+                .map(|rows| [0, 1].map(|side| packed_columns(rows[side].as_ref()).into_owned())),
         };
         stored.serialize(serializer)
     }
@@ -77,6 +84,14 @@ impl StoredSums {
             first_non_finite(&all).is_none() && self.trace >= 0.0,
             "a sum is out of range",
         )?;
+        let mut rows = None;
+        if let Some([x, y]) = self.rows.filter(|_| self.count > 0) {
+            let y = matrix(&y, width - 1)?;
+            let x = matrix(&x, x.len() / y.ncols().max(1))?;
+            let agree = x.ncols() == y.ncols() && y.ncols() as u64 == self.count;
+            require(agree && self.count <= FEW_ROWS, "its rows differ in number")?;
+            rows = Some([x, y]);
+        }
         let regression = RegressionSums {
             count: self.count,
             gram: from_lower_triangle(&self.gram, self.features)?,
@@ -87,6 +102,7 @@ impl StoredSums {
         Ok(Sums {
             regression,
             totals: self.totals,
+            rows,
         })
     }
 }
@@ -102,6 +118,7 @@ impl<K: Clone + Serialize> Serialize for SparseGp<K> {
             origins: self.origins.clone(),
             variances: self.variances.clone(),
             sums: self.sums.clone(),
+            unsettled: self.unsettled.clone(),
         };
         stored.serialize(serializer)
     }
@@ -133,10 +150,20 @@ impl<K: Kernel> StoredModel<K> {
             && matrix(&self.origins, 1)?.ncols() == outputs
             && self.variances.len() == outputs;
         require(agree, "its outputs differ in number")?;
-        let mut variances = self
-            .variances
-            .iter()
-            .flat_map(|own| [own.factor, own.noise]);
+        let fit = self.unsettled.as_ref();
+        let agree = (self.sums.rows.iter()).all(|[x, _]| x.nrows() == self.inputs)
+            && fit.is_none_or(|fit| fit.offsets.len() == self.inputs);
+        require(agree, "its inputs differ in number")?;
+        require(
+            fit.is_none_or(|fit| {
+                first_non_finite(&fit.offsets).is_none() && self.sums.regression.count > 1
+            }),
+            "a value is out of range",
+        )?;
+        let held = fit.iter().flat_map(|fit| fit.held).flatten();
+        let mut variances = (self.variances.iter())
+            .flat_map(|own| [own.factor, own.noise])
+            .chain(held);
         require(
             variances.all(|value| value > 0.0 && value.is_finite()),
             "a variance is out of range",
@@ -149,6 +176,8 @@ impl<K: Kernel> StoredModel<K> {
             variances: self.variances,
             sums: self.sums,
             posterior: Default::default(),
+            unsettled: self.unsettled,
+            alternatives: Default::default(),
         })
     }
 }

@@ -6,11 +6,14 @@ use kernels::Kernel;
 use run_control::{Stage, reduce_blocks};
 use vecmath::dense::product;
 
+use crate::data::beside;
 use crate::error::{Error, require_count};
 
 /// The rows in one thread's task, and those whose features are held at once.
 const BLOCK: usize = 4096;
 const TILE: usize = 512;
+/// Up to this many rows leave the kernel and the noise in doubt, and are kept.
+pub(crate) const FEW_ROWS: u64 = 200;
 
 /// The sums of some rows under one model's kernel and points, from [`SparseGp::sums`](crate::SparseGp::sums).
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +22,8 @@ pub struct Sums {
     pub(crate) regression: RegressionSums,
     /// The sum of each output, less its origin.
     pub(crate) totals: Vec<f64>,
+    /// The inputs (d, N), and the outputs (D, N) less their origins, while they are few.
+    pub(crate) rows: Option<[Mat<f64>; 2]>,
 }
 
 impl Sums {
@@ -26,6 +31,7 @@ impl Sums {
         Self {
             regression: RegressionSums::zero(features, outputs + 1),
             totals: vec![0.0; outputs],
+            rows: None,
         }
     }
 
@@ -57,9 +63,14 @@ impl Sums {
             }
             Ok(sums)
         };
-        reduce_blocks(x.ncols(), BLOCK, of_block, |left, right| {
+        let sums = reduce_blocks(x.ncols(), BLOCK, of_block, |left, right| {
             left.joined(&right)
-        })
+        });
+        let rows = (x.ncols() as u64 <= FEW_ROWS).then(|| {
+            let y = Mat::from_fn(outputs, y.ncols(), |i, j| y[(i, j)] - origins[i]);
+            [x.to_owned(), y]
+        });
+        sums.map(|sums| Self { rows, ..sums })
     }
 
     /// The sums of both sets of rows.
@@ -70,10 +81,21 @@ impl Sums {
             other.regression.gram.nrows(),
         )?;
         require_count("outputs", self.totals.len(), other.totals.len())?;
+        if let (Some([own, _]), Some([x, _])) = (&self.rows, &other.rows) {
+            require_count("columns of x", own.nrows(), x.nrows())?;
+        }
         Ok(self.joined(other))
     }
 
     fn joined(mut self, other: &Self) -> Self {
+        let counts = [self.regression.count, other.regression.count];
+        self.rows = match (self.rows, &other.rows) {
+            (_, rows) if counts[0] == 0 => rows.clone(),
+            (Some(own), Some(more)) if counts[0] + counts[1] <= FEW_ROWS => {
+                Some([0, 1].map(|side| beside(own[side].as_ref(), more[side].as_ref())))
+            }
+            (rows, _) => rows.filter(|_| counts[1] == 0),
+        };
         self.regression = self.regression.merged(&other.regression);
         vecmath::add_scaled(&mut self.totals, 1.0, &other.totals);
         self
@@ -83,6 +105,13 @@ impl Sums {
     pub(crate) fn means(&self) -> Vec<f64> {
         let count = self.regression.count.max(1) as f64;
         self.totals.iter().map(|total| total / count).collect()
+    }
+
+    /// The mean of k(x, x).
+    pub(crate) fn mean_variance(&self) -> f64 {
+        let all = &self.regression;
+        let explained: f64 = (0..all.gram.nrows()).map(|i| all.gram[(i, i)]).sum();
+        (explained + all.trace) / all.count as f64
     }
 
     /// The sums of the outputs less their means.
@@ -124,6 +153,7 @@ impl Sums {
         Self {
             regression,
             totals: self.totals.clone(),
+            rows: self.rows.clone(),
         }
     }
 }

@@ -41,18 +41,22 @@ pub(crate) struct Tuner<'a> {
     pub observer: &'a dyn Observer,
 }
 
+/// Lengthscales that follow the inputs' spreads, whatever the kernel's own are.
+pub(crate) fn typical_lengthscales(kernel: &dyn Kernel, spreads: &[f64]) -> Vec<f64> {
+    let (radial, root) = (kernel.radial(), (spreads.len() as f64).sqrt());
+    let own = |axis| {
+        radial
+            .as_ref()
+            .map_or(1.0, |radial| radial.lengthscale.along(axis))
+    };
+    (spreads.iter().enumerate())
+        .map(|(axis, spread)| root * spread / own(axis))
+        .collect()
+}
+
 impl Tuner<'_> {
-    /// Lengthscales that follow the inputs' spreads, whatever the kernel's own are.
     pub fn typical_lengthscales(&self) -> Vec<f64> {
-        let (radial, root) = (self.kernel.radial(), (self.spreads.len() as f64).sqrt());
-        let own = |axis| {
-            radial
-                .as_ref()
-                .map_or(1.0, |radial| radial.lengthscale.along(axis))
-        };
-        (self.spreads.iter().enumerate())
-            .map(|(axis, spread)| root * spread / own(axis))
-            .collect()
+        typical_lengthscales(self.kernel, &self.spreads)
     }
 
     /// Lengthscales and a noise ratio for a model of `size` points, from a small model.

@@ -171,6 +171,7 @@ class SparseGP:
 
         With `return_std`, also the standard deviations of new observations, or without
         `include_noise` those of the function itself. A data frame is matched by its columns' names.
+        After a fit on few rows, they allow for all the kernels and noise levels that suit those.
         """
         fitted, with_noise = self._regression, bool(include_noise) if return_std else None
         if _is_lazy(x):

@@ -46,6 +46,65 @@ fn fast_variation_is_not_taken_for_noise() {
     );
 }
 
+/// The share of further rows within their 90% intervals, and the intervals' mean sd.
+fn coverage(gp: &SparseGp, x: MatRef<f64>, y: MatRef<f64>) -> [f64; 2] {
+    let (means, sds) = gp.predict_with_sd(x).unwrap();
+    let is_in = |&j: &usize| (y[(0, j)] - means[(0, j)]).abs() < 1.645 * sds[(0, j)];
+    let covered = (0..x.ncols()).filter(is_in).count();
+    [covered as f64, sds.sum()].map(|total| total / x.ncols() as f64)
+}
+
+#[test]
+fn intervals_hold_on_few_rows_and_narrow_as_they_grow() {
+    let cases = [
+        (3, 2, 1.2),
+        (5, 2, 0.9),
+        (12, 6, 0.7),
+        (40, 10, 0.3),
+        (210, 40, 0.16),
+    ];
+    for (rows, inputs, widest) in cases {
+        let (trials, mut found) = ((300 / rows).max(3), [0.0; 2]);
+        for seed in 0..trials as u64 {
+            let x = uniform(inputs, rows + 200, seed);
+            let y = waves(&x, [0.1; 2], seed);
+            let ((x, new_x), (y, new_y)) =
+                (x.split_at_col(rows), y.subrows(0, 1).split_at_col(rows));
+            let gp = Settings::new(512).fit(x, y).unwrap();
+            vecmath::add_scaled(
+                &mut found,
+                1.0 / trials as f64,
+                &coverage(&gp, new_x, new_y),
+            );
+        }
+        assert!(
+            (0.85..0.97).contains(&found[0]) && found[1] < widest,
+            "{rows}: {found:?}"
+        );
+    }
+}
+
+#[test]
+fn intervals_from_few_rows_survive_saving_and_further_rows() {
+    let x = uniform(2, 1500, 6);
+    let y = waves(&x, [0.1; 2], 6);
+    let (new_x, new_y) = (x.subcols(1000, 500), y.subcols(1000, 500));
+    let mut gp = Settings::new(50)
+        .fit(x.subcols(0, 4), y.subcols(0, 4))
+        .unwrap();
+    for rows in [4..60, 60..1000] {
+        let text = serde_json::to_string(&gp).unwrap();
+        let read: SparseGp = serde_json::from_str(&text).unwrap();
+        let [own, again] = [&gp, &read].map(|gp| gp.predict_with_sd(new_x).unwrap().1);
+        assert!(largest_gap(&own, &again) < 1e-6);
+        let damaged = text.replace("\"offsets\":[", "\"offsets\":[1.0,");
+        assert!(serde_json::from_str::<SparseGp>(&damaged).is_err());
+
+        gp.update(x.get(.., rows.clone()), y.get(.., rows)).unwrap();
+        assert!(coverage(&gp, new_x, new_y)[0] > 0.85);
+    }
+}
+
 struct InBlocks<'a>(MatRef<'a, f64>, MatRef<'a, f64>, usize);
 
 impl Blocks for InBlocks<'_> {

@@ -17,12 +17,19 @@ fn solve(mut square: Mat<f64>, mut rhs: Mat<f64>) -> (Mat<f64>, f64) {
 /// Holds the model to the N × N formulas, with `between` as the covariance that involves the data.
 fn check_dense(gp: &SparseGp, x: &Mat<f64>, y: &Mat<f64>, is_exact: bool) {
     let (new, count) = (uniform(x.nrows(), 20, 9), x.ncols());
-    let (means, sds) = gp.predict_with_sd(new.as_ref()).unwrap();
+    let means = gp.predict(new.as_ref()).unwrap();
     let mut elbo = 0.0;
     for output in 0..y.nrows() {
         let (kernel, noise) = (gp.kernel(output).unwrap(), gp.noise()[output].powi(2));
         let k = |a: MatRef<f64>, b: MatRef<f64>| matrix(&kernel, a, b).unwrap();
         let z = gp.points();
+        // The formulas take the kernel and the noise as known.
+        let held = Settings::new(1)
+            .points(Points::Given(z))
+            .kernel(kernel.clone());
+        let held = held.fit_kernel(false).noise(noise.sqrt());
+        let held = held.fit(x.as_ref(), y.subrows(output, 1)).unwrap();
+        let (_, sds) = held.predict_with_sd(new.as_ref()).unwrap();
         let with_data = |a: &Mat<f64>| match is_exact {
             true => k(x.as_ref(), a.as_ref()),
             false => product(
@@ -42,9 +49,7 @@ fn check_dense(gp: &SparseGp, x: &Mat<f64>, y: &Mat<f64>, is_exact: bool) {
         );
         for j in 0..new.ncols() {
             assert!((means[(output, j)] - mean - expected[(j, 0)]).abs() < 1e-7);
-            assert!(
-                (sds[(output, j)] - (variance - explained[(j, j)] + noise).sqrt()).abs() < 1e-7
-            );
+            assert!((sds[(0, j)] - (variance - explained[(j, j)] + noise).sqrt()).abs() < 1e-7);
         }
         let trace: f64 = (0..count).map(|j| variance - own[(j, j)]).sum();
         let misfit = product(centred.transpose(), weights.as_ref())[(0, 0)];
