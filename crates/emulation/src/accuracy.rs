@@ -44,6 +44,18 @@ impl Gauge<'_> {
         Ok(out)
     }
 
+    /// The residuals of predictions (n, D). A likelihood that has none gives one: the root of its
+    /// deviance from a log-likelihood of `ceiling`.
+    pub fn residuals(&self, predicted: MatRef<f64>, ceiling: f64) -> Result<Mat<f64>, Error> {
+        let mut response = self.response(predicted)?;
+        if !self.likelihood.has_residuals() {
+            for log in response.col_as_slice_mut(0) {
+                *log = (2.0 * (ceiling - *log)).max(0.0).sqrt();
+            }
+        }
+        Ok(response)
+    }
+
     /// The sum of a prediction's squared residuals.
     pub fn chi2(&self, values: &[f64]) -> Result<f64, Error> {
         let residuals = self.response(MatRef::from_column_major_slice(values, 1, values.len()))?;
@@ -99,6 +111,8 @@ pub(crate) struct Expected {
     pub gain: f64,
     /// σ² at each draw.
     pub variances: Vec<f64>,
+    /// The σ² under which the draws were made, where that may be far above their own.
+    pub carried: f64,
     /// Whether the model may have no value at each draw.
     pub is_doubtful: Vec<bool>,
     /// The share of their mean that counts towards a shift of the posterior.
@@ -150,12 +164,22 @@ impl Expected {
         Ok(Self {
             gain: gain / predicted.nrows() as f64,
             variances,
+            carried: 0.0,
             is_doubtful: (emulator.failed.as_ref())
                 .map_or(vec![false; coordinates.ncols()], |region| {
                     region.may_contain(coordinates)
                 }),
             share: VARYING_SHARE + (1.0 - VARYING_SHARE) * common,
         })
+    }
+
+    /// For a posterior with this many solutions. An error that differs between them moves their
+    /// weights, and does not average out.
+    pub fn with_solutions(mut self, count: usize) -> Self {
+        if count > 1 {
+            self.share = 1.0;
+        }
+        self
     }
 
     pub fn mean_variance(&self) -> f64 {
@@ -169,7 +193,9 @@ impl Expected {
 
     /// About how many standard deviations the posterior may be off, given the observation's `own` checks.
     pub fn shift(&self, calibration: f64, own: &[Check]) -> f64 {
-        let estimate = calibration * self.squared_error(self.mean_variance());
+        // Too large an error widens a posterior as well.
+        let variance = self.mean_variance().max(0.5 * self.carried);
+        let estimate = calibration * self.squared_error(variance);
         let total = ESTIMATE_WEIGHT * estimate + own.iter().map(|check| check.found).sum::<f64>();
         let doubtful = self
             .is_doubtful

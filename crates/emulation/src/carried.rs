@@ -78,6 +78,9 @@ pub(crate) struct Carried<'a> {
     pub law: &'a dyn Likelihood,
     pub emulator: &'a Emulator,
     pub variance: f64,
+    /// Where the noise is unknown, an estimate of it. The sampler then takes any model error for a
+    /// mere unit, so σ² must grow with its square.
+    pub usual_error: Option<f64>,
 }
 
 impl fmt::Debug for Carried<'_> {
@@ -101,7 +104,9 @@ impl Likelihood for Carried<'_> {
         };
         let axes = ErrorAxes::new(self.emulator, self.law, row, &gauge)
             .map_err(|error| inverse_problem::Error::Likelihood(error.into()))?;
-        let (variance, saturated) = (self.variance, saturated - 0.5 * axes.log_det(self.variance));
+        let growth = self.usual_error.map_or(1.0, |usual| model_error / usual);
+        let variance = self.variance * growth * growth;
+        let saturated = saturated - 0.5 * axes.log_det(variance);
         Ok(Box::new(CarriedRow {
             gauge,
             axes,

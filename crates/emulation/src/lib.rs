@@ -1,7 +1,8 @@
 //! Inversion of a forward model that is too slow to call freely.
 //!
 //! A Gaussian process emulator is trained where the posteriors lie, and sampled in the model's
-//! place. Fresh calls of the model check it, and an observation that fails is `Unreliable`.
+//! place. Fresh calls of the model check it, and an observation that fails is `Unreliable`. So is
+//! one for which the emulator hints at a further solution that the calls have not settled.
 //!
 //! ```
 //! use emulation::Emulation;
@@ -35,6 +36,7 @@ mod inputs;
 mod metric;
 mod order;
 mod outputs;
+mod rivals;
 mod run;
 mod settings;
 mod stand_in;

@@ -37,6 +37,7 @@ pub(crate) struct Outlook {
 pub(crate) struct Survey {
     pub draws: Vec<Vec<f64>>,
     pub best_fit: Vec<f64>,
+    pub n_solutions: usize,
     pub expected: Expected,
 }
 
@@ -81,12 +82,11 @@ impl<'a> Surveyor<'a> {
         let axes = has_residuals
             .then(|| ErrorAxes::new(emulator, self.law, row, &gauge))
             .transpose()?;
-        let ceiling = if has_residuals { 0.0 } else { ceiling(&gauge)? };
+        let ceiling = ceiling(&gauge)?;
         let function = |coordinates: MatRef<f64>| {
-            let mut response = gauge.response(emulator.predict(coordinates).as_ref())?;
+            let mut response = gauge.residuals(emulator.predict(coordinates).as_ref(), ceiling)?;
             let Some(axes) = &axes else {
-                let deviance = |j| (2.0 * (ceiling - response[(j, 0)])).max(0.0);
-                return Ok(Mat::from_fn(response.nrows(), 1, |j, _| deviance(j).sqrt()));
+                return Ok(response);
             };
             let mut variances = match outlook.variance {
                 Some(variance) => vec![variance],
@@ -148,9 +148,12 @@ impl<'a> Surveyor<'a> {
                 self.gauge(row, *model_error)?,
                 coordinates.subcols(first, draws),
             );
+            let n_solutions = posterior.solutions().len();
             surveys.push(Survey {
-                expected: Expected::new(self.emulator, &gauge, own, (&uncertainty, first))?,
+                expected: Expected::new(self.emulator, &gauge, own, (&uncertainty, first))?
+                    .with_solutions(n_solutions),
                 best_fit: self.inputs.point(posterior.best_fit(), &row.given),
+                n_solutions,
                 draws: points[first..][..draws].to_vec(),
             });
         }

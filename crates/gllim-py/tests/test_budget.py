@@ -84,6 +84,40 @@ def test_both_of_two_mirrored_solutions_are_found():
     compare(f, Y, 200, {"bounds": [[-2, 2], [0.5, 5]]}, noise=0.02)
 
 
+@pytest.mark.filterwarnings("ignore::gllim.GllimWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_every_order_of_three_peaks_is_found_or_the_row_is_unreliable(seed):
+    def peaks(x):
+        return np.exp(-0.5 * ((np.linspace(0, 1, 30) - x[:, :, None]) / 0.1) ** 2).sum(1)
+
+    rng, model = np.random.default_rng(seed), gllim.FunctionModel(peaks, [[0, 1]] * 3)
+    y = peaks(rng.uniform(0.1, 0.9, (1, 3))) + 0.02 * rng.standard_normal(30)
+    exact = gllim.invert(model, y, 0.02, target_ess=2000)
+    scant = gllim.invert(model, y, 0.02, budget=300, seed=seed)
+    if scant.status != "unreliable":
+        assert_agree(scant, exact)
+    assert_agree(gllim.invert(model, y, 0.02, budget=700, seed=seed), exact)
+
+
+def test_a_weak_signal_in_unknown_noise_is_not_widened():
+    def f(x):
+        return decay(np.c_[x[:, 0] ** 2, x[:, 1]])
+
+    compare(f, Y - decay(np.array([1.2, 2])), 200, {"bounds": [[-1.5, 2], [0.5, 5]]})
+
+
+@pytest.mark.filterwarnings("ignore::gllim.GllimWarning")
+@pytest.mark.parametrize("sd", [0.02, None])
+def test_wrong_units_and_a_random_model_are_not_ok(sd):
+    rng = np.random.default_rng(0)
+
+    def random(x):
+        return decay(x) + 0.02 * rng.standard_normal((len(x), 12))
+
+    for f, y, status in (decay, 100 * Y, "misfit"), (random, Y, "unreliable"):
+        assert gllim.invert(gllim.FunctionModel(f, BOUNDS), y, sd, budget=200).status == status
+
+
 def test_a_model_that_cannot_be_emulated_is_unreliable():
     def rough(x):
         return decay(x) + 0.05 * np.sin(1e5 * x[:, :1] * np.arange(1, 13))

@@ -65,10 +65,18 @@ impl Run<'_> {
         }
         self.calibration = calibration(&checks.concat()).or(self.calibration);
 
-        let mut failed = Vec::new();
+        for (&at, (refined, survey)) in rows.iter().zip(&found) {
+            self.subjects[at].is_ambiguous = survey.n_solutions > 1;
+            self.subjects[at].model_error = Some(refined.model_error);
+        }
+        let (mut failed, rivals) = (Vec::new(), self.rivals(emulator, rows)?);
         for (owner, (refined, survey)) in found.into_iter().enumerate() {
-            let may_be_lost = self.may_be_lost(emulator, rows[owner], &refined, &survey)?;
-            let subject = &mut self.subjects[rows[owner]];
+            let at = rows[owner];
+            let may_be_lost = (rivals[owner].as_ref())
+                .is_some_and(|own| self.is_contested(at, own))
+                || self.may_have_more(at)
+                || self.may_be_lost(emulator, at, &refined, &survey)?;
+            let subject = &mut self.subjects[at];
             subject.variance = Some(survey.expected.mean_variance());
             subject.shift = (self.calibration).map_or(f64::INFINITY, |factor| {
                 survey.expected.shift(factor, &checks[owner])
@@ -77,7 +85,7 @@ impl Run<'_> {
             let strays = emulator.failed.is_some()
                 && failures[owner] * 5 > failures[owner] + checks[owner].len();
             if subject.shift.is_nan() || subject.shift > TOLERANCE || strays || may_be_lost {
-                failed.push(rows[owner]);
+                failed.push(at);
             }
             results[subject.place] = refined;
         }
@@ -169,6 +177,7 @@ impl Run<'_> {
                 {
                     found[i] = sample(i, variance)?;
                     *survey = describe(&rows[i..=i], &found[i..=i])?.swap_remove(0);
+                    survey.expected.carried = variance;
                 }
                 survey.draws.truncate(kept);
             }
@@ -192,6 +201,8 @@ impl Run<'_> {
             law: own.likelihood(),
             emulator,
             variance,
+            usual_error: (!self.subjects[at].is_stated && self.job.settings.model_error.is_none())
+                .then(|| self.model_error(at)),
         };
         let observation = Observations::new(
             own.values(),

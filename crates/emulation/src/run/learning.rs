@@ -1,7 +1,7 @@
 //! Rounds of calls where the posteriors lie and the emulator is unsure.
 
 use faer::Mat;
-use run_control::map_blocks;
+use run_control::{child_seed, map_blocks};
 use vecmath::order::quantile;
 
 use super::Run;
@@ -10,6 +10,7 @@ use crate::design::{CANDIDATES_PER_CALL, least_known};
 use crate::emulator::Emulator;
 use crate::error::Error;
 use crate::order::largest;
+use crate::rivals::{Hunt, Rivals};
 use crate::survey::{GROUP, Outlook, Survey};
 use crate::training::has_failed;
 
@@ -34,6 +35,11 @@ const LITTLE_KNOWN: f64 = 4.0;
 const WIDENING: f64 = 1.4;
 const SEARCH_WIDENING: f64 = 2.0;
 const TAIL_WIDENING: f64 = 3.0;
+/// The descents that look for rival solutions: for all observations together, and the limits for each.
+const ALL_STARTS: usize = 4096;
+const STARTS: [usize; 2] = [8, 128];
+/// A run that would end with fewer calls for each coordinate first spreads the rest over the prior.
+const LEAST_CALLS: usize = 60;
 const CLEAR_FAILURES: usize = 30;
 const MOST_BATCH: usize = 1000;
 
@@ -55,6 +61,7 @@ impl Run<'_> {
         };
         let reserve = self.n_checks(focus.len()) + spare;
         let mut shift = if pass == 0 { f64::INFINITY } else { 0.0 };
+        let mut has_looked_around = false;
         for round in 0.. {
             let growth = if focus.len() > FEW_ROWS { 3 } else { 8 };
             // Fewer than four calls could not calibrate the emulator.
@@ -76,7 +83,19 @@ impl Run<'_> {
             // After a failed check, one round is made whatever the emulator thinks.
             let suffices =
                 shift <= AIM && is_steady && self.calibration.is_some() && (round > 0 || pass == 0);
-            let is_searching = !open.is_empty() && self.calls.len() < SEARCH_CALLS * dimension;
+            let is_early = self.calls.len() < SEARCH_CALLS * dimension;
+            let is_searching =
+                !open.is_empty() && (is_early || rows.iter().any(|&at| self.may_have_more(at)));
+            // A rough emulator has optima everywhere.
+            let hunts = shift <= ROUGH && (suffices || is_early || rows.len() <= FEW_ROWS);
+            let hunted = &rows[..if hunts && batch > 0 { rows.len() } else { 0 }];
+            let (mut rivals, mut is_contested) = (Vec::new(), false);
+            for (&at, own) in hunted.iter().zip(self.rivals(&emulator, hunted)?) {
+                if let Some(own) = own {
+                    is_contested |= is_early || self.is_contested(at, &own);
+                    rivals.push(own.survey);
+                }
+            }
             // A few failures cannot tell whether they lie together.
             let failures = self
                 .calls
@@ -87,10 +106,24 @@ impl Run<'_> {
                 && self.calls.len() < SEARCH_CALLS * dimension / 2;
             if batch == 0 {
                 break;
-            } else if suffices && !is_searching && !is_unclear {
-                return self.learn_tails(emulator, &rows, batch);
+            } else if suffices && !is_searching && !is_unclear && !is_contested {
+                // An emulator can be sure only because no call has met a narrow feature.
+                let spare = self.ledger.remaining().saturating_sub(reserve) / 2;
+                let lacking = (LEAST_CALLS * dimension).saturating_sub(self.calls.len());
+                if has_looked_around || lacking.min(spare) == 0 {
+                    return self.learn_tails(emulator, &rows, batch);
+                }
+                self.call_over_prior(lacking.min(spare))?;
+                (emulator, has_looked_around) = (self.train(&emulator.metric, &rows)?, true);
+                continue;
             }
 
+            // A rival is settled by a few calls in turn, so those rounds are small.
+            let n_open: usize = rivals.iter().map(|rivals| rivals.draws.len()).sum();
+            let batch = match suffices && n_open > 0 && rows.len() <= FEW_ROWS {
+                true => batch.min(n_open.max(batch / 4).max(4)),
+                false => batch,
+            };
             let n_far = match (is_searching, suffices) {
                 (false, _) => 0,
                 (true, true) => batch * 3 / 4,
@@ -103,8 +136,15 @@ impl Run<'_> {
                 .filter(|_| takes_best)
                 .map(|survey| survey.best_fit.clone());
             let mut others = Vec::from_iter(best_fits);
-            let far = least_known(&self.surveyor(&emulator), &open, n_far)?;
-            others.extend(far.iter().map(|&(at, draw)| open[at].draws[draw].clone()));
+            let n_rivals = if suffices { batch } else { batch.div_ceil(2) };
+            for (surveys, count) in [(&rivals, n_rivals), (&open, n_far)] {
+                let count = count.min(batch - others.len());
+                let far = least_known(&self.surveyor(&emulator), surveys, count)?;
+                others.extend(
+                    far.iter()
+                        .map(|&(at, draw)| surveys[at].draws[draw].clone()),
+                );
+            }
             if !self.call_at(&emulator, &rows, &surveys, batch - others.len(), others)? {
                 break;
             }
@@ -242,14 +282,7 @@ impl Run<'_> {
             draws: ((CANDIDATES_PER_CALL * batch).max(200) / rows.len().max(1)).max(DRAWS),
             max_evaluations: if rows.len() > FEW_ROWS { 6_000 } else { 20_000 },
         };
-        // No likelihood at the posterior is far above the best call's, once calls have come near.
-        let ceiling = |gauge: &Gauge| {
-            let values = Mat::from_fn(self.calls.len(), self.is_used.len(), |j, b| {
-                self.calls[j].y[b]
-            });
-            let logs = gauge.response(values.as_ref())?;
-            Ok(logs.col_as_slice(0).iter().copied().fold(-1e300, f64::max) + 50.0)
-        };
+        let ceiling = |gauge: &Gauge| self.ceiling(gauge);
         let surveyor = self.surveyor(emulator);
         let posteriors = map_blocks(rows.len(), 1, |block| {
             let at = rows[block.start];
@@ -271,6 +304,57 @@ impl Run<'_> {
             surveyor.describe(&Vec::from_iter(group.map(of_row)), outlook.draws, seed)
         })?;
         Ok(groups.into_iter().flatten().collect())
+    }
+
+    /// No log-likelihood at the posterior is far above the best call's, once calls have come near.
+    fn ceiling(&self, gauge: &Gauge) -> Result<f64, Error> {
+        if gauge.likelihood.has_residuals() {
+            return Ok(0.0);
+        }
+        let values = Mat::from_fn(self.calls.len(), self.is_used.len(), |j, b| {
+            self.calls[j].y[b]
+        });
+        let logs = gauge.response(values.as_ref())?;
+        Ok(logs.col_as_slice(0).iter().copied().fold(-1e300, f64::max) + 50.0)
+    }
+
+    /// Whether these rivals are a reason to distrust an observation's posterior.
+    pub(super) fn is_contested(&self, at: usize, rivals: &Rivals) -> bool {
+        // What a quarter of the observations show is the model's nature.
+        let some = self
+            .subjects
+            .iter()
+            .step_by(self.subjects.len().div_ceil(ALL_ROWS));
+        let ambiguous = some.clone().filter(|other| other.is_ambiguous).count();
+        rivals.is_likely || self.subjects[at].is_ambiguous || 4 * ambiguous > some.count()
+    }
+
+    /// Whether an observation has several solutions, and its search still ends in little-known places.
+    pub(super) fn may_have_more(&self, at: usize) -> bool {
+        let subject = self.subjects[at];
+        self.subjects.len() <= FEW_ROWS && subject.is_ambiguous && subject.is_unexplored
+    }
+
+    /// Each of these observations' open [rivals](crate::rivals), if it has any.
+    pub(super) fn rivals(
+        &self,
+        emulator: &Emulator,
+        rows: &[usize],
+    ) -> Result<Vec<Option<Rivals>>, Error> {
+        let surveyor = self.surveyor(emulator);
+        let starts = (ALL_STARTS / self.subjects.len()).clamp(STARTS[0], STARTS[1]);
+        map_blocks(rows.len(), 1, |block| {
+            let (at, row) = (rows[block.start], self.row(rows[block.start]));
+            let gauge = surveyor.gauge(&row, self.model_error(at))?;
+            let hunt = Hunt {
+                starts: starts.next_power_of_two(),
+                calibration: self.calibration.unwrap_or(1.0).clamp(1.0, 10.0),
+                ceiling: self.ceiling(&gauge)?,
+                // With the same starts each time, the last look finds what the rounds found.
+                seed: child_seed(self.job.settings.seed, row.number),
+            };
+            surveyor.rivals(&row, &gauge, hunt)
+        })
     }
 
     /// Keeps what the surveys found. It returns whether the model errors have stopped changing.
@@ -297,6 +381,7 @@ impl Run<'_> {
                 self.subjects[at].model_error = Some(error);
             }
             let subject = &mut self.subjects[at];
+            subject.is_ambiguous = survey.n_solutions > 1;
             subject.variance = Some(quantile(survey.expected.variances.clone(), 0.2));
             subject.shift = survey.expected.shift(self.calibration.unwrap_or(1.0), &[]);
         }

@@ -54,6 +54,8 @@ struct Subject {
     shift: f64,
     /// Whether some little-known place could still explain it.
     is_unexplored: bool,
+    /// Whether it has shown several solutions, so that further ones are to be expected.
+    is_ambiguous: bool,
 }
 
 struct Run<'a> {
@@ -158,6 +160,7 @@ impl<'a> Run<'a> {
                     variance: None,
                     shift: f64::INFINITY,
                     is_unexplored: true,
+                    is_ambiguous: false,
                 });
             }
         }
@@ -234,11 +237,7 @@ impl<'a> Run<'a> {
 
     /// The first emulator, from the store and from calls that are spread over the prior.
     fn begin(&mut self) -> Result<Emulator, Error> {
-        let (dimension, parameters, rows) = (
-            self.inputs.dimension(),
-            self.inputs.priors.n_parameters(),
-            self.subjects.len(),
-        );
+        let (dimension, rows) = (self.inputs.dimension(), self.subjects.len());
         let least = dimension + 3;
         let wanted = ((self.calls.len() + self.ledger.remaining()) / 5)
             .clamp(least, least.max(15 * dimension + rows.min(500)));
@@ -262,21 +261,7 @@ impl<'a> Run<'a> {
             } else if count == 0 {
                 break;
             }
-            // The last coordinate picks the observation whose given inputs the point takes.
-            let unit = Design::Sobol.points(count, parameters + 1, self.seed())?;
-            let mut points = Vec::new();
-            for unit in unit.chunks(parameters + 1) {
-                let physical = self
-                    .inputs
-                    .priors
-                    .physical_points(inverse_problem::repeated_column(&unit[..parameters], 1))?;
-                let row = self.row(((unit[parameters] * rows as f64) as usize).min(rows - 1));
-                points.push(
-                    self.inputs
-                        .point(&Vec::from_iter(physical.row(0).iter().copied()), &row.given),
-                );
-            }
-            self.call(points)?;
+            self.call_over_prior(count)?;
         }
         if self.subjects.iter().any(|subject| !subject.is_stated) {
             // Until a fit tells, noise that is not stated is a share of the observations' size.
@@ -293,6 +278,26 @@ impl<'a> Run<'a> {
             self.calibrate_on_stored_calls(&metric)?;
         }
         self.train(&metric, &[])
+    }
+
+    /// Calls the model at a Sobol design.
+    fn call_over_prior(&mut self, count: usize) -> Result<(), Error> {
+        let (parameters, rows) = (self.inputs.priors.n_parameters(), self.subjects.len());
+        // The last coordinate picks the observation whose given inputs the point takes.
+        let unit = Design::Sobol.points(count, parameters + 1, self.seed())?;
+        let mut points = Vec::new();
+        for unit in unit.chunks(parameters + 1) {
+            let physical = self
+                .inputs
+                .priors
+                .physical_points(inverse_problem::repeated_column(&unit[..parameters], 1))?;
+            let row = self.row(((unit[parameters] * rows as f64) as usize).min(rows - 1));
+            points.push(
+                self.inputs
+                    .point(&Vec::from_iter(physical.row(0).iter().copied()), &row.given),
+            );
+        }
+        self.call(points).map(drop)
     }
 
     /// With no budget for fresh calls, the last ones are held out in their place.

@@ -18,7 +18,10 @@ from ._settings import Path
 if TYPE_CHECKING:
     from ._forward import ForwardModel
 
-_UNRELIABLE = "the emulator failed its check there, or the sampler did not converge. Raise budget"
+_UNRELIABLE = (
+    "the emulator failed its check or leaves room for another solution, or the sampler did not "
+    "converge. Raise budget"
+)
 
 
 def invert_within(
