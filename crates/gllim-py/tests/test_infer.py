@@ -55,6 +55,19 @@ def test_both_signs_are_found_when_only_the_noise_depends_on_x():
     assert_allclose([np.abs(draws).mean(), np.abs(draws).std()], [mean, sd], atol=0.2 * sd)
 
 
+@pytest.mark.filterwarnings("ignore::gllim.GllimWarning")
+def test_a_narrow_mode_that_few_simulations_meet_is_not_lost():
+    def simulator(x, rng):
+        # A hundredth of the prior repeats the outputs of another part.
+        patch = (abs(x - 0.75) < 0.05).all(1, keepdims=True)
+        return x - 0.5 * patch + 0.008 * rng.standard_normal(x.shape)
+
+    found = [gllim.infer(simulator, [(0, 1)] * 2, [0.25, 0.25], 1500, seed) for seed in range(6)]
+    shares = [(one.sample(2000)[0, :, 0] > 0.5).mean() for one in found if one.status == "ok"]
+    assert len(shares) >= 4
+    assert_allclose(shares, 0.5, atol=0.25)
+
+
 def test_counts_and_constant_and_dependent_outputs():
     def simulator(x, rng):
         counts = rng.poisson(x, (len(x), 3))

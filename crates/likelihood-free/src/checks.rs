@@ -16,6 +16,8 @@ const CALIBRATION_CASES: usize = 100;
 const CALIBRATION_DRAWS: usize = 150;
 /// The share of true values that should lie in the central interval.
 const LEVEL: f64 = 0.9;
+/// A score with a higher bimodality has separate modes.
+const BIMODAL: f64 = 0.7;
 
 /// Why a posterior's status is not `ok`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,9 +68,11 @@ impl fmt::Display for Doubt {
     }
 }
 
-/// The mean and the standard deviation of each score under the posterior.
+/// The mean, the standard deviation and the bimodality of each score under the posterior.
+///
+/// The last is (skewness² + 1) / kurtosis: 1/3 for a Gaussian, 5/9 for a uniform, and 1 for two points.
 #[derive(Clone, Debug)]
-pub(crate) struct Moments(Vec<[f64; 2]>);
+pub(crate) struct Moments(Vec<[f64; 3]>);
 
 impl Moments {
     pub fn new(sample: &Sample) -> Self {
@@ -76,29 +80,38 @@ impl Moments {
         let of_axis = |axis| {
             let scores = sample.scores.col_as_slice(axis);
             let mean = vecmath::dot(scores, &weights);
-            let squares = scores
-                .iter()
-                .zip(&weights)
-                .map(|(score, weight)| weight * (score - mean).powi(2));
-            [mean, squares.sum::<f64>().sqrt()]
+            let [second, third, fourth] = [2, 3, 4].map(|power| {
+                let terms = scores.iter().zip(&weights);
+                terms
+                    .map(|(score, weight)| weight * (score - mean).powi(power))
+                    .sum::<f64>()
+            });
+            [
+                mean,
+                second.sqrt(),
+                (third * third / second + second * second) / fourth,
+            ]
         };
         Self((0..sample.scores.ncols()).map(of_axis).collect())
     }
 
     /// Whether each mean is within an `earlier` standard deviation of the earlier one, and no
-    /// standard deviation has changed by more than a factor of 1.6.
+    /// standard deviation has changed by more than a factor of 1.6. Between separate modes, half
+    /// of that move already shifts a quarter of the weight.
     pub fn agree_with(&self, earlier: &Self) -> bool {
         self.0
             .iter()
             .zip(&earlier.0)
-            .all(|([mean, sd], [old_mean, old_sd])| {
-                (mean - old_mean).abs() < *old_sd && (1.0 / 1.6..1.6).contains(&(sd / old_sd))
+            .all(|([mean, sd, own], [old_mean, old_sd, old])| {
+                let allowed = if own.max(*old) > BIMODAL { 0.5 } else { 1.0 };
+                (mean - old_mean).abs() < allowed * old_sd
+                    && (1.0 / 1.6..1.6).contains(&(sd / old_sd))
             })
     }
 
     /// Whether the prior gives less than about one chance in a million to so large a score.
     pub fn conflict_with_prior(&self) -> bool {
-        self.0.iter().any(|[mean, _]| mean.abs() > 5.0)
+        self.0.iter().any(|[mean, ..]| mean.abs() > 5.0)
     }
 }
 

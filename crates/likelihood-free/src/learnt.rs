@@ -15,6 +15,7 @@ use crate::coordinates::Coordinates;
 use crate::likelihood::{Effort, LearntLikelihood, Simulations};
 use crate::proposal::Proposal;
 use crate::sampler::{Sample, effective_size, resample, sample};
+use crate::strays::Likeness;
 
 /// Simulations are placed by prior × likelihood to this power, which is wider than the posterior.
 const DESIGN_POWER: f64 = 0.4;
@@ -188,10 +189,7 @@ impl Learnt {
                 patterns[index.start].clone(),
                 child_seed(seed, index.start as u64),
             );
-            let all = Simulations {
-                scores: all.scores.clone(),
-                outputs: select_columns(all.outputs.as_ref(), &bands),
-            };
+            let all = all.of_bands(&bands);
             let nearby = all.select(&nearby);
             let mut group = Group {
                 bands,
@@ -250,15 +248,16 @@ impl Learnt {
         sample(&target, &start, (power, effective), rng, observer)
     }
 
-    /// Moves the region to where the posteriors now lie.
+    /// Moves the region to where the posteriors now lie, and to any [strays](crate::strays).
     pub(crate) fn follow_posteriors(
         &mut self,
+        strays_among: Option<&Simulations>,
         seed: u64,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
         let (mut proposals, mut moments) = (Vec::new(), vec![None; self.memberships.len()]);
         for row in (0..self.memberships.len()).filter(|row| self.memberships[*row].is_some()) {
-            let Some((_, likelihood, outputs)) = self.observation(row) else {
+            let Some((group, likelihood, outputs)) = self.observation(row) else {
                 // Its posterior may lie anywhere.
                 self.region = None;
                 return Ok(());
@@ -271,7 +270,13 @@ impl Learnt {
                 observer,
             )?;
             moments[row] = Some(Moments::new(&found));
-            proposals.extend(found.fit_proposal(DESIGN_POWER, rng)?);
+            let mut proposal = found.fit_proposal(DESIGN_POWER, rng)?;
+            if let (Some(all), Some(own)) = (strays_among, &mut proposal) {
+                let likeness =
+                    Likeness::new(likelihood, &all.of_bands(&group.bands), outputs.as_ref());
+                likeness.follow_strays(own, rng)?;
+            }
+            proposals.extend(proposal);
         }
         self.earlier = Some(moments);
         if !proposals.is_empty() {

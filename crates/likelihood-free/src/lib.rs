@@ -40,6 +40,7 @@ mod outputs;
 mod proposal;
 mod rounds;
 mod sampler;
+mod strays;
 
 pub use checks::Doubt;
 pub use learnt::{Draws, Learnt};

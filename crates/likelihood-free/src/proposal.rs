@@ -67,6 +67,22 @@ impl Proposal {
         Ok(Self::new(mixture))
     }
 
+    /// One Gaussian about a point (1, L), shaped like the mean component, and somewhat larger than
+    /// all the components together.
+    pub fn component_at(&self, point: MatRef<f64>) -> Result<Self, Error> {
+        let parts = (self.mixture.weights().iter()).zip(self.mixture.covariances());
+        let factor = 2.0 * (parts.len() as f64).powf(2.0 / self.dim().max(2) as f64);
+        let entry = |i, j| {
+            let terms = parts
+                .clone()
+                .map(|(weight, own)| weight * own.matrix()[(i, j)]);
+            factor * terms.sum::<f64>()
+        };
+        let covariance = Full::mended(self.dim(), entry).map_err(Error::mixture)?;
+        let mixture = Mixture::new(vec![1.0], point.transpose(), vec![covariance]);
+        Ok(Self::new(mixture.map_err(Error::mixture)?))
+    }
+
     pub fn dim(&self) -> usize {
         self.mixture.dim()
     }

@@ -144,7 +144,9 @@ pub fn learn(
             observer,
         )?;
         if round < rounds {
-            learnt.follow_posteriors(child_seed(seed, 1), observer)?;
+            // Strays that have not proved to be modes by the last round would only blur its fit.
+            let strays_among = (round + 1 < rounds).then_some(&all);
+            learnt.follow_posteriors(strays_among, child_seed(seed, 1), observer)?;
         }
     }
     if rounds > 0 && !learnt.has_likelihood() {

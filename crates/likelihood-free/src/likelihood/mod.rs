@@ -15,7 +15,7 @@ use ensemble::Ensemble;
 use laws::Logistic;
 use network::{Examples, Network};
 
-use crate::algebra::{Standardiser, select_rows, stack};
+use crate::algebra::{Standardiser, select_columns, select_rows, stack};
 use crate::coordinates::Coordinates;
 use crate::outputs::{Relevance, Summariser};
 use crate::proposal::Proposal;
@@ -40,6 +40,14 @@ impl Simulations {
         Self {
             scores: select_rows(self.scores.as_ref(), rows),
             outputs: select_rows(self.outputs.as_ref(), rows),
+        }
+    }
+
+    /// The same, with only these outputs.
+    pub fn of_bands(&self, bands: &[usize]) -> Self {
+        Self {
+            scores: self.scores.clone(),
+            outputs: select_columns(self.outputs.as_ref(), bands),
         }
     }
 
