@@ -127,9 +127,13 @@ def test_a_state_extends_a_selection_and_keeps_its_kernel():
     np.testing.assert_allclose(inducing.Oips().start(X).kernel.lengthscale, guess)
 
 
-def test_a_lengthscale_that_cannot_be_guessed_is_reported():
-    with pytest.warns(gllim.GllimWarning, match="pass a kernel"):
-        assert inducing.Oips().start(X[:1]).kernel == kernels.SqExponential(1.0)
+def test_a_lengthscale_that_cannot_be_guessed_is_refused():
+    for start in inducing.Oips().start, inducing.SeqDpp().start_from:
+        with pytest.raises(ValueError, match="two different points"):
+            start(X[[0, 0]])
+        assert len(start(X[:1], kernels.SqExponential(1.0)).points) == 1
+    assert len(inducing.Oips().select(X[:1]).points) == 1
+    assert len(inducing.StreamKMeans(5).start(X[:1]).points) == 1
 
 
 def test_threads_can_share_a_state():

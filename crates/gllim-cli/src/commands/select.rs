@@ -207,6 +207,9 @@ impl Select {
             (y, variance) => y.zip(variance),
         };
         if let Some(selector) = &selector {
+            if is_open && save_state.is_some() {
+                selector.check_guess(coordinates)?;
+            }
             kernel = selector.kernel_for(kernel, coordinates)?;
         }
         let weights = self

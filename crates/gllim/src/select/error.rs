@@ -37,6 +37,11 @@ pub enum Error {
     /// A state was asked of an offline algorithm.
     #[error("{0} needs all the points at once, so it has no state to start or update")]
     NotOnline(Algorithm),
+    /// A stream that has no kernel began with too little to guess one from.
+    #[error(
+        "a lengthscale cannot be guessed without two different points: give the kernel one, or start with more points"
+    )]
+    NoLengthscale,
     /// The kernel's settings are wrong.
     #[error(transparent)]
     Kernel(#[from] KernelError),

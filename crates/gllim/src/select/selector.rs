@@ -29,7 +29,8 @@ impl AnySelector {
         };
         if selector.offline()?.is_none() {
             let nothing = MatRef::from_column_major_slice(&[], 1, 0);
-            selector.start_from(nothing, None, 0)?;
+            let kernel = algorithm.needs_kernel().then(AnyKernel::default);
+            selector.start_from(nothing, kernel, 0)?;
         }
         Ok(selector)
     }
@@ -144,8 +145,8 @@ impl AnySelector {
         seed: u64,
         observer: &dyn Observer,
     ) -> Result<AnyState, Error> {
-        let mut state =
-            self.start_from(batch.subcols(0, 0), self.kernel_for(kernel, batch)?, seed)?;
+        let kernel = self.kernel_of_stream(kernel, batch)?;
+        let mut state = self.start_from(batch.subcols(0, 0), kernel, seed)?;
         state.update_observed(batch, observer)?;
         Ok(state)
     }
@@ -158,26 +159,48 @@ impl AnySelector {
         seed: u64,
     ) -> Result<AnyState, Error> {
         let m = self.m();
-        Ok(match (self.algorithm, self.kernel_for(kernel, points)?) {
-            (Algorithm::Oips, Some(kernel)) => {
-                AnyState::Oips(self.oips(kernel)?.start_from(points, seed)?)
-            }
-            (Algorithm::UniGrid, _) => {
-                AnyState::UniGrid(UniGrid::new(m)?.start_from(points, seed)?)
-            }
-            (Algorithm::SeqDpp, Some(kernel)) => {
-                AnyState::SeqDpp(SeqDpp::new(kernel).start_from(points, seed)?)
-            }
-            (Algorithm::StreamKMeans, kernel) => {
-                let euclidean = StreamKMeans::new(m)?;
-                let selector = kernel.map_or(euclidean.clone(), |kernel| euclidean.kernel(kernel));
-                AnyState::StreamKMeans(selector.start_from(points, seed)?)
-            }
-            (Algorithm::Webscale, _) => {
-                AnyState::Webscale(Webscale::new(m)?.start_from(points, seed)?)
-            }
-            (algorithm, _) => return Err(Error::NotOnline(algorithm)),
-        })
+        Ok(
+            match (self.algorithm, self.kernel_of_stream(kernel, points)?) {
+                (Algorithm::Oips, Some(kernel)) => {
+                    AnyState::Oips(self.oips(kernel)?.start_from(points, seed)?)
+                }
+                (Algorithm::UniGrid, _) => {
+                    AnyState::UniGrid(UniGrid::new(m)?.start_from(points, seed)?)
+                }
+                (Algorithm::SeqDpp, Some(kernel)) => {
+                    AnyState::SeqDpp(SeqDpp::new(kernel).start_from(points, seed)?)
+                }
+                (Algorithm::StreamKMeans, kernel) => {
+                    let euclidean = StreamKMeans::new(m)?;
+                    let selector =
+                        kernel.map_or(euclidean.clone(), |kernel| euclidean.kernel(kernel));
+                    AnyState::StreamKMeans(selector.start_from(points, seed)?)
+                }
+                (Algorithm::Webscale, _) => {
+                    AnyState::Webscale(Webscale::new(m)?.start_from(points, seed)?)
+                }
+                (algorithm, _) => return Err(Error::NotOnline(algorithm)),
+            },
+        )
+    }
+
+    /// Refuses to guess the kernel of a whole stream from first `points` that show no distance.
+    pub fn check_guess(&self, points: MatRef<'_, f64>) -> Result<(), Error> {
+        let varies = points.col_iter().any(|point| point != points.col(0));
+        (varies || !self.algorithm.needs_kernel())
+            .then_some(())
+            .ok_or(Error::NoLengthscale)
+    }
+
+    fn kernel_of_stream(
+        &self,
+        given: Option<AnyKernel>,
+        first: MatRef<'_, f64>,
+    ) -> Result<Option<AnyKernel>, Error> {
+        if given.is_none() {
+            self.check_guess(first)?;
+        }
+        self.kernel_for(given, first)
     }
 
     fn m(&self) -> usize {

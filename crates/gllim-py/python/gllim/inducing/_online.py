@@ -5,8 +5,7 @@ from __future__ import annotations
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import Floats, as_count, as_rows
-from .._control import warn
+from .._arrays import as_count, as_rows
 from .._frames import column_names, without_labels
 from ..kernels import Kernel
 from ._selector import Selector, optional_kernel
@@ -21,13 +20,14 @@ class OnlineSelector(Selector):
     ) -> State:
         """The state after the first batch `x` (n, d).
 
-        `Oips` and `SeqDpp` without a `kernel` guess one from this batch, as `select` does.
+        `Oips` and `SeqDpp` without a `kernel` guess one from this batch, as `select` does. That
+        takes two different points.
         With `scale`, every batch is divided by this one's standard deviations.
         """
         x = without_labels(x, "x")
         rows, seed = as_rows(x, "x"), as_count(seed, "seed")
         state = self._selector.start(rows, optional_kernel(kernel), bool(scale), seed)
-        return _started(state, x, rows, kernel)
+        return _started(state, x)
 
     def start_from(
         self, points: ArrayLike, kernel: Kernel | None = None, *, seed: int = 0
@@ -36,12 +36,10 @@ class OnlineSelector(Selector):
         points = without_labels(points, "points")
         rows, seed = as_rows(points, "points"), as_count(seed, "seed")
         state = self._selector.start_from(rows, optional_kernel(kernel), seed)
-        return _started(state, points, rows, kernel)
+        return _started(state, points)
 
 
-def _started(state: _native.State, given: ArrayLike, rows: Floats, kernel: Kernel | None) -> State:
-    if kernel is None and state.kernel() is not None and (rows == rows[:1]).all():
-        warn("the lengthscale is 1, for lack of two different points to guess it: pass a kernel")
+def _started(state: _native.State, given: ArrayLike) -> State:
     state.names = column_names(given)
     return State(state)
 
