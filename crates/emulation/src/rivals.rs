@@ -210,7 +210,10 @@ impl Descent {
             cholesky::solve(&normal, size, &mut step);
             add_scaled(&mut trial, 1.0, &step);
         }
-        // `max` also takes NaN to a bound.
-        (trial.iter().map(|unit| unit.max(MARGIN).min(1.0 - MARGIN))).collect()
+        // Slopes are not finite beside a place where the model has no value.
+        if vecmath::first_non_finite(&trial).is_some() {
+            return self.at.clone();
+        }
+        (trial.iter().map(|unit| unit.clamp(MARGIN, 1.0 - MARGIN))).collect()
     }
 }
