@@ -36,7 +36,7 @@ impl Advice {
                     "The model misses the data by more than their errors. The intervals are widened by the excess of chi2: check the model and the noise."
                 }
                 ModelError::Shared => {
-                    "The rows share a pattern in their residuals. Check the model and the order of the bands, or give errors that are correlated or relative with --covariance or --likelihood."
+                    "The residuals share a pattern, or are too large together. Check the model, the order of the bands and the noise, or give errors that are correlated or relative with --covariance or --likelihood."
                 }
             },
             Status::Unreliable if self.has_budget => {

@@ -41,3 +41,23 @@ def test_a_miscalibrated_band_is_a_misfit_of_all_rows_whatever_the_chunks():
     lazy = gllim.dask.invert(model, da.from_array(y, (7, -1)))
     assert (lazy.status.compute() == "misfit").all()
     assert (gllim.invert(model, y, model_error=0.03).status == "ok").all()
+
+
+def test_counts_are_a_misfit_only_if_they_are_overdispersed():
+    times = np.linspace(0, 4, 6)
+    model = gllim.FunctionModel(lambda x: x[:, :1] * np.exp(-times / x[:, 1:]), [[5, 500], [1, 5]])
+    _, rates = model.simulate(200, design="random")
+    rng, law = np.random.default_rng(0), gllim.noise.Poisson()
+    assert (gllim.invert(model, rng.poisson(rates), law).status == "ok").all()
+    with pytest.warns(gllim.GllimWarning, match="200 of 200"):
+        gllim.invert(model, rng.negative_binomial(rates / 3, 1 / 4), law)
+
+
+@pytest.mark.parametrize("sampler", ["plain", "imis"])
+def test_a_proposal_that_is_far_too_narrow_is_not_ok(sampler):
+    model, y, z = decay(12, 20)
+    y = y + 0.02 * z
+    with pytest.warns(gllim.GllimWarning, match="unreliable"):
+        result = gllim.invert(model, y, sampler=sampler)
+    ok = result.status == "ok"
+    assert (result.sd[ok] > gllim.invert(model, y).sd[ok] / 10).all()

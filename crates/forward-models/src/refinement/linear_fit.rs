@@ -23,6 +23,8 @@ pub(super) struct RestrictedLikelihood {
     /// With their size integrated out too.
     pub free_scale: f64,
     pub stated_scale: f64,
+    /// The likeliest variance, as a multiple of the stated one.
+    pub variance: f64,
 }
 
 impl LinearFit {
@@ -45,9 +47,7 @@ impl LinearFit {
             links: target.links().to_vec(),
             freedom: spare_bands as f64,
         };
-        linear.freedom = linear
-            .freedom
-            .max(target.n_bands() as f64 - linear.n_determined());
+        linear.freedom += (target.coordinates().n_free as f64 - linear.n_determined()).max(0.0);
         Ok(Some(linear))
     }
 
@@ -119,6 +119,7 @@ impl LinearFit {
         Some(RestrictedLikelihood {
             free_scale: -volume - self.freedom * length.ln(),
             stated_scale: -volume - 0.5 * length * length,
+            variance: length * length / self.freedom,
         })
     }
 }

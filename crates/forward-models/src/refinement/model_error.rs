@@ -14,6 +14,8 @@ const LEAST_RELATIVE_ERROR: f64 = 1e-7;
 const FIRST_RELATIVE_ERROR: f64 = 1e-3;
 /// A model error this close to the last leaves the bands' weights as they were.
 const SETTLED: f64 = 0.03;
+/// With no more spare bands than this, an unknown error gives the variance no variance.
+const HEAVY_TAILED: usize = 4;
 /// Residuals with a smaller share of their stated variance are not noise, but exact data.
 const LEAST_VARIANCE_SHARE: f64 = 0.05;
 
@@ -105,6 +107,24 @@ pub(super) async fn balance(
         error = balancing_error(target, &fit.prediction)?;
     }
     Ok((error, fit))
+}
+
+/// Takes the least error as known if the data are exact. With few spare bands, an unknown one would
+/// spread the posterior over every decade from there up.
+pub(super) async fn fix_if_exact(
+    target: &mut Target<'_>,
+    optima: &mut Optima,
+    model_error: f64,
+) -> Result<(), Error> {
+    let least = LEAST_RELATIVE_ERROR * size(target.row());
+    if target.spare_bands() > HEAVY_TAILED || model_error > 2.0 * least {
+        return Ok(());
+    }
+    target.set_errors(Errors {
+        model_error,
+        ..Errors::default()
+    })?;
+    optima.follow_errors(target, f64::INFINITY, None).await
 }
 
 /// The model error at which χ² at this prediction is D − L, by false position on their logs.

@@ -6,7 +6,7 @@ use run_control::Stream;
 
 use super::Solution;
 use super::goodness::{Goodness, hopeless_cost};
-use super::model_error::{balance, is_stated, overdispersed};
+use super::model_error::{balance, fix_if_exact, is_stated, overdispersed};
 use super::structure::{Examination, adopt, examine, examine_and_adopt};
 use crate::draws::Points;
 use crate::error::{Error, require_count};
@@ -18,6 +18,8 @@ use crate::target::{Errors, Structure, Target};
 const MAX_ATTEMPTS: usize = 3;
 /// A draw that beats the best optimum by this cost shows that the search missed one.
 const CONTRADICTION: f64 = 3.0;
+/// A sampler that finds so much less log evidence than Laplace's method has missed most of it.
+const LOST_EVIDENCE: f64 = 2.5;
 
 /// How to sample.
 #[derive(Clone, Copy)]
@@ -154,6 +156,7 @@ impl Method<'_> {
         if *target.errors() != errors {
             target.set_errors(errors)?;
         }
+        sample.log_evidence -= examined.chance_gain;
         Ok(Some(Outcome {
             sample,
             assessment,
@@ -174,7 +177,7 @@ impl Method<'_> {
         let (errors, stated) = (target.errors().clone(), self.has_stated_errors(target));
         let adjustable = self.automatic_error && target.spare_bands() > 0;
         let searches = adjustable || self.other_sampler.is_none();
-        let (mut assessment, mut rival) = (None, None);
+        let (mut assessment, mut rival, mut chance_gain) = (None, None, 0.0);
         if searches {
             find_optima(target, optima, proposal, rng).await?;
             let mut fit = Goodness::measure(target, optima, stated, rng).await?;
@@ -185,7 +188,7 @@ impl Method<'_> {
             if adjustable {
                 let examined = examine_and_adopt(target, optima).await?;
                 found.fit.patterned |= examined.patterned;
-                found.structure = examined.structure;
+                (found.structure, chance_gain) = (examined.structure, examined.chance_gain);
                 rival = examined.rival.filter(|_| self.other_sampler.is_none());
             }
             optima.descend_from(target, missed.to_vec()).await?;
@@ -201,6 +204,11 @@ impl Method<'_> {
                     sample.points.dim(),
                 )?;
                 target.coordinates().move_from_cube(&mut sample.points);
+                // Under a proposal that is far too narrow the weights are even, but too small.
+                let least = optima
+                    .best()
+                    .map(|best| log_mass(target, best) - LOST_EVIDENCE);
+                sample.converged &= least.is_none_or(|least| sample.log_evidence > least);
                 sample
             }
         };
@@ -232,6 +240,7 @@ impl Method<'_> {
             let other = sample_around_optima(target, optima, proposal, self.effort, rng).await?;
             (sample, assessment.structure) = (sample.mixed(other, share), structure);
         }
+        sample.log_evidence -= chance_gain;
         Ok((
             Outcome {
                 sample,
@@ -265,6 +274,7 @@ impl Method<'_> {
             if !stated {
                 let chi2 = balanced.chi2 * (target.errors().model_error / model_error).powi(2);
                 fit = Goodness { chi2, ..balanced };
+                fix_if_exact(target, optima, model_error).await?;
             }
         } else if needed && fit.chi2 > target.spare_bands() as f64 {
             // The law has no place for a model error, so it is overdispersed (Wedderburn 1974).
@@ -308,14 +318,17 @@ pub(super) fn has_other_solution(target: &Target, optima: &Optima, solutions: &[
     optima.points().filter(|at| at.cost < limit).any(is_new)
 }
 
+fn log_mass(target: &Target, optimum: &GaussNewtonModel) -> f64 {
+    target.log_density_at_cost(optimum.cost) + optimum.log_volume()
+}
+
 /// Whether no draw came near the best optimum, though it alone holds far more evidence than the
 /// whole sample found.
 fn misses_best_fit(target: &Target, optima: &Optima, sample: &Sample) -> bool {
-    let log_mass =
-        |best: &GaussNewtonModel| target.log_density_at_cost(best.cost) + best.log_volume();
     let margin = 6.0 + target.n_parameters() as f64;
     let missed = |best: &GaussNewtonModel| {
-        target.least_drawn_cost() > best.cost + margin && log_mass(best) > sample.log_evidence + 1.0
+        target.least_drawn_cost() > best.cost + margin
+            && log_mass(target, best) > sample.log_evidence + 1.0
     };
     optima.best().is_some_and(missed)
 }

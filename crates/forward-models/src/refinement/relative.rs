@@ -2,8 +2,10 @@
 //!
 //! Their variance is taken as floor² + f², up to a factor, for the best fit's values f.
 
+use inverse_problem::Band;
+
 use super::linear_fit::{Finding, LinearFit, grid_quantile};
-use crate::target::Structure;
+use crate::target::{Structure, Target};
 
 /// The floors that are tried halve from the root mean square of f.
 const MOST_FLOORS: usize = 20;
@@ -20,30 +22,36 @@ pub(super) fn share_of_posterior(finding: &Finding) -> f64 {
     odds / (1.0 + odds)
 }
 
-/// f² over its mean.
-fn powers(fitted: &[f64]) -> Vec<f64> {
-    let mean = vecmath::dot(fitted, fitted) / fitted.len() as f64;
-    fitted.iter().map(|value| value * value / mean).collect()
+/// f² over its mean, in each band that is present. Where many values are exactly 0, those get 1:
+/// they would fit under any floor, and then outweigh all the others.
+pub(super) fn powers(target: &Target, prediction: &[f64]) -> Vec<f64> {
+    let fitted = target.in_present_bands(prediction);
+    let mean = vecmath::dot(&fitted, &fitted) / fitted.len() as f64;
+    let power = |(band, value): (&Band, f64)| match target.has_many_zeros() && band.value == 0.0 {
+        true => 1.0,
+        false => value * value / mean,
+    };
+    target.row().bands.iter().zip(fitted).map(power).collect()
 }
 
-/// The relative sizes of errors whose floor is this multiple of the root mean square of `fitted`.
-pub(super) fn scales(fitted: &[f64], floor: f64) -> Vec<f64> {
-    let scale = |power: f64| ((floor * floor + power) / (floor * floor + 1.0)).sqrt();
-    powers(fitted).into_iter().map(scale).collect()
+/// The relative sizes of errors whose floor is this multiple of the root mean square of f.
+pub(super) fn scales(powers: &[f64], floor: f64) -> Vec<f64> {
+    let scale = |power: &f64| ((floor * floor + power) / (floor * floor + 1.0)).sqrt();
+    powers.iter().map(scale).collect()
 }
 
-/// `base` with errors that follow the values `fitted`, if the residuals show that.
+/// `base` with errors that follow these [`powers`], if the residuals show that.
 pub(super) fn find_relative(
     linear: &LinearFit,
     base: &Structure,
-    fitted: &[f64],
+    powers: &[f64],
 ) -> Option<Finding> {
     let at = |step: f64| Structure {
-        scales: scales(fitted, 0.5f64.powf(step)),
+        scales: scales(powers, 0.5f64.powf(step)),
         ..*base
     };
     // Floors well under the least value are all alike.
-    let least = powers(fitted).into_iter().fold(1.0, f64::min).sqrt();
+    let least = powers.iter().copied().fold(1.0, f64::min).sqrt();
     let steps = (0..MOST_FLOORS).take_while(|&step| 4.0 * 0.5f64.powi(step as i32) > least);
     let equal = linear.likelihood(base)?.free_scale;
     let gain = |step: usize| Some(linear.likelihood(&at(step as f64))?.free_scale - equal);

@@ -3,7 +3,7 @@
 use super::correlation::{find_correlation, may_be_correlated, serial_correlation};
 use super::linear_fit::LinearFit;
 use super::model_error::{is_exact, is_only_a_scale};
-use super::relative::{find_relative, share_of_posterior};
+use super::relative::{find_relative, powers, share_of_posterior};
 use crate::draws::Points;
 use crate::error::Error;
 use crate::optimise::{NEGLIGIBLE_COST, Optima};
@@ -15,6 +15,8 @@ const LEAST_SPARE_BANDS: usize = 6;
 const STRONG_CORRELATION: (f64, f64) = (0.55, 4.0);
 /// Errors that follow the signal move the best fit, and so are fitted this many times.
 const PASSES: usize = 3;
+/// White noise seldom gains more log likelihood than this from a structure.
+const MOST_BY_CHANCE: f64 = 3.0;
 
 #[derive(Default)]
 pub(super) struct Examination {
@@ -24,6 +26,8 @@ pub(super) struct Examination {
     pub significant: bool,
     /// The same with errors that may follow the signal, and its share of the posterior.
     pub rival: Option<(Structure, f64)>,
+    /// What choosing the structure may have added to the log evidence by chance.
+    pub chance_gain: f64,
     /// The residuals are strongly correlated.
     pub patterned: bool,
 }
@@ -41,10 +45,12 @@ pub(super) async fn examine(
     if spare < LEAST_SPARE_BANDS || prediction.is_empty() || !target.likelihood().has_residuals() {
         return Ok(Examination::default());
     }
-    let fitted = target.in_present_bands(prediction);
+    let powers = powers(target, prediction);
     let prediction = Points::from_packed(prediction.len(), prediction);
     let residuals = target.unwhitened_residuals_of(&prediction).point(0);
-    let correlated = may_be_correlated(&residuals, target.links(), spare, stated);
+    // A run of zeros would pass for correlation.
+    let linkable = !target.has_many_zeros();
+    let correlated = linkable && may_be_correlated(&residuals, target.links(), spare, stated);
     // A noise that was given keeps its weights.
     let relative = !stated && is_only_a_scale(target);
     let linear = match correlated || relative {
@@ -58,10 +64,10 @@ pub(super) async fn examine(
     };
     let mut found = Examination::default();
     let linked = |base: &Structure| {
-        (correlated || !base.is_white())
+        (correlated || (linkable && !base.is_white()))
             .then(|| find_correlation(&linear, base, stated && base.is_white()))?
     };
-    let scaled = |base: &Structure| relative.then(|| find_relative(&linear, base, &fitted))?;
+    let scaled = |base: &Structure| relative.then(|| find_relative(&linear, base, &powers))?;
     // Either kind can pass for the other, so the stronger is taken first.
     let (mut correlation, mut scales) = (linked(&white), scaled(&white));
     match (&correlation, &scales) {
@@ -85,6 +91,20 @@ pub(super) async fn examine(
         }
         None => {}
     }
+    let log_likelihood = |errors: &Structure| {
+        let both = linear.likelihood(errors);
+        both.map_or(0.0, |it| {
+            if stated {
+                it.stated_scale
+            } else {
+                it.free_scale
+            }
+        })
+    };
+    if !found.structure.is_white() {
+        found.chance_gain =
+            MOST_BY_CHANCE.min(log_likelihood(&found.structure) - log_likelihood(&white));
+    }
     let independent = Structure {
         correlation: 0.0,
         ..found.structure.clone()
@@ -92,10 +112,10 @@ pub(super) async fn examine(
     let is_strong = |errors: &Structure| {
         let serial = serial_correlation(&linear.least_residuals(errors, None), target.links());
         serial >= STRONG_CORRELATION.0
-            && serial * (fitted.len() as f64).sqrt() >= STRONG_CORRELATION.1
+            && serial * (powers.len() as f64).sqrt() >= STRONG_CORRELATION.1
     };
     // Where a few bands hold most of the errors, they may seem smooth by chance.
-    found.patterned = is_strong(&white) && is_strong(&independent);
+    found.patterned = linkable && is_strong(&white) && is_strong(&independent);
     Ok(found)
 }
 

@@ -86,7 +86,7 @@ impl Sample {
         }
     }
 
-    /// From a mixture of two targets, of which `other` has this share. Its evidence is their mean.
+    /// From a mixture of two targets, of which `other` has this share. The evidence stays this one's, unless it has no part.
     pub(crate) fn mixed(self, other: Self, share: f64) -> Self {
         if share == 1.0 {
             return other;
@@ -106,8 +106,7 @@ impl Sample {
         Self {
             points: Points::joined([&self.points, &other.points].into_iter()),
             weights: weights.into_iter().flatten().collect(),
-            log_evidence: vecmath::softmax_in_place(&mut [self.log_evidence, other.log_evidence])
-                - std::f64::consts::LN_2,
+            log_evidence: self.log_evidence,
             ess: variance.recip(),
             pareto_k: self
                 .pareto_k

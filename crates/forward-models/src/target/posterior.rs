@@ -17,6 +17,9 @@ use crate::error::{Error, require_count};
 const BATCH_VALUES: usize = 1 << 15;
 /// Evaluations that are kept back to test the best fit.
 const RESERVED: usize = 2;
+/// Values of exactly 0 are counts, or were rounded or clipped, if there are so many of them, and one
+/// in so many bands.
+const MANY_ZEROS: [usize; 2] = [3, 8];
 
 type Visit<'v, 'a> = dyn FnMut(&mut Target<'a>, usize, MatRef<f64>) -> Result<(), Error> + 'v;
 
@@ -52,6 +55,8 @@ pub struct Target<'a> {
     problem: &'a Problem<'a>,
     row: Row,
     links: Vec<Link>,
+    /// How many values are exactly 0, if they are many. They fit better than any noise would.
+    zeros: usize,
     errors: Errors,
     likelihood: Box<dyn RowLikelihood + 'a>,
     /// The log density at a cost of zero.
@@ -76,7 +81,9 @@ impl<'a> Target<'a> {
         errors: Errors,
         exchange: Option<Rc<Exchange>>,
     ) -> Result<Self, Error> {
+        let zeros = row.bands.iter().filter(|band| band.value == 0.0).count();
         let mut target = Self {
+            zeros: zeros * usize::from(zeros >= MANY_ZEROS[0].max(row.bands.len() / MANY_ZEROS[1])),
             likelihood: problem.likelihood.condition(&row, errors.model_error)?,
             links: problem.neighbours.among(&row),
             problem,
@@ -168,9 +175,23 @@ impl<'a> Target<'a> {
             .collect()
     }
 
-    /// D − L, or 0.
+    pub(crate) fn has_many_zeros(&self) -> bool {
+        self.zeros > 0
+    }
+
+    /// The bands that tell the size of the errors: D, less any zeros where no noise was given.
+    fn telling_bands(&self) -> usize {
+        let ignored = self.zeros > 0
+            && self.errors.unknown_scale.is_some()
+            && self.row.bands.iter().all(|band| band.level == 0.0);
+        let least = self.n_bands().min(self.coordinates().n_free + 1);
+        (self.n_bands() - self.zeros * usize::from(ignored)).max(least)
+    }
+
+    /// Those less L, or 0.
     pub(crate) fn spare_bands(&self) -> usize {
-        self.n_bands().saturating_sub(self.coordinates().n_free)
+        self.telling_bands()
+            .saturating_sub(self.coordinates().n_free)
     }
 
     pub(crate) fn n_evaluations(&self) -> usize {
@@ -205,13 +226,14 @@ impl<'a> Target<'a> {
         if errors.model_error != self.errors.model_error {
             self.likelihood = (self.problem.likelihood).condition(&self.row, errors.model_error)?;
         }
-        let bands = self.n_bands() as f64;
+        self.errors = errors;
+        let (bands, errors) = (self.telling_bands() as f64, &self.errors);
         let scale_integral = |_| ln_gamma(bands / 2.0) - LN_2 - bands / 2.0 * (bands / 2.0).ln();
         self.log_constant = self.likelihood.saturated().unwrap_or(0.0)
             + self.coordinates().log_prior_constant()
             + errors.unknown_scale.map_or(0.0, scale_integral)
             - errors.structure.log_volume(&self.links);
-        (self.errors, self.best, self.rounding) = (errors, None, None);
+        (self.best, self.rounding) = (None, None);
         self.least_drawn = f64::INFINITY;
         Ok(())
     }
@@ -222,7 +244,7 @@ impl<'a> Target<'a> {
 
     /// The likelihood's cost at this χ², and twice its derivative.
     pub(crate) fn cost_and_weight(&self, chi2: f64) -> (f64, f64) {
-        let bands = self.n_bands() as f64;
+        let bands = self.telling_bands() as f64;
         match self.errors.unknown_scale {
             None => (0.5 * chi2, 1.0),
             Some(floor) => (
@@ -234,7 +256,7 @@ impl<'a> Target<'a> {
 
     /// The cost of raising χ² by this much, from a best fit that is as good as the errors allow.
     pub(crate) fn cost_of_rise(&self, rise: f64) -> f64 {
-        let bands = self.n_bands() as f64;
+        let bands = self.telling_bands() as f64;
         match self.errors.unknown_scale {
             None => 0.5 * rise,
             Some(_) => 0.5 * bands * (rise / bands).ln_1p(),
@@ -255,13 +277,13 @@ impl<'a> Target<'a> {
 
     /// The most that a Gauss–Newton step can promise from this cost.
     pub(crate) fn fall_to_zero(&self, cost: f64) -> f64 {
-        (self.errors.unknown_scale).map_or(cost.abs(), |_| self.n_bands() as f64 / 2.0)
+        (self.errors.unknown_scale).map_or(cost.abs(), |_| self.telling_bands() as f64 / 2.0)
     }
 
     /// How much wider the posterior is than its curvature says. With an unknown scale it is a
     /// Student law of D − L degrees.
     pub(crate) fn variance_inflation(&self) -> f64 {
-        let ratio = self.n_bands() as f64 / self.spare_bands().max(1) as f64;
+        let ratio = self.telling_bands() as f64 / self.spare_bands().max(1) as f64;
         self.errors.unknown_scale.map_or(1.0, |_| ratio)
     }
 
@@ -333,7 +355,7 @@ impl<'a> Target<'a> {
         self.likelihood
             .residuals(predicted, residuals.columns_mut().transpose_mut());
         self.whiten(&mut residuals);
-        let (bands, floor) = (self.n_bands() as f64, self.errors.unknown_scale);
+        let (bands, floor) = (self.telling_bands() as f64, self.errors.unknown_scale);
         with_simd!(|simd| costs_of_residuals(simd, &residuals, bands, floor, costs));
         self.residuals = residuals;
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use forward_models::faer::Mat;
+use forward_models::faer::{ColRef, Mat};
 use forward_models::likelihoods::{LogNormal, Poisson};
 use forward_models::run_control::stream;
 use forward_models::{
@@ -285,6 +285,68 @@ fn many_rows_contradict_a_stated_noise_unless_it_is_generous() {
                 shared
             );
         }
+    }
+}
+
+#[test]
+fn many_rows_show_an_understated_noise_and_a_correlation_that_hides_the_errors() {
+    let line = curve(&[[0.0, 1.0]; 2], 8, |x, band| x[0] + x[1] * band as f64);
+    for seed in SEEDS {
+        for (bands, sd, shared) in [(4, 0.04, true), (12, 0.06, true), (6, 0.021, false)] {
+            let y = Rows::new(&decay(bands), 250, sd, seed).y;
+            assert_eq!(
+                share_a_misfit_under(&decay(bands), &y, Noise::Uniform(0.02)),
+                shared
+            );
+        }
+        let y = Rows::at(&line, uniform(2, 200, seed), 0.02, 0.95, seed).y;
+        assert!(share_a_misfit_under(&line, &y, Noise::Uniform(0.02)));
+    }
+}
+
+#[test]
+fn tails_that_are_rounded_to_zero_say_nothing_of_the_noise() {
+    let line = curve(&[[100.0, 600.0], [2.0, 4.0]], 60, |x, band| {
+        x[0] * (-0.5 * ((band as f64 - 30.3) / x[1]).powi(2)).exp()
+    });
+    for seed in SEEDS {
+        let mut rows = Rows::new(&line, 200, 0.1, seed);
+        rows.y = Mat::from_fn(60, 200, |i, j| rows.y[(i, j)].round());
+        for noise in [Noise::None, Noise::Uniform(0.305)] {
+            let results = refine(&line, &rows.y, noise, seed);
+            let (ok, coverage) = (share(&results, Status::Ok), rows.coverage(&results));
+            assert!(ok > 0.98 && coverage > 0.85, "{noise:?}: {ok} {coverage}");
+        }
+    }
+}
+
+#[test]
+fn exact_data_with_few_bands_and_no_noise_are_ok() {
+    for (seed, bands) in SEEDS.into_iter().zip([3, 4, 6]) {
+        let rows = Rows::new(&decay(bands), 20, 0.0, seed);
+        let results = refine(&decay(bands), &rows.y, Noise::None, seed);
+        assert_eq!(
+            (share(&results, Status::Ok), rows.coverage(&results)),
+            (1.0, 1.0)
+        );
+    }
+}
+
+#[test]
+fn a_structure_found_by_chance_leaves_the_evidence_that_of_white_noise() {
+    let model = curve(&[[0.0, 10.0]], 12, |x, _| x[0]);
+    for seed in SEEDS {
+        let rows = Rows::at(&model, Mat::full(1, 200, 0.5), 0.1, 0.0, seed);
+        let results = refine(&model, &rows.y, Noise::None, seed);
+        let is_off = |(result, y): &(&Refined, ColRef<f64>)| {
+            let squares = y.squared_norm_l2() - y.sum().powi(2) / 12.0;
+            // Γ(11/2) / (2 √12 (π RSS)^(11/2)), over the prior's width.
+            let exact =
+                (52.3428 / 2.0 / 12f64.sqrt() / 10.0).ln() - 5.5 * (TAU / 2.0 * squares).ln();
+            (result.log_evidence - exact).abs() > 0.3
+        };
+        assert!(count(&results, |row| row.error_correlation > 0.0) > 10);
+        assert!(results.iter().zip(rows.y.col_iter()).filter(is_off).count() <= 4);
     }
 }
 

@@ -193,7 +193,7 @@ fn a_misfit_that_only_the_rows_together_show_is_explained() {
     };
     folder.write("obs.csv", (0..40).map(row).collect::<String>());
     let said = folder.run("invert obs.csv --model test -o result.csv").1;
-    assert!(said.contains("The rows share a pattern"), "{said}");
+    assert!(said.contains("share a pattern"), "{said}");
 }
 
 #[test]

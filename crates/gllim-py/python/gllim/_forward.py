@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from .priors import Prior
 
 _SHARED_MISFIT = (
-    "they share a pattern in their residuals. Check the model and the order of the bands, or give "
-    "a noise model for errors that are correlated or follow the signal"
+    "their residuals share a pattern, or are too large together. Check the model, the order of the "
+    "bands and the noise, or give a noise model for errors that are correlated or follow the signal"
 )
 
 

@@ -305,7 +305,9 @@ class Refined(Result):
             again = job.with_draws(int(rows[start]), int(rows[stop - 1]) + 1)
             first = self._rows.select(list(range(start, stop)))
             sd = np.sqrt(np.diagonal(first.cov(True), axis1=1, axis2=2))
-            gap = abs(again.mean(True) - first.mean(True))
-            if np.any(~(gap <= sd / 2) & np.isfinite(sd)):
+            # Another release may find other errors for a row, which moves only its mean.
+            moves = again.mean(True) - first.mean(True), again.best_fit(True) - first.best_fit(True)
+            agrees = (abs(np.stack(moves)) <= sd / 2) | ~np.isfinite(sd)
+            if not agrees.all(axis=2).any(axis=0).all():
                 raise ValueError("the observations or the model have changed since the inversion")
             yield start, again

@@ -8,31 +8,30 @@ mod statistics;
 use inverse_problem::{Observations, Row};
 use run_control::stream;
 
-use super::model_error::first_errors;
+use super::model_error::{first_errors, is_stated};
 use crate::error::Error;
 use crate::target::{Problem, Target, map_rows};
 use residuals::RowResiduals;
 use statistics::Test;
 
-/// Fewer observations are not tested. They are fitted so many at a time, until the answer is clear.
-const LEAST_ROWS: usize = 30;
+/// Fewer observations are not tested: with no noise given, and with one.
+const LEAST_ROWS: [usize; 2] = [10, 30];
+/// They are fitted so many at a time, until the answer is clear.
 const WAVE: usize = 12;
 /// The evaluations that each may take.
 pub(super) const MOST_EVALUATIONS: usize = 40_000;
 
-/// The distinct observations that have Gaussian errors and bands to spare, unless they are too few.
+/// The distinct observations that have bands to spare, unless they are too few.
 pub(super) fn testable_rows(problem: &Problem, observations: &Observations) -> Vec<Row> {
     let mut rows: Vec<Row> = Vec::new();
     for row in (0..observations.len()).map(|index| observations.row(index)) {
         let is_copy = |other: &Row| values(other).eq(values(&row));
-        if problem.likelihood.is_gaussian()
-            && row.bands.len() > problem.coordinates.n_free
-            && !rows.iter().any(is_copy)
-        {
+        if row.bands.len() > problem.coordinates.n_free && !rows.iter().any(is_copy) {
             rows.push(row);
         }
     }
-    if rows.len() < LEAST_ROWS {
+    let stated = rows.iter().all(|row| is_stated(problem.likelihood, row));
+    if rows.len() < LEAST_ROWS[usize::from(stated)] {
         Vec::new()
     } else {
         rows
@@ -74,7 +73,7 @@ pub(super) fn share_a_misfit(
         found.extend(new);
         let mut answers = Test::ALL.map(|test| test.answer(&found));
         if answers.contains(&Some(true)) {
-            // A pattern that white noise shows as well comes from the model's curves and bounds.
+            // A pattern that simulated noise shows as well comes from the model's curves and bounds.
             controls.extend(fit(&std::mem::take(&mut unfitted))?);
             for (answer, test) in answers.iter_mut().zip(Test::ALL) {
                 if *answer == Some(true) {

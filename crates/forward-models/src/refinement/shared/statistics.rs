@@ -3,7 +3,7 @@
 use vecmath::dot;
 use vecmath::order::quantile;
 
-use super::residuals::RowResiduals;
+use super::residuals::{RowResiduals, Support};
 use crate::refinement::goodness::chance_of_more;
 
 /// The chance that white noise fails one test.
@@ -11,20 +11,27 @@ const NOT_WHITE: f64 = 5e-5;
 /// Residuals are systematic if a usual observation has this share of them in common with the others,
 /// and this much more over its spare bands: with few, the edge of the model gives them a side.
 const SYSTEMATIC_SHARE: [f64; 2] = [0.25, 0.5];
-/// The test of a structure ends under this log likelihood ratio (Wald 1945), or if the observations'
+/// The test of a fault ends under this log likelihood ratio (Wald 1945), or if the observations'
 /// own ratios have a smaller mean square than this, so that hundreds of them could not decide it.
 const REFUTED: f64 = -3.0;
 const LEAST_INFORMATION: f64 = 0.03;
+/// Observations that pass their own tests are few if they are under one in this many.
+const FEW_PASSING: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Test {
     Systematic,
-    /// For the kind of structure at this position of [`RowResiduals::log_ratios`].
-    Structured(usize),
+    /// The one at this position of [`RowResiduals::support`].
+    Fault(usize),
 }
 
 impl Test {
-    pub const ALL: [Self; 3] = [Self::Systematic, Self::Structured(0), Self::Structured(1)];
+    pub const ALL: [Self; 4] = [
+        Self::Systematic,
+        Self::Fault(0),
+        Self::Fault(1),
+        Self::Fault(2),
+    ];
 
     /// Whether the observations share the pattern; `None` if more of them are needed to tell.
     ///
@@ -37,7 +44,7 @@ impl Test {
             // Errors that were given may be meant to cover a systematic part.
             Self::Systematic if passing.iter().any(|row| row.stated) => Some(false),
             Self::Systematic => are_systematic(rows, &passing),
-            Self::Structured(kind) => are_structured(&passing, kind),
+            Self::Fault(kind) => are_faulty(rows, &passing, kind),
         }
     }
 }
@@ -63,18 +70,25 @@ fn are_systematic(rows: &[RowResiduals], passing: &[&RowResiduals]) -> Option<bo
     (excess < 0.5 || (excess > 1.0 && chance < NOT_WHITE)).then_some(excess > 1.0)
 }
 
-/// Whether most observations favour the strong structure of this kind over the weak one.
-fn are_structured(rows: &[&RowResiduals], kind: usize) -> Option<bool> {
-    let ratios = || rows.iter().filter_map(|row| Some(row.log_ratios?[kind]));
-    let gain = quantile(ratios().map(|[weak, strong]| strong - weak), 0.5);
+/// Whether most observations have a strong fault of this kind.
+fn are_faulty(rows: &[RowResiduals], passing: &[&RowResiduals], kind: usize) -> Option<bool> {
+    let counted: Vec<Support> = passing.iter().filter_map(|row| row.support[kind]).collect();
+    // Where nearly all are misfits by themselves, the rest are too few to be significant alone.
+    let ratios: Vec<f64> = match rows.len() > FEW_PASSING * passing.len() {
+        true => Vec::from_iter(
+            rows.iter()
+                .filter_map(|row| Some(row.support[kind]?.log_ratio)),
+        ),
+        false => counted.iter().map(|row| row.log_ratio).collect(),
+    };
     // White noise passes a log likelihood ratio r with a chance under e⁻ʳ.
-    let log_ratio: f64 = ratios().map(|[_, strong]| strong).sum();
-    let information: f64 = ratios().map(|[_, strong]| strong * strong).sum();
-    if 2 * ratios().count() <= rows.len()
-        || information < LEAST_INFORMATION * rows.len() as f64
+    let log_ratio: f64 = ratios.iter().sum();
+    if 2 * counted.len() <= passing.len()
+        || dot(&ratios, &ratios) < LEAST_INFORMATION * ratios.len() as f64
         || log_ratio < REFUTED
     {
         return Some(false);
     }
-    (gain > 0.0 && log_ratio > -NOT_WHITE.ln()).then_some(true)
+    let mostly_strong = 2 * counted.iter().filter(|row| row.is_strong).count() > counted.len();
+    (mostly_strong && log_ratio > -NOT_WHITE.ln()).then_some(true)
 }
