@@ -35,11 +35,14 @@ def test_a_miscalibrated_band_is_a_misfit_of_all_rows_whatever_the_chunks():
     model, y, z = decay(6, 50)
     y = y + 0.005 * z
     assert (gllim.invert(model, y).status == "ok").all()
+    assert (gllim.invert(model, y, budget=400).status == "ok").all()
     y[:, 3] += 0.03
     with pytest.warns(gllim.GllimWarning, match="share a pattern"):
         assert (gllim.invert(model, y).status == "misfit").all()
     lazy = gllim.dask.invert(model, da.from_array(y, (7, -1)))
     assert (lazy.status.compute() == "misfit").all()
+    with pytest.warns(gllim.GllimWarning, match="misfit"):
+        assert (gllim.invert(model, y, budget=400).status != "ok").all()
     assert (gllim.invert(model, y, model_error=0.03).status == "ok").all()
 
 

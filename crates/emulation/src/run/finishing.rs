@@ -147,11 +147,17 @@ impl Run<'_> {
                 prepare(&model, self.observations, &self.job.settings, &self.quiet)
                     .map_err(|cause| self.failure(cause))?
             }
-            _ => Box::new(|observations, settings| {
-                let refiner = Refiner::new(&model, settings)?.effort(effort);
-                Ok((refiner.observer(&self.quiet))
-                    .refine_observations(observations, &|_| Ok(None))?)
-            }),
+            _ => {
+                let some = (self.observations).rows(0..self.observations.len().min(THOROUGH_ROWS));
+                let (model, quiet) = (&model, &self.quiet);
+                let tester = Refiner::new(model, self.job.settings)?.observer(quiet);
+                let shared_misfit = tester.share_a_misfit(&some)?;
+                Box::new(move |observations, settings| {
+                    let refiner = Refiner::new(model, settings)?.observer(quiet);
+                    Ok((refiner.effort(effort).shared_misfit(shared_misfit))
+                        .refine_observations(observations, &|_| Ok(None))?)
+                })
+            }
         };
         let (surveyor, factor) = (self.surveyor(emulator), self.calibration.unwrap_or(1.0));
         let stage = Stage::begin(self.job.observer, "refining", rows.len())?;
