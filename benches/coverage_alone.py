@@ -41,6 +41,7 @@ def saturation(x: Array) -> Array:
 MODELS: list[tuple[Model, int]] = [(absorption, 4), (ringing, 3), (growth, 3), (saturation, 2)]
 # The sizes of the batches, and K.
 FITS: list[tuple[list[int], int | str]] = [
+    ([10], "auto"),
     ([30], "auto"),
     ([100], "auto"),
     ([300], 20),

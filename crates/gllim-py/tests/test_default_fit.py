@@ -305,6 +305,54 @@ def test_noisier_observations_are_outside_or_covered(model, width, count, compon
     assert_trustworthy(fits, model, width)
 
 
+def line(x, rng, noise=0.02):
+    return x, rng.normal(x[:, :1] + x[:, 1:] * np.linspace(0, 1, 8), noise)
+
+
+def dip(x, rng, noise=0.02):
+    shape = np.exp(-0.5 * ((np.linspace(-3, 3, 11) + 2 - 4 * x[:, 1:2]) / 0.7) ** 2)
+    return x, rng.normal((0.5 + x[:, 2:]) * (1 - 0.5 * x[:, :1] * shape), noise)
+
+
+@pytest.mark.parametrize(("model", "width"), [(line, 2), (dip, 3), (decay, 2)])
+@pytest.mark.parametrize("count", [10, 20])
+def test_a_handful_of_samples_cover_clean_and_noisier_observations(model, width, count):
+    rngs = map(np.random.default_rng, range(20))
+    fits = [gllim.GLLiM().fit(*model(rng.random((count, width)), rng)) for rng in rngs]
+    assert_trustworthy(fits, model, width)
+
+
+@SEEDS
+@pytest.mark.parametrize("count", [300, 2000])
+def test_an_ample_linear_map_stays_exact_and_flags_noisier_observations(seed, count):
+    rng = np.random.default_rng(seed)
+    slopes = rng.normal(size=(2, 5))
+
+    def pairs(rows, noise):
+        x = rng.normal(size=(rows, 2))
+        return x, rng.normal(x @ slopes, noise)
+
+    g, (x, y) = gllim.GLLiM(1).fit(*pairs(count, 0.02)), pairs(4000, 0.02)
+    exact = np.linalg.inv(np.eye(2) + slopes @ slopes.T / 0.02**2)
+    sds = g.invert(y).sd
+    assert np.ptp(sds, axis=0).max() < 1e-12
+    assert_allclose(sds[0], np.sqrt(np.diag(exact)), rtol=0.2)
+    assert trust(g, x, y)[0] >= 0.99 and trust(g, *pairs(4000, 0.06))[0] < 0.5
+    assert trust(g, *pairs(4000, 1.0), 1.0)[0] >= 0.99
+
+
+@SEEDS
+def test_one_spare_band_shows_much_of_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    train, clean, noisy = (
+        (x, y[:, ::4])
+        for x, y in (decay(rng.random((2000, 2)), rng, noise) for noise in (0.02, 0.02, 0.06))
+    )
+    g = gllim.GLLiM(10, seed=seed).fit(*train)
+    assert 0.88 <= trust(g, *clean)[1] <= 0.945
+    assert trust(g, *noisy, 1e-12)[1] < 0.55 and trust(g, *noisy)[1] > 0.7
+
+
 @pytest.mark.parametrize("tails", ["gaussian", "student"])
 @pytest.mark.parametrize("has_gaps", [False, True])
 def test_a_widened_posterior_is_one_law_however_it_is_asked(tails, has_gaps):

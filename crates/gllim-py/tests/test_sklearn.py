@@ -26,11 +26,12 @@ def test_it_is_the_gllim_turned_round(pairs):
     assert_array_equal(regressor.predict(y[:9], return_std=True), [posterior.mean, posterior.sd])
 
 
+@pytest.mark.filterwarnings("ignore:[12] of 450 observations have status .outside")
 def test_it_works_in_a_pipeline_and_a_grid_search(pairs):
     x, y = (values[:900] for values in pairs)
     pipeline = make_pipeline(StandardScaler(), GLLiMRegressor())
     grid = {"gllimregressor__n_components": [1, "auto"]}
-    search = GridSearchCV(pipeline, grid, cv=2).fit(y, x[:, 0])
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(y, x[:, 0])
     assert search.best_score_ > cross_val_score(LinearRegression(), y, x[:, 0], cv=2).mean()
     mean, sd = search.best_estimator_.predict(y[:5], return_std=True)
     assert mean.shape == sd.shape == (5,)

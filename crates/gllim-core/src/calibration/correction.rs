@@ -94,9 +94,7 @@ impl Correction {
             constant: vec![0.0; observed],
         };
         let gained = Vec::from_iter(cases.iter().map(|case| correction.posterior_of(case)));
-        // The rank of split conformal prediction, and half a standard error more.
-        let count = distinct as f64;
-        let wanted = (LEVEL * (1.0 + 1.0 / count) + 0.15 / count.sqrt()).min(1.0);
+        let wanted = wanted_coverage(distinct);
         let marginals = |l: usize| marginals(cases, gained.iter(), l);
         let coverages = Vec::from_iter((0..observed).map(|l| coverage(&marginals(l), [0.0; 2])));
         let passes = distinct >= ENOUGH_TO_PASS && reach(&coverages, passing);
@@ -224,6 +222,15 @@ impl Correction {
         }
         Gllim::with_attributes(components, attributes)
     }
+}
+
+/// The share of so many `distinct` cases to cover: the rank of split conformal prediction, and half
+/// a standard error more, unless that alone would let the worst case set the width.
+fn wanted_coverage(distinct: usize) -> f64 {
+    let count = distinct as f64;
+    let (rank, all_but_one) = (LEVEL * (1.0 + 1.0 / count), (count - 1.0) / count);
+    let most = if rank < all_but_one { all_but_one } else { 1.0 };
+    (rank + 0.15 / count.sqrt()).min(most)
 }
 
 /// The same components, to be inverted with these `excesses`, if any, added to their Γs.

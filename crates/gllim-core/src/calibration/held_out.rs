@@ -9,7 +9,7 @@ use run_control::{Observer, map_blocks};
 use super::correction::{Case, Correction, PASSING};
 use super::levels::Levels;
 use crate::data::Source;
-use crate::model::{UsualDistances, allowance, hides_noise, relative_distance};
+use crate::model::{UsualDistances, allowance, hides_noise, relative_distance, strict_allowance};
 use crate::recipe::Recipe;
 use crate::{Error, Fold, Gllim, Noise, RowPosterior, Rows};
 
@@ -33,6 +33,7 @@ pub(crate) struct HeldOut {
 pub(super) enum Widening {
     Always,
     IfNoiseIsHidden,
+    /// If the bar for `outside` would hide noise, it is lowered instead.
     Never,
 }
 
@@ -191,14 +192,17 @@ impl HeldOut {
     /// beyond which its posteriors are widened.
     pub(super) fn set_distances(&self, model: &mut Gllim, distinct: usize, widening: Widening) {
         let each = |of: fn(&Case) -> f64| Vec::from_iter(self.cases.iter().map(of));
-        let allowance = allowance(each(|case| case.relative_distance));
+        let (size, relative) = (model.dimensions(), each(|case| case.relative_distance));
+        let mut allowance = allowance(relative.clone());
+        let is_hidden = allowance.is_some_and(|it| hides_noise(it, size));
         let widens = match widening {
             Widening::Always => true,
-            Widening::IfNoiseIsHidden => {
-                allowance.is_some_and(|it| hides_noise(it, model.dimensions()))
-            }
+            Widening::IfNoiseIsHidden => is_hidden,
             Widening::Never => false,
         };
+        if is_hidden && !widens && size.bands > model.n_observed() {
+            allowance = Some(strict_allowance(relative, size.bands));
+        }
         let usual = UsualDistances::of(&each(|case| case.mean_distance), distinct);
         let attributes = model.attributes_mut();
         attributes.distance_allowance = allowance;

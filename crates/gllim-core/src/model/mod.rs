@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use attributes::{Attributes, Choice};
 pub use component::Component;
 pub(crate) use usual::{
-    UsualDistances, allowance, chi_square_bound, hides_noise, relative_distance,
+    UsualDistances, allowance, chi_square_bound, hides_noise, relative_distance, strict_allowance,
 };
 pub(crate) use widening::{rescale_slopes, spectral_map};
 

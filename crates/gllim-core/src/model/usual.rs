@@ -12,8 +12,11 @@ const SHARES: [f64; 2] = [0.35, 0.75];
 const ONSET: i32 = 4;
 /// No variance is multiplied by more.
 const MOST_WIDENING: f64 = 100.0;
-/// Fewer bands than this, beyond one for each parameter, say too little of an observation's noise.
-const LEAST_SPARE_BANDS: usize = 2;
+/// The measured distances are raised by at most this factor, and halved with so few distinct samples.
+const MOST_MARGIN: f64 = 1.15;
+const HALVED_AT: f64 = 8.0;
+/// The share of samples that sets the bar for `outside`, and the normal score of that share.
+const WITHIN_BAR: [f64; 2] = [0.995, 2.576];
 
 /// Squared Mahalanobis distances of held-out samples, as means over the bands and the posterior's
 /// components.
@@ -29,9 +32,11 @@ pub(crate) struct UsualDistances {
 impl UsualDistances {
     /// From samples that came in `distinct` sets. `None` if the distances are degenerate.
     pub fn of(distances: &[f64], distinct: usize) -> Option<Self> {
-        // With so few, the correction of the posteriors has a margin of its own.
-        let margin = 1.0 + (25.0 / distinct as f64).powi(2);
-        let [typical, high] = SHARES.map(|at| margin * quantile(distances.iter().copied(), at));
+        // With some dozens, the correction of the posteriors has a margin of its own.
+        let margin = (1.0 + (25.0 / distinct as f64).powi(2)).min(MOST_MARGIN);
+        // A handful leave it none, and flatter the model that they chose, so it widens sooner.
+        let scale = margin / (1.0 + (HALVED_AT / distinct as f64).powi(3));
+        let [typical, high] = SHARES.map(|at| scale * quantile(distances.iter().copied(), at));
         (typical.is_normal() && high.is_normal()).then_some(Self { typical, high })
     }
 
@@ -47,7 +52,8 @@ impl UsualDistances {
     /// many `bands` at this squared `distance`.
     pub fn widening(self, distance: f64, bands: usize, parameters: usize) -> f64 {
         let [typical, high] = [self.typical, self.high].map(|each| each * bands as f64);
-        if distance > high && bands >= parameters + LEAST_SPARE_BANDS {
+        // Noise shows only in the bands beyond one for each parameter.
+        if distance > high && bands > parameters {
             // The place of x within a component adds about 1 for each parameter, at any noise.
             let of_x = (parameters as f64).min(0.5 * typical);
             let times = |usual: f64| (distance - of_x) / (usual - of_x);
@@ -63,10 +69,20 @@ impl UsualDistances {
 /// The relative distance that under 1% of new samples will exceed, if others had these `distances`.
 pub(crate) fn allowance(distances: Vec<f64>) -> Option<f64> {
     let margin = 1.25 + 50.0 / distances.len() as f64;
-    let found = (!distances.is_empty()).then(|| margin * quantile(distances, 0.995));
+    let found = (!distances.is_empty()).then(|| margin * quantile(distances, WITHIN_BAR[0]));
     found
         .filter(|found| found.is_finite())
         .map(|found| found.max(1.0))
+}
+
+/// The least allowance that keeps 99% of clean observations of so many `bands`, for a model that
+/// can only flag the noisier ones.
+pub(crate) fn strict_allowance(distances: Vec<f64>, bands: usize) -> f64 {
+    let margin = 1.0 + 50.0 / distances.len() as f64;
+    // Whatever the samples did, a given noise makes the distance χ² (Wilson and Hilferty 1931).
+    let variance = 2.0 / (9 * bands) as f64;
+    let chi_square = bands as f64 * (1.0 - variance + WITHIN_BAR[1] * variance.sqrt()).powi(3);
+    (margin * quantile(distances, WITHIN_BAR[0])).max(relative_distance(chi_square, bands))
 }
 
 /// Whether many observations with three times the training noise would be within this `allowance`.
