@@ -97,7 +97,9 @@ pub enum Error {
     #[error("{0}")]
     Mismatch(&'static str),
     /// The model gives the data no density within the range of `f64`.
-    #[error("the likelihood is not finite: the data lie too far from the model")]
+    #[error(
+        "the likelihood is not finite: the data lie too far from the model, or the samples are so few that it has no noise"
+    )]
     Likelihood,
     /// The clustering that starts a fit failed.
     #[error("could not start the fit: {0}")]
