@@ -16,8 +16,6 @@ const FIRST_RELATIVE_ERROR: f64 = 1e-3;
 const SETTLED: f64 = 0.03;
 /// With no more spare bands than this, an unknown error gives the variance no variance.
 const HEAVY_TAILED: usize = 4;
-/// Residuals with a smaller share of their stated variance are not noise, but exact data.
-const LEAST_VARIANCE_SHARE: f64 = 0.05;
 
 /// Whether the size of the noise is known in every band.
 pub(super) fn is_stated(likelihood: &dyn Likelihood, row: &Row) -> bool {
@@ -64,13 +62,6 @@ pub(super) fn overdispersed(target: &Target) -> Errors {
         unknown_scale: Some(target.n_bands() as f64 * LEAST_RELATIVE_ERROR.powi(2)),
         ..Errors::default()
     }
-}
-
-/// Whether residuals are too small to be noise.
-pub(super) fn is_exact(target: &Target, residuals: &[f64]) -> bool {
-    let stated = LEAST_VARIANCE_SHARE * target.spare_bands() as f64;
-    let least = (target.errors().unknown_scale).map_or(stated, |floor| 100.0 * floor);
-    vecmath::dot(residuals, residuals) < least
 }
 
 /// Whether the error's size is only a common factor, on which the posterior does not depend.

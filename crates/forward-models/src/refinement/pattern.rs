@@ -1,10 +1,9 @@
-//! With no noise given, whether large residuals can be white noise.
+//! Whether residuals can be noise at all: they may be too small, or large and far from white.
 
 use statrs::function::beta::checked_beta_reg;
 use statrs::function::factorial::ln_binomial;
 
 use super::correlation::serial_correlation;
-use super::model_error::is_exact;
 use crate::draws::Points;
 use crate::error::Error;
 use crate::target::Target;
@@ -21,6 +20,15 @@ const FEW_SPARE_BANDS: usize = 16;
 const OUT_OF_REACH: f64 = 10.0;
 /// The points of the prior at which that value is sought.
 const PROBES: usize = 32;
+/// Residuals with a smaller share of their stated variance are not noise, but exact data.
+const LEAST_VARIANCE_SHARE: f64 = 0.05;
+
+/// Whether residuals are too small to be noise.
+pub(super) fn is_exact(target: &Target, residuals: &[f64]) -> bool {
+    let stated = LEAST_VARIANCE_SHARE * target.spare_bands() as f64;
+    let least = (target.errors().unknown_scale).map_or(stated, |floor| 100.0 * floor);
+    vecmath::dot(residuals, residuals) < least
+}
 
 /// Whether residuals are a large part of the data and look as they do when the data have the wrong
 /// units, sign or order, or hold fill values.

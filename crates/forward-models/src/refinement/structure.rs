@@ -2,7 +2,8 @@
 
 use super::correlation::{find_correlation, may_be_correlated, serial_correlation};
 use super::linear_fit::LinearFit;
-use super::model_error::{is_exact, is_only_a_scale};
+use super::model_error::is_only_a_scale;
+use super::pattern::is_exact;
 use super::relative::{find_relative, powers, share_of_posterior};
 use crate::draws::Points;
 use crate::error::Error;

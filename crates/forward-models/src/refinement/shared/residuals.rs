@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::optimise::{Optima, find_optima, search_harder};
 use crate::refinement::goodness::{Goodness, hopeless_cost};
 use crate::refinement::linear_fit::LinearFit;
-use crate::refinement::model_error::is_exact;
+use crate::refinement::pattern::is_exact;
 use crate::refinement::relative::{powers, scales};
 use crate::target::{Structure, Target};
 
