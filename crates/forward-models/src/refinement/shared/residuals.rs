@@ -60,7 +60,8 @@ impl RowResiduals {
         }
         let optima = &mut Optima::default();
         find_optima(target, optima, None, rng).await?;
-        if optima.points().count() > 1 {
+        // Under a noise that was given, a lesser optimum is implausible, and so counts for little.
+        if !is_stated(target) && optima.points().count() > 1 {
             search_harder(target, optima, rng).await?;
         }
         if optima.unfinished || target.affordable_jacobians() == 0 {
