@@ -191,6 +191,11 @@ impl Expected {
         self.gain * variance + LEFT_OUT * LEFT_OUT
     }
 
+    /// Whether it matters to the posterior which of two σ² its likelihood carries.
+    pub fn tells_apart(&self, [one, other]: [f64; 2]) -> bool {
+        self.gain * (one - other).abs() > 0.25 && one.max(other) > 2.0 * one.min(other)
+    }
+
     /// About how many standard deviations the posterior may be off, given the observation's `own` checks.
     pub fn shift(&self, calibration: f64, own: &[Check]) -> f64 {
         // Too large an error widens a posterior as well.

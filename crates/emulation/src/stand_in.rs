@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::inputs::Inputs;
 
 /// From coordinates (d, n) to values (n, bands).
-type OfCoordinates<'a> = dyn Fn(MatRef<f64>) -> Result<Mat<f64>, Error> + Sync + 'a;
+pub(crate) type OfCoordinates<'a> = dyn Fn(MatRef<f64>) -> Result<Mat<f64>, Error> + Sync + 'a;
 
 pub(crate) struct StandIn<'a> {
     pub inputs: &'a Inputs,

@@ -11,7 +11,7 @@ use crate::carried::ErrorAxes;
 use crate::emulator::Emulator;
 use crate::error::Error;
 use crate::inputs::Inputs;
-use crate::stand_in::StandIn;
+use crate::stand_in::{OfCoordinates, StandIn};
 
 /// The weight of the error's log-determinant in a search. Under 1, it favours little-known places
 /// for as long as the error there could explain the observation.
@@ -65,6 +65,16 @@ impl<'a> Surveyor<'a> {
         values.row(0).iter().copied().collect()
     }
 
+    /// A `function` of the emulator's coordinates, as a model of so many bands.
+    pub fn stand_in<'f>(&'f self, n_bands: usize, function: &'f OfCoordinates<'f>) -> StandIn<'f> {
+        StandIn {
+            inputs: self.inputs,
+            given_names: self.given_names,
+            n_bands,
+            function,
+        }
+    }
+
     /// The sampler is given the whitened residuals as a model, and zeros as its observation. So the
     /// error can differ from point to point: its log-determinant is one more squared residual.
     ///
@@ -104,12 +114,7 @@ impl<'a> Surveyor<'a> {
             Ok(response)
         };
         let n_bands = if has_residuals { gauge.bands + 1 } else { 1 };
-        let model = StandIn {
-            inputs: self.inputs,
-            given_names: self.given_names,
-            n_bands,
-            function: &function,
-        };
+        let model = self.stand_in(n_bands, &function);
         let settings = RefineSettings {
             model_error: Some(0.0),
             target_ess: (outlook.draws as f64).clamp(50.0, 300.0),
@@ -120,9 +125,8 @@ impl<'a> Surveyor<'a> {
         let refiner = Refiner::new(&model, settings)?
             .effort(Effort::Lean)
             .observer(self.observer);
-        let (zeros, noise) = (Mat::zeros(n_bands, 1), Noise::Uniform(outlook.widening));
-        let given = (!row.given.is_empty()).then(|| row.given_for(1));
-        let observation = Observations::new(zeros.as_ref(), noise, &Gaussian, given, row.number)?;
+        let zeros = Mat::zeros(n_bands, 1);
+        let observation = in_place_of(row, zeros.as_ref(), outlook.widening)?;
         let mut found = refiner.refine_observations(&observation, &|_| Ok(None))?;
         Ok(found.swap_remove(0).physical)
     }
@@ -199,6 +203,22 @@ impl<'a> Surveyor<'a> {
         }
         Ok(high)
     }
+}
+
+/// An observation of these `values` and this Gaussian noise, with the row's number and given inputs.
+pub(crate) fn in_place_of<'a>(
+    row: &'a Row,
+    values: MatRef<'a, f64>,
+    sd: f64,
+) -> Result<Observations<'a>, Error> {
+    let given = (!row.given.is_empty()).then(|| row.given_for(1));
+    Ok(Observations::new(
+        values,
+        Noise::Uniform(sd),
+        &Gaussian,
+        given,
+        row.number,
+    )?)
 }
 
 /// The χ² that is exceeded once in a thousand, by Wilson and Hilferty's cube root.

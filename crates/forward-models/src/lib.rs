@@ -46,6 +46,7 @@ pub use inverse_problem::{
     likelihoods, priors,
 };
 pub use models::{BuiltIn, FunctionModel, TestModel};
+pub use optimise::LocalFit;
 pub use photometry::{
     Geometry, HFunction, Hapke, HapkeSettings, Shkuratov, ShkuratovExponent, ShkuratovSettings,
 };

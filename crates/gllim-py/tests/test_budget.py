@@ -99,6 +99,28 @@ def test_every_order_of_three_peaks_is_found_or_the_row_is_unreliable(seed):
     assert_agree(gllim.invert(model, y, 0.02, budget=700, seed=seed), exact)
 
 
+def test_rivals_are_settled_while_the_budget_lasts():
+    def peaks(x):
+        return np.exp(-0.5 * ((np.linspace(0, 1, 32) - x[:, :, None]) / 0.07) ** 2).sum(1)
+
+    # Two peaks coincide, and the first solution is found long before its mirror images.
+    rng = np.random.default_rng([6, *b"Three equal lines"])
+    y = rng.normal(peaks(rng.random((1, 3))), 0.05)
+    compare(peaks, y, 900, {"bounds": [[0, 1]] * 3}, noise=0.05, seed=6)
+
+
+def test_an_error_that_the_checks_refute_does_not_widen_the_posterior():
+    def fringes(x):
+        phase = 2 * np.pi * x[:, :1] / (0.4 + 0.4 * np.linspace(0, 1, 32))
+        return 1 / (1 + x[:, 1:] * np.sin(phase) ** 2)
+
+    # The solution is found in the last rounds, after calls that the emulator got far wrong.
+    model = {"bounds": [[0.1, 3], [0.3, 2]]}
+    rng = np.random.default_rng([21, *b"Thin-film fringes"])
+    x = gllim.FunctionModel(fringes, **model).to_physical(rng.random((1, 2)))
+    compare(fringes, rng.normal(fringes(x), 0.02), 600, model, noise=0.02, seed=21)
+
+
 def test_a_weak_signal_in_unknown_noise_is_not_widened():
     def f(x):
         return decay(np.c_[x[:, 0] ** 2, x[:, 1]])

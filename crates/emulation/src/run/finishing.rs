@@ -42,7 +42,7 @@ impl Run<'_> {
                 check * rows.len() / count
             }
         }));
-        let found = self.refine(emulator, rows, count.div_ceil(rows.len()), seed)?;
+        let mut found = self.refine(emulator, rows, count.div_ceil(rows.len()), seed)?;
         let draw_of = |check: usize| check / rows.len();
         let points = (0..count)
             .map(|check| found[owners[check]].1.draws[draw_of(check)].clone())
@@ -63,7 +63,24 @@ impl Run<'_> {
                 expected: expected.squared_error(expected.variances[draw_of(*check)]),
             });
         }
+        let before = self.calibration.unwrap_or(1.0);
         self.calibration = calibration(&checks.concat()).or(self.calibration);
+        // A posterior that carried an error which the checks refute is too wide.
+        let factors = [before, self.calibration.unwrap_or(1.0).min(before)];
+        let is_too_wide = |owner: &usize| {
+            let expected = &found[*owner].1.expected;
+            expected.tells_apart(factors.map(|factor| factor * expected.mean_variance()))
+        };
+        let too_wide = Vec::from_iter((0..rows.len()).filter(is_too_wide));
+        if !too_wide.is_empty() {
+            let again = Vec::from_iter(too_wide.iter().map(|&owner| rows[owner]));
+            for (owner, new) in too_wide
+                .into_iter()
+                .zip(self.refine(emulator, &again, 0, seed)?)
+            {
+                found[owner] = new;
+            }
+        }
 
         for (&at, (refined, survey)) in rows.iter().zip(&found) {
             self.subjects[at].is_ambiguous = survey.n_solutions > 1;
@@ -178,9 +195,7 @@ impl Run<'_> {
             for (i, survey) in surveys.iter_mut().enumerate() {
                 // It is sampled again if the error that it carried was off by enough to matter.
                 let (variance, guess) = (survey.expected.mean_variance(), guess(i));
-                if factor * survey.expected.gain * (variance - guess).abs() > 0.25
-                    && variance.max(guess) > 2.0 * variance.min(guess)
-                {
+                if (survey.expected).tells_apart([factor * variance, factor * guess]) {
                     found[i] = sample(i, variance)?;
                     *survey = describe(&rows[i..=i], &found[i..=i])?.swap_remove(0);
                     survey.expected.carried = variance;

@@ -92,7 +92,9 @@ impl Run<'_> {
             let (mut rivals, mut is_contested) = (Vec::new(), false);
             for (&at, own) in hunted.iter().zip(self.rivals(&emulator, hunted)?) {
                 if let Some(own) = own {
-                    is_contested |= is_early || self.is_contested(at, &own);
+                    // A few observations can afford to settle even their unlikely rivals.
+                    is_contested |=
+                        is_early || self.subjects.len() <= FEW_ROWS || self.is_contested(at, &own);
                     rivals.push(own.survey);
                 }
             }

@@ -58,6 +58,8 @@ enum Next {
     /// The step failed, and the slopes are to blame.
     Remeasure,
     Finished,
+    /// It was left on its way, as another stands for it.
+    Abandoned,
 }
 
 pub(super) struct Limits {
@@ -97,6 +99,10 @@ impl Descent {
         Ok(models.into_iter().zip(pins).map(begin).collect())
     }
 
+    pub fn was_abandoned(&self) -> bool {
+        matches!(self.next, Next::Abandoned)
+    }
+
     fn step(&self, from: &GaussNewtonModel, relative: f64) -> (Probe, f64) {
         let pin = self.pinned.map(|axis| (axis, self.at.x[axis]));
         let (x, fall) = from.step(
@@ -133,7 +139,7 @@ impl Descent {
                     steps: Some(self.at.steps.clone()),
                 });
             }
-            Next::Finished => return None,
+            Next::Finished | Next::Abandoned => return None,
             Next::Step => {}
         }
         let (probe, fall) = self.step(&self.at, self.damping);
@@ -197,10 +203,11 @@ pub(super) async fn descend(
         let base = limits.tolerance * target.excess_variance(best);
         let (mut trials, mut pending) = (Vec::new(), Vec::new());
         for index in 0..descents.len() {
-            if matches!(descents[index].next, Next::Finished)
-                || redundant(&descents[index].at, descents)
-            {
-                descents[index].next = Next::Finished;
+            if matches!(descents[index].next, Next::Finished | Next::Abandoned) {
+                continue;
+            }
+            if redundant(&descents[index].at, descents) {
+                descents[index].next = Next::Abandoned;
                 continue;
             }
             // The leader may be reported as the best fit, while a hopeless one need not be precise.

@@ -6,6 +6,7 @@ mod laplace;
 mod linearise;
 mod optima;
 mod profile;
+mod rough;
 mod search;
 mod sharpen;
 
@@ -14,6 +15,8 @@ pub(crate) use laplace::{LaplaceApproximation, laplace_approximations};
 pub(crate) use linearise::residuals_and_slopes_at;
 pub(crate) use optima::Optima;
 pub(crate) use profile::{ProfilePoint, trace_profiles};
+pub use rough::LocalFit;
+pub(crate) use rough::local_fits;
 pub(crate) use search::{find_optima, leading_components, leading_means, search_harder};
 pub(crate) use sharpen::sharpen;
 

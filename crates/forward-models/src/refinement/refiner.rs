@@ -8,9 +8,11 @@ use super::batch::{Batch, Proposals};
 use super::model_error::first_errors;
 use super::one_row::Method;
 use super::{RefineSettings, Refined, shared};
+use crate::draws::Points;
 use crate::error::{Error, require, require_count};
+use crate::optimise::{LocalFit, local_fits};
 use crate::sampling::{AnySampler, Effort, Sampler};
-use crate::target::{Coordinates, Neighbours, Problem, map_rows};
+use crate::target::{Coordinates, Neighbours, Problem, Target, map_rows};
 
 /// Samples the posteriors of observations under a forward model.
 #[derive(Clone, Copy)]
@@ -145,6 +147,29 @@ impl<'a> Refiner<'a> {
         self.check(&problem, observations)?;
         let (together, seed) = (self.model.prefers_large_batches(), self.settings.seed);
         shared::share_a_misfit(&problem, &rows, together, child_seed(seed, 3))
+    }
+
+    /// For each observation, the separate optima that short descents reach from the columns of
+    /// `starts` (L, n), in the unit cube. The best comes first. The noise must be given.
+    pub fn local_fits(
+        &self,
+        observations: &Observations,
+        starts: MatRef<f64>,
+    ) -> Result<Vec<Vec<LocalFit>>, Error> {
+        let problem = self.problem(observations, self.settings.max_evaluations);
+        self.check(&problem, observations)?;
+        let parameters = self.model.n_parameters();
+        require_count("parameters in each point", parameters, starts.nrows())?;
+        let model_error = self.settings.model_error.or(Some(0.0));
+        let of_row = async |index: usize, exchange| {
+            let (row, n_free) = (observations.row(index), problem.coordinates.n_free);
+            let errors = first_errors(problem.likelihood, &row, n_free, model_error);
+            let errors = errors.ok_or(Error::NoiseNeeded)?;
+            let mut target = Target::new(&problem, row, errors, exchange)?;
+            local_fits(&mut target, Points::from_columns(starts)).await
+        };
+        let together = self.model.prefers_large_batches();
+        map_rows(&problem.coordinates, observations.len(), together, of_row)
     }
 
     fn problem<'b>(

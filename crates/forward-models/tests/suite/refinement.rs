@@ -2,11 +2,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use forward_models::faer::{Mat, MatRef};
+use forward_models::likelihoods::Gaussian;
 use forward_models::run_control::{Cancelled, Observer, Progress, Silent, stream};
 use forward_models::{
-    Design, Error, ForwardModel, FunctionModel, HFunction, Noise, RefineSettings, Refined, Refiner,
-    Simulation, SimulationNoise, SimulationSettings, Status, TestModel, relabel_solutions,
-    simulate,
+    Design, Error, ForwardModel, FunctionModel, HFunction, Noise, Observations, RefineSettings,
+    Refined, Refiner, Simulation, SimulationNoise, SimulationSettings, Status, TestModel,
+    relabel_solutions, simulate,
 };
 
 use crate::support::{
@@ -357,4 +358,32 @@ fn the_truth_has_a_uniform_rank_on_thin_ridges() {
         .filter(|rank| (0.25..0.75).contains(rank));
     let share = central.count() as f64 / (6 * ROWS) as f64;
     assert!((share - 0.5).abs() < 0.08, "50% intervals cover {share}");
+}
+
+#[test]
+fn local_fits_list_each_optimum_once_and_the_best_first() {
+    // χ² = ((x² − 1)² + (x − 1)² / 16) / 0.01, whose slope is 0 at 1 and at (−1 − √(7/8)) / 2.
+    let model = FunctionModel::new(vec![[-2.0, 2.0]], 2, |x, y| {
+        y.copy_from_slice(&[x[0] * x[0], x[0] / 4.0]);
+    })
+    .unwrap();
+    let y = MatRef::from_column_major_slice(&[1.0, 0.25], 2, 1);
+    let refiner = Refiner::new(&model, RefineSettings::default()).unwrap();
+    let starts = Mat::from_fn(1, 200, |_, j| (j as f64 + 0.5) / 200.0);
+    let fits = |noise| {
+        let observations = Observations::new(y, noise, &Gaussian, None, 0).unwrap();
+        refiner.local_fits(&observations, starts.as_ref())
+    };
+
+    let found = &fits(Noise::Uniform(0.1)).unwrap()[0];
+    let expected = [1.0, (-1.0 - 0.875f64.sqrt()) / 2.0];
+    assert_eq!(found.len(), 2, "{found:?}");
+    for (fit, x) in found.iter().zip(expected) {
+        let chi2 = ((x * x - 1.0).powi(2) + (x - 1.0).powi(2) / 16.0) / 0.01;
+        assert!(
+            (fit.x[0] - x).abs() < 0.02 && (fit.chi2 - chi2).abs() < 0.2,
+            "{fit:?}"
+        );
+    }
+    assert!(matches!(fits(Noise::None), Err(Error::NoiseNeeded)));
 }
