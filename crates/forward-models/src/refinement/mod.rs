@@ -2,6 +2,7 @@
 
 mod batch;
 mod correlation;
+mod counts;
 mod estimate;
 mod goodness;
 mod linear_fit;

@@ -4,6 +4,7 @@ use statrs::function::beta::checked_beta_reg;
 use statrs::function::factorial::ln_binomial;
 
 use super::correlation::serial_correlation;
+use super::counts::count_scales;
 use crate::draws::Points;
 use crate::error::Error;
 use crate::target::Target;
@@ -49,7 +50,17 @@ pub(super) async fn is_gross_pattern(
         && (is_smooth(serial, spare)
             || follows(&fitted, residuals, spare)
             || has_one_sign(residuals));
-    if is_patterned || has_outliers(residuals, spare) {
+    // The brightest bands hold most of the errors of counts.
+    let beyond_counts = |scales: Vec<f64>| {
+        let scaled = residuals
+            .iter()
+            .zip(scales)
+            .map(|(residual, scale)| residual / scale);
+        has_outliers(&Vec::from_iter(scaled), spare)
+    };
+    let is_spiky = has_outliers(residuals, spare)
+        && count_scales(target, prediction).is_none_or(beyond_counts);
+    if is_patterned || is_spiky {
         return Ok(true);
     }
     let size = (missed / data.len() as f64).sqrt() / OUT_OF_REACH;

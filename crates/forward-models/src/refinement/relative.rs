@@ -2,8 +2,6 @@
 //!
 //! Their variance is taken as floor² + f², up to a factor, for the best fit's values f.
 
-use inverse_problem::Band;
-
 use super::linear_fit::{Finding, LinearFit, grid_quantile};
 use crate::target::{Structure, Target};
 
@@ -22,16 +20,11 @@ pub(super) fn share_of_posterior(finding: &Finding) -> f64 {
     odds / (1.0 + odds)
 }
 
-/// f² over its mean, in each band that is present. Where many values are exactly 0, those get 1:
-/// they would fit under any floor, and then outweigh all the others.
+/// f² over its mean, in each band that is present.
 pub(super) fn powers(target: &Target, prediction: &[f64]) -> Vec<f64> {
     let fitted = target.in_present_bands(prediction);
     let mean = vecmath::dot(&fitted, &fitted) / fitted.len() as f64;
-    let power = |(band, value): (&Band, f64)| match target.has_many_zeros() && band.value == 0.0 {
-        true => 1.0,
-        false => value * value / mean,
-    };
-    target.row().bands.iter().zip(fitted).map(power).collect()
+    fitted.iter().map(|value| value * value / mean).collect()
 }
 
 /// The relative sizes of errors whose floor is this multiple of the root mean square of f.
@@ -40,7 +33,7 @@ pub(super) fn scales(powers: &[f64], floor: f64) -> Vec<f64> {
     powers.iter().map(scale).collect()
 }
 
-/// `base` with errors that follow these [`powers`], if the residuals show that.
+/// `base` with errors that follow these [`powers`] in place of its own scales, if the residuals show that.
 pub(super) fn find_relative(
     linear: &LinearFit,
     base: &Structure,
@@ -53,8 +46,8 @@ pub(super) fn find_relative(
     // Floors well under the least value are all alike.
     let least = powers.iter().copied().fold(1.0, f64::min).sqrt();
     let steps = (0..MOST_FLOORS).take_while(|&step| 4.0 * 0.5f64.powi(step as i32) > least);
-    let equal = linear.likelihood(base)?.free_scale;
-    let gain = |step: usize| Some(linear.likelihood(&at(step as f64))?.free_scale - equal);
+    let before = linear.likelihood(base)?.free_scale;
+    let gain = |step: usize| Some(linear.likelihood(&at(step as f64))?.free_scale - before);
     let gains: Vec<f64> = steps.map(gain).collect::<Option<_>>()?;
     let log_ratio = vecmath::softmax_in_place(&mut gains.clone()) - (gains.len() as f64).ln();
     (log_ratio > SUGGESTIVE).then(|| Finding {

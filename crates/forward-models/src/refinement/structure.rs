@@ -1,6 +1,7 @@
 //! What structure the residuals at the best fit give the errors.
 
 use super::correlation::{find_correlation, may_be_correlated, serial_correlation};
+use super::counts::{count_scales, find_counts};
 use super::linear_fit::LinearFit;
 use super::model_error::is_only_a_scale;
 use super::pattern::is_exact;
@@ -43,18 +44,21 @@ pub(super) async fn examine(
         target.spare_bands(),
         target.errors().unknown_scale.is_none(),
     );
-    if spare < LEAST_SPARE_BANDS || prediction.is_empty() || !target.likelihood().has_residuals() {
+    if spare == 0 || prediction.is_empty() || !target.likelihood().has_residuals() {
         return Ok(Examination::default());
     }
-    let powers = powers(target, prediction);
+    let (powers, testable) = (powers(target, prediction), spare >= LEAST_SPARE_BANDS);
+    let counts = (!stated)
+        .then(|| count_scales(target, prediction))
+        .flatten();
     let prediction = Points::from_packed(prediction.len(), prediction);
     let residuals = target.unwhitened_residuals_of(&prediction).point(0);
     // A run of zeros would pass for correlation.
-    let linkable = !target.has_many_zeros();
+    let linkable = testable && !target.has_many_zeros();
     let correlated = linkable && may_be_correlated(&residuals, target.links(), spare, stated);
     // A noise that was given keeps its weights.
-    let relative = !stated && is_only_a_scale(target);
-    let linear = match correlated || relative {
+    let relative = testable && !stated && is_only_a_scale(target);
+    let linear = match correlated || relative || counts.is_some() {
         true => LinearFit::at_best(target, optima).await?,
         false => None,
     };
@@ -63,14 +67,14 @@ pub(super) async fn examine(
     let Some(linear) = linear.filter(is_noise) else {
         return Ok(Examination::default());
     };
-    let mut found = Examination::default();
+    let usual = (counts.and_then(|scales| find_counts(&linear, scales))).unwrap_or_default();
     let linked = |base: &Structure| {
         (correlated || (linkable && !base.is_white()))
             .then(|| find_correlation(&linear, base, stated && base.is_white()))?
     };
     let scaled = |base: &Structure| relative.then(|| find_relative(&linear, base, &powers))?;
     // Either kind can pass for the other, so the stronger is taken first.
-    let (mut correlation, mut scales) = (linked(&white), scaled(&white));
+    let (mut correlation, mut scales) = (linked(&usual), scaled(&usual));
     match (&correlation, &scales) {
         (other, Some(first))
             if first.significant && other.iter().all(|it| it.log_ratio < first.log_ratio) =>
@@ -80,6 +84,10 @@ pub(super) async fn examine(
         (Some(first), _) => scales = scaled(&first.structure),
         _ => {}
     }
+    let mut found = Examination {
+        structure: usual,
+        ..Examination::default()
+    };
     if let Some(finding) = correlation {
         (found.structure, found.significant) = (finding.structure, finding.significant);
     }

@@ -6,7 +6,8 @@ use forward_models::faer::{ColRef, Mat};
 use forward_models::likelihoods::{LogNormal, Poisson};
 use forward_models::run_control::stream;
 use forward_models::{
-    ForwardModel, Likelihood, Noise, Observations, RefineSettings, Refined, Refiner, Status,
+    ForwardModel, FunctionModel, Likelihood, Noise, Observations, RefineSettings, Refined, Refiner,
+    Status,
 };
 
 use crate::simulated::{Rows, SEEDS, curve, decay, refine, share, uniform};
@@ -210,6 +211,42 @@ fn errors_that_follow_the_signal_are_noticed_and_covered() {
 }
 
 #[test]
+fn counts_with_no_noise_given_are_covered() {
+    // The bands, the counts at the peak, and what one count is worth.
+    for (bands, peak, unit) in [
+        (7, 1000.0, 1.0),
+        (12, 100.0, 3.0),
+        (150, 5.0, 1.0),
+        (150, 5.0, 0.0137),
+    ] {
+        let bounds = vec![[0.5, 1.5], [0.3, 0.7], [0.05, 0.15]];
+        let model = FunctionModel::new(bounds, bands, move |x, y| {
+            for (band, y) in y.iter_mut().enumerate() {
+                let offset = (band as f64 / (bands - 1) as f64 - x[1]) / 0.08;
+                *y = unit * peak * (x[0] * (-0.5 * offset * offset).exp() + x[2]);
+            }
+        })
+        .unwrap();
+        for seed in SEEDS {
+            let (mut rows, rng) = (Rows::new(&model, 150, 0.0, seed), &mut stream(seed, 2));
+            for row in 0..150 {
+                let values = rows.y.col_as_slice_mut(row);
+                values.iter_mut().for_each(|value| *value /= unit);
+                Poisson.simulate(values, &vec![0.0; bands], rng).unwrap();
+                values.iter_mut().for_each(|value| *value *= unit);
+            }
+            let results = refine(&model, &rows.y, Noise::None, seed);
+            let (ok, coverage) = (share(&results, Status::Ok), rows.coverage(&results));
+            assert!(
+                ok > 0.97 && (0.85..0.98).contains(&coverage),
+                "{bands}: {ok} {coverage}"
+            );
+            assert!(!share_a_misfit(&model, &rows.y));
+        }
+    }
+}
+
+#[test]
 fn a_law_with_no_model_error_is_widened_when_it_does_not_fit() {
     let model = curve(&[[200.0, 900.0], [4.0, 10.0]], 16, |x, band| {
         x[0] * (-(band as f64) / x[1]).exp()
@@ -260,10 +297,9 @@ fn many_rows_show_together_what_one_cannot() {
             (miscalibrated.row_mut(2).iter_mut()).for_each(|value| *value += 0.03);
             assert!(share_a_misfit(&model, &miscalibrated));
         }
-        assert!(share_a_misfit(
-            &decay(6),
-            &relative(&decay(6), 250, 0.0, seed).y
-        ));
+        for model in [decay(6), decay(12)] {
+            assert!(share_a_misfit(&model, &relative(&model, 250, 0.0, seed).y));
+        }
         let y = Rows::new(&decay(4), 40, 0.02, seed).y;
         assert!(share_a_misfit(&decay(4), &y.reverse_rows().to_owned()));
     }

@@ -7,6 +7,7 @@ use vecmath::{dot, squared_distance};
 use crate::draws::Points;
 use crate::error::Error;
 use crate::optimise::{Optima, find_optima, search_harder};
+use crate::refinement::counts::count_scales;
 use crate::refinement::goodness::{Goodness, hopeless_cost};
 use crate::refinement::linear_fit::LinearFit;
 use crate::refinement::pattern::is_exact;
@@ -17,7 +18,7 @@ use crate::target::{Structure, Target};
 /// noise given, and with one.
 const TOO_FEW_FOR_CORRELATION: [usize; 2] = [12, 36];
 /// Nor, with no noise given, for errors that follow the signal. With one it never does.
-const TOO_FEW_FOR_RELATIVE: usize = 8;
+const TOO_FEW_FOR_RELATIVE: usize = 12;
 /// Residuals with more of the signal's power than this are beyond the linear model.
 const MOST_NOISE_POWER: f64 = 0.04;
 /// Errors with a smaller share of their stated variance leave the intervals wide enough.
@@ -138,16 +139,29 @@ fn correlated(target: &Target, linear: &LinearFit) -> Option<Support> {
 
 fn relative(target: &Target, linear: &LinearFit, prediction: &[f64]) -> Option<Support> {
     let powers = powers(target, prediction);
-    let [weak, strong] = [1.0, 0.25].map(|floor| Structure {
-        scales: scales(&powers, floor),
+    let of = |scales| Structure {
+        scales,
         ..Structure::default()
-    });
-    let largest = strong.scales.iter().copied().fold(0.0, f64::max);
-    let counts = match is_stated(target) {
-        true => linear.likelihood(&strong)?.variance * largest * largest > DISPERSIONS[0],
-        false => target.spare_bands() < TOO_FEW_FOR_RELATIVE,
     };
-    counts.then(|| support(linear, [weak, strong]))?
+    let [weak, strong] = [1.0, 0.25].map(|floor| of(scales(&powers, floor)));
+    if is_stated(target) {
+        let largest = strong.scales.iter().copied().fold(0.0, f64::max);
+        let is_short = linear.likelihood(&strong)?.variance * largest * largest > DISPERSIONS[0];
+        return is_short.then(|| support(linear, [weak, strong]))?;
+    }
+    if target.spare_bands() >= TOO_FEW_FOR_RELATIVE {
+        return None;
+    }
+    let Some(counts) = count_scales(target, prediction) else {
+        return support(linear, [weak, strong]);
+    };
+    // The errors of counts are allowed for, so only steeper ones are a fault.
+    let at = |scales| linear.likelihood(&of(scales)).map(|it| it.free_scale);
+    let log_ratio = at(scales(&powers, 0.1))? - at(counts)?;
+    Some(Support {
+        log_ratio,
+        is_strong: log_ratio > 0.0,
+    })
 }
 
 fn understated(
