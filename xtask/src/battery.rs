@@ -1,10 +1,12 @@
-//! `cargo xtask battery`.
+//! `cargo xtask battery` and `battery-emulated`.
 
 use crate::python::Environment;
 use crate::shell::{Outcome, run};
 
-pub fn calibration(arguments: &[&str]) -> Outcome {
+/// Runs this module of `benches` on a fresh build.
+pub fn run_module(name: &str, arguments: &[&str]) -> Outcome {
     crate::test::build()?;
-    let mut python = Environment::for_development()?.python_with_gllim("-m benches.battery")?;
+    let words = format!("-m benches.{name}");
+    let mut python = Environment::for_development()?.python_with_gllim(&words)?;
     run(python.args(arguments))
 }

@@ -22,6 +22,7 @@ usage: cargo xtask TASK
   compare-regression FILE.npz...
                         time GPyTorch, GPy and egobox beside SparseGP
   battery [WORD...]     check the calibration of `ok` results on varied models
+  battery-emulated      hold `budget=` to the exact posterior on those with rival optima
   regress BASE [REV]    fail if REV (default: the working tree) is slower than BASE
   install-check         install the last commit as users do, outside the checkout
   gallery               draw the pictures of docs/inducing-points.md";
@@ -34,7 +35,10 @@ fn main() -> ExitCode {
         ["lint"] => lint::everything(),
         ["compare", ref words @ ..] => compare::with_peers(words),
         ["compare-regression", ref arguments @ ..] => compare::regression(arguments),
-        ["battery", ref arguments @ ..] => battery::calibration(arguments),
+        ["battery", ref arguments @ ..] => battery::run_module("battery", arguments),
+        ["battery-emulated", ref arguments @ ..] => {
+            battery::run_module("battery.emulated", arguments)
+        }
         ["regress", base] => regress::check(base, None),
         ["regress", base, revision] => regress::check(base, Some(revision)),
         ["install-check"] => install_check::everything(),

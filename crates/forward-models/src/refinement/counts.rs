@@ -4,7 +4,6 @@
 //! allows for a detector's gain (Wedderburn 1974).
 
 use super::linear_fit::LinearFit;
-use super::model_error::is_only_a_scale;
 use crate::target::{Structure, Target};
 
 /// Whole numbers are counts unless equal errors are likelier by this log likelihood ratio.
@@ -28,7 +27,7 @@ fn unit(target: &Target) -> Option<f64> {
 
 /// The relative sizes of counts' errors about this `prediction`; `None` if the values are not counts.
 pub(super) fn count_scales(target: &Target, prediction: &[f64]) -> Option<Vec<f64>> {
-    let unit = is_only_a_scale(target).then(|| unit(target))??;
+    let unit = target.error_is_only_a_scale().then(|| unit(target))??;
     // Zeros are not among the bands that tell the errors' size. This is the variance under which χ²
     // is, on average, the number of the others.
     let variance = |value: f64| {

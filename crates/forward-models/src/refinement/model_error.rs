@@ -64,12 +64,6 @@ pub(super) fn overdispersed(target: &Target) -> Errors {
     }
 }
 
-/// Whether the error's size is only a common factor, on which the posterior does not depend.
-pub(super) fn is_only_a_scale(target: &Target) -> bool {
-    let no_levels = target.row().bands.iter().all(|band| band.level == 0.0);
-    no_levels && target.problem().likelihood.is_gaussian()
-}
-
 /// Gives the target the model error that brings the best fit's χ² to D − L, and returns that
 /// error with the fit under it.
 pub(super) async fn balance(
@@ -81,7 +75,9 @@ pub(super) async fn balance(
     let mut error = balancing_error(target, &fit.prediction)?;
     // The error changes the bands' weights, and with them the best fit.
     for pass in 0..6 {
-        if is_only_a_scale(target) || (error / target.errors().model_error - 1.0).abs() < SETTLED {
+        if target.error_is_only_a_scale()
+            || (error / target.errors().model_error - 1.0).abs() < SETTLED
+        {
             break;
         }
         target.set_errors(estimated(target.row(), error))?;

@@ -35,7 +35,7 @@ pub struct Refined {
     /// model error is automatic and the residuals show one.
     #[serde(default)]
     pub error_correlation: f64,
-    /// Whether the errors were taken to grow with the signal, as the residuals do.
+    /// Whether the errors were taken to grow with the signal, as counts or the residuals do.
     #[serde(default)]
     pub errors_follow_signal: bool,
     /// Whether χ² is implausibly small (p < 0.001): the given errors are too large, or correlated.

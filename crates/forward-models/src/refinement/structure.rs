@@ -3,7 +3,6 @@
 use super::correlation::{find_correlation, may_be_correlated, serial_correlation};
 use super::counts::{count_scales, find_counts};
 use super::linear_fit::LinearFit;
-use super::model_error::is_only_a_scale;
 use super::pattern::is_exact;
 use super::relative::{find_relative, powers, share_of_posterior};
 use crate::draws::Points;
@@ -57,7 +56,7 @@ pub(super) async fn examine(
     let linkable = testable && !target.has_many_zeros();
     let correlated = linkable && may_be_correlated(&residuals, target.links(), spare, stated);
     // A noise that was given keeps its weights.
-    let relative = testable && !stated && is_only_a_scale(target);
+    let relative = testable && !stated && target.error_is_only_a_scale();
     let linear = match correlated || relative || counts.is_some() {
         true => LinearFit::at_best(target, optima).await?,
         false => None,

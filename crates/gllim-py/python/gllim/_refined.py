@@ -248,7 +248,7 @@ class Refined(Result):
 
     @property
     def errors_follow_signal(self) -> NDArray[np.bool_]:
-        """Whether the errors were taken to grow with the signal, as the residuals do (n)."""
+        """Whether the errors were taken to grow with the signal, as counts or residuals do (n)."""
         return self._diagnostics["errors_follow_signal"] == 1
 
     @property

@@ -172,6 +172,12 @@ impl<'a> Target<'a> {
             .collect()
     }
 
+    /// Whether the error's size is only a common factor, on which the posterior does not depend.
+    pub(crate) fn error_is_only_a_scale(&self) -> bool {
+        let no_levels = self.row.bands.iter().all(|band| band.level == 0.0);
+        no_levels && self.problem.likelihood.is_gaussian()
+    }
+
     pub(crate) fn has_many_zeros(&self) -> bool {
         self.zeros > 0
     }
