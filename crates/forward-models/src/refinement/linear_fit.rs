@@ -61,15 +61,42 @@ impl LinearFit {
         self.freedom
     }
 
-    /// The effective number of parameters (MacKay 1992).
-    fn n_determined(&self) -> f64 {
+    /// The parameters' covariance under white errors, over the variance of a residual.
+    fn covariance(&self) -> Option<Vec<f64>> {
         let (dim, ridge) = (self.columns.len() - 1, PRIOR_PRECISION * self.variance);
         let slopes = Points::from_columns(self.columns.columns().transpose());
         let precision = Cholesky::new(dim, |i, j| {
             vecmath::dot(slopes.axis(i + 1), slopes.axis(j + 1)) + f64::from(i == j) * ridge
         });
-        let variances = precision.map_or(0.0, |it| it.inverse().iter().step_by(dim + 1).sum());
+        Some(precision?.inverse())
+    }
+
+    /// The effective number of parameters (MacKay 1992).
+    fn n_determined(&self) -> f64 {
+        let (dim, ridge) = (self.columns.len() - 1, PRIOR_PRECISION * self.variance);
+        let variances = (self.covariance()).map_or(0.0, |it| it.iter().step_by(dim + 1).sum());
         dim as f64 - ridge * variances
+    }
+
+    /// The most that a parameter's variance is understated, as a factor, when errors of these relative
+    /// sizes are taken as equal and their size is estimated (White 1980).
+    pub fn understatement(&self, scales: &[f64]) -> Option<f64> {
+        let (dim, covariance) = (self.columns.len() - 1, self.covariance()?);
+        let (mut influences, mut spare) = (Vec::new(), Vec::new());
+        for band in 0..self.columns.dim() {
+            let slopes = &self.columns.axis(band)[1..];
+            let own = Vec::from_iter(covariance.chunks(dim).map(|row| vecmath::dot(row, slopes)));
+            spare.push(1.0 - vecmath::dot(&own, slopes));
+            influences.push(own);
+        }
+        let variances = Vec::from_iter(scales.iter().map(|scale| scale * scale));
+        let estimate = vecmath::dot(&spare, &variances) / spare.iter().sum::<f64>();
+        let factor = |j: usize| {
+            let excess = (influences.iter().zip(&variances))
+                .map(|(own, variance)| own[j] * own[j] * (variance / estimate - 1.0));
+            1.0 + excess.sum::<f64>() / covariance[j * (dim + 1)]
+        };
+        (0..dim).map(factor).reduce(f64::max)
     }
 
     fn whitened(&self, structure: &Structure) -> Points {

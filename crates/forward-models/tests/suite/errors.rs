@@ -210,6 +210,18 @@ fn errors_that_follow_the_signal_are_noticed_and_covered() {
     }
 }
 
+/// A peak of about this height, on a background of a tenth of it.
+fn narrow_peak(bands: usize, height: f64) -> impl ForwardModel {
+    let bounds = vec![[0.5, 1.5], [0.3, 0.7], [0.05, 0.15]];
+    let values = move |x: &[f64], y: &mut [f64]| {
+        for (band, y) in y.iter_mut().enumerate() {
+            let offset = (band as f64 / (bands - 1) as f64 - x[1]) / 0.08;
+            *y = height * (x[0] * (-0.5 * offset * offset).exp() + x[2]);
+        }
+    };
+    FunctionModel::new(bounds, bands, values).unwrap()
+}
+
 #[test]
 fn counts_with_no_noise_given_are_covered() {
     // The bands, the counts at the peak, and what one count is worth.
@@ -219,14 +231,7 @@ fn counts_with_no_noise_given_are_covered() {
         (150, 5.0, 1.0),
         (150, 5.0, 0.0137),
     ] {
-        let bounds = vec![[0.5, 1.5], [0.3, 0.7], [0.05, 0.15]];
-        let model = FunctionModel::new(bounds, bands, move |x, y| {
-            for (band, y) in y.iter_mut().enumerate() {
-                let offset = (band as f64 / (bands - 1) as f64 - x[1]) / 0.08;
-                *y = unit * peak * (x[0] * (-0.5 * offset * offset).exp() + x[2]);
-            }
-        })
-        .unwrap();
+        let model = narrow_peak(bands, unit * peak);
         for seed in SEEDS {
             let (mut rows, rng) = (Rows::new(&model, 150, 0.0, seed), &mut stream(seed, 2));
             for row in 0..150 {
@@ -302,6 +307,21 @@ fn many_rows_show_together_what_one_cannot() {
         }
         let y = Rows::new(&decay(4), 40, 0.02, seed).y;
         assert!(share_a_misfit(&decay(4), &y.reverse_rows().to_owned()));
+    }
+}
+
+#[test]
+fn many_rows_show_the_shot_noise_of_a_narrow_peak() {
+    for (bands, height) in [(12, 1000.0), (16, 1000.0), (16, 30.0)] {
+        let model = narrow_peak(bands, height);
+        for seed in SEEDS {
+            let at = |sd| Rows::new(&model, 256, sd, seed).y;
+            let (exact, white) = (at(0.0), at(1.0));
+            let value =
+                |i, j| exact[(i, j)] + exact[(i, j)].sqrt() * (white[(i, j)] - exact[(i, j)]);
+            assert!(share_a_misfit(&model, &Mat::from_fn(bands, 256, value)));
+            assert!(!share_a_misfit(&model, &at((0.3 * height).sqrt())));
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! With few bands, one observation's residuals nearly always pass for noise.
 
+mod faults;
 mod residuals;
 mod statistics;
 

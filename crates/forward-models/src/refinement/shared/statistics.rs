@@ -3,7 +3,8 @@
 use vecmath::dot;
 use vecmath::order::quantile;
 
-use super::residuals::{RowResiduals, Support};
+use super::faults::Support;
+use super::residuals::RowResiduals;
 use crate::refinement::goodness::chance_of_more;
 
 /// The chance that white noise fails one test.
@@ -26,11 +27,12 @@ pub(super) enum Test {
 }
 
 impl Test {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::Systematic,
         Self::Fault(0),
         Self::Fault(1),
         Self::Fault(2),
+        Self::Fault(3),
     ];
 
     /// Whether the observations share the pattern; `None` if more of them are needed to tell.
