@@ -8,6 +8,8 @@ use crate::target::Target;
 
 /// A rise in cost that parts two solutions.
 const HILL: f64 = 4.0;
+/// The optima that may fit clearly worse than the best, in a cost that is not rugged.
+const MAX_POOR_OPTIMA: usize = 2;
 const MAX_STEPS: usize = 400;
 /// An optimum this near the seam of a periodic parameter may go on beyond it.
 const NEAR_SEAM: f64 = 0.15;
@@ -52,11 +54,10 @@ impl Optima {
         self.best().map_or(f64::INFINITY, |best| best.cost)
     }
 
-    /// The optima that fit clearly worse than the best.
-    pub fn n_poor(&self) -> usize {
-        self.points()
-            .filter(|at| at.cost > self.best_cost() + HILL)
-            .count()
+    /// Whether so many are poor that a few descents may all have missed the best fit.
+    pub fn is_rugged(&self) -> bool {
+        let poor = self.points().filter(|at| at.cost > self.best_cost() + HILL);
+        poor.count() > MAX_POOR_OPTIMA
     }
 
     pub fn n_solutions(&self) -> usize {

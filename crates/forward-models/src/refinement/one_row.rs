@@ -1,5 +1,7 @@
 //! One observation: search, choose the errors, sample, and go round again if these disagree.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use gmm::Mixture;
 use inverse_problem::Status;
 use run_control::Stream;
@@ -28,6 +30,8 @@ pub(super) struct Method<'a> {
     pub other_sampler: Option<&'a dyn Sampler>,
     pub effort: Effort,
     pub automatic_error: bool,
+    /// Counts the observations whose proposal led to several poor optima.
+    pub rugged: Option<&'a AtomicUsize>,
 }
 
 /// A sample in the target's coordinates, and what was learnt on the way.
@@ -75,6 +79,9 @@ impl Method<'_> {
         {
             if let Some(outcome) = self.guided(target, &mut optima, proposal, rng).await? {
                 return Ok(outcome);
+            }
+            if let Some(count) = self.rugged.filter(|_| optima.is_rugged()) {
+                count.fetch_add(1, Ordering::Relaxed);
             }
             begin_search(target, &mut optima, first_errors).await?;
         }

@@ -1,5 +1,7 @@
 //! The call that refines a batch of observations.
 
+use std::sync::atomic::AtomicUsize;
+
 use faer::MatRef;
 use inverse_problem::{ForwardModel, Noise, Observations, check_given, dimensions, priors_of};
 use run_control::{Observer, Silent, Stage, child_seed};
@@ -21,6 +23,7 @@ pub struct Refiner<'a> {
     settings: RefineSettings,
     effort: Effort,
     usual_solutions: usize,
+    rugged: Option<&'a AtomicUsize>,
     shared_misfit: bool,
     own_sampler: Option<&'a dyn Sampler>,
     observer: &'a dyn Observer,
@@ -37,6 +40,7 @@ impl<'a> Refiner<'a> {
             settings,
             effort: Effort::default(),
             usual_solutions: 1,
+            rugged: None,
             shared_misfit: false,
             own_sampler: None,
             observer: &Silent,
@@ -67,6 +71,13 @@ impl<'a> Refiner<'a> {
             usual_solutions,
             ..self
         }
+    }
+
+    /// Adds to `count` each observation whose proposal stood in for the search, but led to several
+    /// poor optima, so that it was searched after all.
+    pub fn count_rugged(self, count: &'a AtomicUsize) -> Self {
+        let rugged = Some(count);
+        Self { rugged, ..self }
     }
 
     /// If true, every observation is at best a misfit. See
@@ -124,6 +135,7 @@ impl<'a> Refiner<'a> {
                     .or((settings.sampler != AnySampler::Adaptive).then_some(&settings.sampler)),
                 effort: self.effort,
                 automatic_error: settings.model_error.is_none(),
+                rugged: self.rugged,
             },
             usual_solutions: self.usual_solutions,
             shared_misfit: self.shared_misfit,

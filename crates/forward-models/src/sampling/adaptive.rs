@@ -16,8 +16,6 @@ use crate::target::{Target, run_alone};
 const THOROUGH_FIRST_ROUND: usize = 1024;
 const MAX_ROUNDS: usize = 24;
 const MAX_GUIDED_ROUNDS: usize = 8;
-/// More poor ends than this among them show a rugged cost, whose best fit they may all have missed.
-const MAX_POOR_OPTIMA: usize = 2;
 /// The effective share of its draws that a first proposal has when it follows the posterior.
 const FAIR_EFFICIENCY: f64 = 0.2;
 /// Laplace approximations this efficient leave no ridge to be traced.
@@ -140,7 +138,7 @@ pub(crate) async fn sample_from_proposal(
         let mut starts = leading_means(target, proposal, GUIDING_COMPONENTS - 1);
         starts.extend(target.best().map(|best| best.x.clone()));
         optima.descend_from(target, starts).await?;
-        if optima.best_cost() >= hopeless_cost || optima.n_poor() > MAX_POOR_OPTIMA {
+        if optima.best_cost() >= hopeless_cost || optima.is_rugged() {
             return Ok(None);
         }
         optima.cross_seams(target).await?;

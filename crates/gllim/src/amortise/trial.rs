@@ -1,5 +1,7 @@
 //! A few rows sampled after a search of the whole prior, which a proposal must match.
 
+use std::sync::atomic::AtomicUsize;
+
 use forward_models::{
     AnySampler, Effort, ForwardModel, RefineSettings, Refined, Refiner, Solution,
 };
@@ -113,11 +115,17 @@ impl<'a> Trial<'a> {
             |rows: &[Refined]| rows.iter().map(|row| row.n_evaluations).sum::<usize>();
         let mut least = (evaluations(&self.searched), Effort::Lean);
         for effort in [Effort::FromProposal, Effort::FromOptima] {
+            let rugged = AtomicUsize::new(0);
             let refiner = Refiner::new(self.forward, self.settings)?
+                .count_rugged(&rugged)
                 .effort(effort)
                 .usual_solutions(self.usual_solutions())
                 .observer(&self.observer);
             let guided = guide.refine(&refiner, &self.settings, &observations, &self.observer)?;
+            // A guide that often leads to poor optima sometimes misses the best, and no row shows it.
+            if 3 * rugged.into_inner() >= guided.len() {
+                return Ok(Effort::Lean);
+            }
             let missed = self
                 .searched
                 .iter()

@@ -210,6 +210,23 @@ fn many_solutions_keep_the_search() {
     );
 }
 
+/// The phases at a sparse row of sensors fit many bearings nearly as well as the true one.
+#[test]
+fn many_poor_optima_keep_the_search() {
+    let places = [0.0, 1.5, 3.5, 6.1, 9.0];
+    let wave = move |x: &[f64], y: &mut [f64]| {
+        for (y, place) in y.chunks_mut(2).zip(places) {
+            let (sin, cos) = (std::f64::consts::TAU * place * x[1] + x[2]).sin_cos();
+            y.copy_from_slice(&[x[0] * cos, x[0] * sin]);
+        }
+    };
+    let bounds = vec![[0.1, 0.3], [-0.9, 0.9], [-2.0, 2.0]];
+    let model = FunctionModel::new(bounds, 10, wave).unwrap();
+    let inversion = automatic(&model, &rows(&noisy(&model, 300)));
+    assert!(inversion.proposal().unwrap().gllim().is_some());
+    assert_eq!(effort(&inversion), Effort::Lean);
+}
+
 #[test]
 fn joined_calls_are_few_and_give_the_same_results() {
     let calls = Arc::new(AtomicUsize::new(0));
