@@ -44,7 +44,8 @@ class Tally:
 def ranks(row: Any, truth: Array, periods: Array) -> Array:
     """The share of one row's posterior that lies below the truth, for each parameter."""
     draws, weights = row.draws(0)
-    turns = np.round((weights @ draws - truth) / np.where(periods > 0, periods, np.inf))
+    middle = (draws.min(axis=0) + draws.max(axis=0)) / 2
+    turns = np.round((middle - truth) / np.where(periods > 0, periods, np.inf))
     return weights @ (draws < truth + turns * periods)
 
 
