@@ -16,6 +16,9 @@ const FEW_SPARE_BANDS: usize = 24;
 /// A suggestion counts against stated errors if their size bears it out by this ratio: correlated
 /// errors leave residuals that are too small.
 const BORNE_OUT: f64 = 4.0;
+/// A correlation narrows what the signal's rapid changes decide. Where that outweighs what it widens,
+/// it needs this ratio, which independent errors pass about once in 10⁴ times.
+const BEYOND_CHANCE: f64 = 7.0;
 /// The correlation is taken at this quantile of its posterior, since too low a value narrows
 /// intervals far more than too high a one widens them.
 const CAUTIOUS_QUANTILE: f64 = 0.75;
@@ -91,9 +94,24 @@ pub(super) fn find_correlation(
     let posterior = grid.iter().enumerate().map(log_posterior).collect();
     let step = part * grid_quantile(posterior, CAUTIOUS_QUANTILE);
     // Under half a step would hardly change the posterior.
-    (part > 0.0 && step > 0.5).then(|| Finding {
+    let is_safe =
+        || log_ratio > BEYOND_CHANCE || widens(linear, base, &at(step), stated) == Some(true);
+    (part > 0.0 && step > 0.5 && is_safe()).then(|| Finding {
         structure: at(step),
         log_ratio,
         significant,
     })
+}
+
+/// Whether these `errors` raise some parameter's variance by a larger factor than they lower any.
+fn widens(linear: &LinearFit, base: &Structure, errors: &Structure, stated: bool) -> Option<bool> {
+    let (before, after) = (
+        linear.variances(base, stated)?,
+        linear.variances(errors, stated)?,
+    );
+    let factors = after
+        .iter()
+        .zip(before)
+        .map(|(after, before)| after / before);
+    Some(factors.clone().reduce(f64::max)? * factors.reduce(f64::min)? > 1.0)
 }

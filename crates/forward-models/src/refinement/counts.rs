@@ -8,6 +8,8 @@ use crate::target::{Structure, Target};
 
 /// Whole numbers are counts unless equal errors are likelier by this log likelihood ratio.
 const PRIOR_LOG_ODDS: f64 = 2.0;
+/// With a smaller share of the posterior than this, they are not sampled.
+const LEAST_SHARE: f64 = 0.01;
 /// Counts that were scaled and then saved are whole multiples to within this share.
 const ROUNDING: f64 = 2e-3;
 
@@ -42,13 +44,15 @@ pub(super) fn count_scales(target: &Target, prediction: &[f64]) -> Option<Vec<f6
     ))
 }
 
-/// Errors of these [`count_scales`], unless the residuals speak for equal ones.
-pub(super) fn find_counts(linear: &LinearFit, scales: Vec<f64>) -> Option<Structure> {
+/// Errors of these [`count_scales`] and their share of the posterior, which is whole unless the
+/// residuals speak for equal ones.
+pub(super) fn find_counts(linear: &LinearFit, scales: Vec<f64>) -> Option<(Structure, f64)> {
     let structure = Structure {
         scales,
         ..Structure::default()
     };
     let at = |errors: &Structure| linear.likelihood(errors).map(|it| it.free_scale);
     let log_ratio = at(&structure)? - at(&Structure::default())?;
-    (log_ratio > -PRIOR_LOG_ODDS).then_some(structure)
+    let share = (log_ratio + PRIOR_LOG_ODDS).exp().min(1.0);
+    (share > LEAST_SHARE).then_some((structure, share))
 }

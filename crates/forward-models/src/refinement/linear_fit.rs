@@ -61,10 +61,10 @@ impl LinearFit {
         self.freedom
     }
 
-    /// The parameters' covariance under white errors, over the variance of a residual.
-    fn covariance(&self) -> Option<Vec<f64>> {
-        let (dim, ridge) = (self.columns.len() - 1, PRIOR_PRECISION * self.variance);
-        let slopes = Points::from_columns(self.columns.columns().transpose());
+    /// The parameters' covariance over the `variance` of a residual, given white `columns`.
+    fn covariance(columns: &Points, variance: f64) -> Option<Vec<f64>> {
+        let (dim, ridge) = (columns.len() - 1, PRIOR_PRECISION * variance);
+        let slopes = Points::from_columns(columns.columns().transpose());
         let precision = Cholesky::new(dim, |i, j| {
             vecmath::dot(slopes.axis(i + 1), slopes.axis(j + 1)) + f64::from(i == j) * ridge
         });
@@ -74,14 +74,30 @@ impl LinearFit {
     /// The effective number of parameters (MacKay 1992).
     fn n_determined(&self) -> f64 {
         let (dim, ridge) = (self.columns.len() - 1, PRIOR_PRECISION * self.variance);
-        let variances = (self.covariance()).map_or(0.0, |it| it.iter().step_by(dim + 1).sum());
+        let variances = Self::covariance(&self.columns, self.variance)
+            .map_or(0.0, |it| it.iter().step_by(dim + 1).sum());
         dim as f64 - ridge * variances
+    }
+
+    /// Each parameter's variance under these errors, whose size is `stated` or else the likeliest.
+    pub fn variances(&self, errors: &Structure, stated: bool) -> Option<Vec<f64>> {
+        let variance = if stated {
+            1.0
+        } else {
+            self.likelihood(errors)?.variance
+        };
+        let covariance = Self::covariance(&self.whitened(errors), variance)?;
+        let diagonal = covariance.iter().step_by(self.columns.len());
+        Some(diagonal.map(|entry| entry * variance).collect())
     }
 
     /// The most that a parameter's variance is understated, as a factor, when errors of these relative
     /// sizes are taken as equal and their size is estimated (White 1980).
     pub fn understatement(&self, scales: &[f64]) -> Option<f64> {
-        let (dim, covariance) = (self.columns.len() - 1, self.covariance()?);
+        let (dim, covariance) = (
+            self.columns.len() - 1,
+            Self::covariance(&self.columns, self.variance)?,
+        );
         let (mut influences, mut spare) = (Vec::new(), Vec::new());
         for band in 0..self.columns.dim() {
             let slopes = &self.columns.axis(band)[1..];

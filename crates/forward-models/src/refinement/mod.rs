@@ -14,6 +14,7 @@ mod plateau;
 mod refined;
 mod refiner;
 mod relative;
+mod resolution;
 mod settings;
 mod shared;
 mod solutions;

@@ -4,12 +4,13 @@ use inverse_problem::{Likelihood, Row};
 use run_control::Stream;
 
 use super::goodness::Goodness;
+use super::resolution::{LEAST_RELATIVE_ERROR, exact_chi2, rounding_error, size};
 use crate::error::Error;
 use crate::optimise::{NEGLIGIBLE_COST, Optima};
 use crate::target::{Errors, Target};
 
-/// An estimated error is at least this share of the data's size, even when the fit is exact.
-const LEAST_RELATIVE_ERROR: f64 = 1e-7;
+/// Rounded values may be fitted exactly by chance, so χ² gains the rounding errors of so many bands.
+const ROUNDED_BANDS: f64 = 2.0;
 /// With no noise given, the search starts under an error of this share of the data's size.
 const FIRST_RELATIVE_ERROR: f64 = 1e-3;
 /// A model error this close to the last leaves the bands' weights as they were.
@@ -37,21 +38,16 @@ pub(super) fn first_errors(
             ..Errors::default()
         }),
         None if stated => Some(Errors::default()),
-        None => (bands > n_free).then(|| estimated(row, FIRST_RELATIVE_ERROR * size(row))),
+        None => (bands > n_free).then(|| estimated(row, n_free, FIRST_RELATIVE_ERROR * size(row))),
     }
 }
 
-fn size(row: &Row) -> f64 {
-    let size = (row.bands.iter()).fold(0.0, |size, band| band.value.abs().max(size));
-    if size > 0.0 { size } else { 1.0 }
-}
-
 /// Errors whose size comes from the residuals, and so is not taken as exact.
-fn estimated(row: &Row, model_error: f64) -> Errors {
-    let floor = (LEAST_RELATIVE_ERROR * size(row) / model_error).min(1.0);
+fn estimated(row: &Row, n_free: usize, model_error: f64) -> Errors {
+    let rounded = ROUNDED_BANDS * (rounding_error(row, n_free) / model_error).powi(2);
     Errors {
         model_error,
-        unknown_scale: Some(row.bands.len() as f64 * floor * floor),
+        unknown_scale: Some(exact_chi2(row, model_error) + rounded),
         ..Errors::default()
     }
 }
@@ -80,7 +76,7 @@ pub(super) async fn balance(
         {
             break;
         }
-        target.set_errors(estimated(target.row(), error))?;
+        target.set_errors(estimated(target.row(), target.coordinates().n_free, error))?;
         let reach = if pass == 0 {
             f64::INFINITY
         } else {
@@ -132,7 +128,8 @@ fn balancing_error(target: &Target, prediction: &[f64]) -> Result<f64, Error> {
             (vecmath::dot(&residuals, &residuals) / freedom).ln(),
         ))
     };
-    let least = (LEAST_RELATIVE_ERROR * size(row)).ln();
+    let rounding = rounding_error(row, target.coordinates().n_free);
+    let least = (LEAST_RELATIVE_ERROR * size(row)).max(rounding).ln();
     let misses = row
         .bands
         .iter()

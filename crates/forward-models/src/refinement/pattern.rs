@@ -5,6 +5,7 @@ use statrs::function::factorial::ln_binomial;
 
 use super::correlation::serial_correlation;
 use super::counts::count_scales;
+use super::resolution::exact_chi2;
 use crate::draws::Points;
 use crate::error::Error;
 use crate::target::Target;
@@ -26,13 +27,18 @@ const LEAST_VARIANCE_SHARE: f64 = 0.05;
 
 /// Whether residuals are too small to be noise.
 pub(super) fn is_exact(target: &Target, residuals: &[f64]) -> bool {
-    let stated = LEAST_VARIANCE_SHARE * target.spare_bands() as f64;
-    let least = (target.errors().unknown_scale).map_or(stated, |floor| 100.0 * floor);
+    let least = match target.errors() {
+        errors if errors.unknown_scale.is_none() => {
+            LEAST_VARIANCE_SHARE * target.spare_bands() as f64
+        }
+        errors if errors.model_error == 0.0 => 0.0,
+        errors => 100.0 * exact_chi2(target.row(), errors.model_error),
+    };
     vecmath::dot(residuals, residuals) < least
 }
 
 /// Whether residuals are a large part of the data and look as they do when the data have the wrong
-/// units, sign or order, or hold fill values.
+/// units, sign or order, or hold fill values. So is an empty or saturated row, which has no scatter.
 pub(super) async fn is_gross_pattern(
     target: &mut Target<'_>,
     residuals: &[f64],
@@ -40,14 +46,19 @@ pub(super) async fn is_gross_pattern(
 ) -> Result<bool, Error> {
     let (bands, spare) = (&target.row().bands, target.spare_bands());
     let data: Vec<f64> = bands.iter().map(|band| band.value).collect();
+    if data.iter().all(|&value| value == data[0]) {
+        return Ok(true);
+    }
     let fitted = target.in_present_bands(prediction);
     let missed = vecmath::squared_distance(&data, &fitted);
     if is_exact(target, residuals) || missed <= GROSS_SHARE * square(&centred(&data)) {
         return Ok(false);
     }
     let serial = serial_correlation(residuals, target.links());
+    // Zeros that the model misses count as other bands do.
+    let missed_bands = effective_bands(residuals).saturating_sub(target.coordinates().n_free);
     let is_patterned = spare >= 3
-        && (is_smooth(serial, spare)
+        && (is_smooth(serial, spare.max(missed_bands))
             || follows(&fitted, residuals, spare)
             || has_one_sign(residuals));
     // The brightest bands hold most of the errors of counts.
@@ -78,6 +89,12 @@ fn centred(values: &[f64]) -> Vec<f64> {
 
 fn largest(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |most, value| most.max(value.abs()))
+}
+
+/// How many bands of normal noise would have residuals as even as these, up to their number.
+fn effective_bands(residuals: &[f64]) -> usize {
+    let fourth_powers: f64 = residuals.iter().map(|residual| residual.powi(4)).sum();
+    ((3.0 * square(residuals).powi(2) / fourth_powers) as usize).min(residuals.len())
 }
 
 /// Under white noise the square of a correlation follows a beta law.

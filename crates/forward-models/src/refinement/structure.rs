@@ -66,7 +66,10 @@ pub(super) async fn examine(
     let Some(linear) = linear.filter(is_noise) else {
         return Ok(Examination::default());
     };
-    let usual = (counts.and_then(|scales| find_counts(&linear, scales))).unwrap_or_default();
+    let (usual, rival) = match counts.and_then(|scales| find_counts(&linear, scales)) {
+        Some((structure, 1.0)) => (structure, None),
+        doubtful => (Structure::default(), doubtful),
+    };
     let linked = |base: &Structure| {
         (correlated || (linkable && !base.is_white()))
             .then(|| find_correlation(&linear, base, stated && base.is_white()))?
@@ -85,6 +88,7 @@ pub(super) async fn examine(
     }
     let mut found = Examination {
         structure: usual,
+        rival,
         ..Examination::default()
     };
     if let Some(finding) = correlation {
@@ -93,6 +97,7 @@ pub(super) async fn examine(
     match scales {
         Some(finding) if finding.significant => {
             (found.structure.scales, found.significant) = (finding.structure.scales, true);
+            found.rival = None;
         }
         Some(finding) => {
             found.rival = Some((finding.structure.clone(), share_of_posterior(&finding)))

@@ -140,6 +140,21 @@ fn correlated_errors_among_few_bands_widen_the_intervals() {
     }
 }
 
+/// Neighbouring bands of this model are unlike, so a correlation would narrow its intervals.
+#[test]
+fn a_correlation_found_by_chance_narrows_nothing() {
+    let model = curve(&[[0.5, 2.0], [0.5, 2.0]], 12, |x, band| {
+        x[0] * (2.6 * band as f64).cos() + x[1] * (2.6 * band as f64).sin()
+    });
+    for seed in SEEDS {
+        let rows = Rows::new(&model, 400, 0.02, seed);
+        let results = refine(&model, &rows.y, Noise::None, seed);
+        assert!(count(&results, |row| row.error_correlation > 0.0) <= 8);
+        let coverage = rows.coverage(&results);
+        assert!((coverage - 0.9).abs() < 0.04, "{coverage}");
+    }
+}
+
 #[test]
 fn overstated_errors_are_reported() {
     for seed in SEEDS {
@@ -357,22 +372,6 @@ fn many_rows_show_an_understated_noise_and_a_correlation_that_hides_the_errors()
         }
         let y = Rows::at(&line, uniform(2, 200, seed), 0.02, 0.95, seed).y;
         assert!(share_a_misfit_under(&line, &y, Noise::Uniform(0.02)));
-    }
-}
-
-#[test]
-fn tails_that_are_rounded_to_zero_say_nothing_of_the_noise() {
-    let line = curve(&[[100.0, 600.0], [2.0, 4.0]], 60, |x, band| {
-        x[0] * (-0.5 * ((band as f64 - 30.3) / x[1]).powi(2)).exp()
-    });
-    for seed in SEEDS {
-        let mut rows = Rows::new(&line, 200, 0.1, seed);
-        rows.y = Mat::from_fn(60, 200, |i, j| rows.y[(i, j)].round());
-        for noise in [Noise::None, Noise::Uniform(0.305)] {
-            let results = refine(&line, &rows.y, noise, seed);
-            let (ok, coverage) = (share(&results, Status::Ok), rows.coverage(&results));
-            assert!(ok > 0.98 && coverage > 0.85, "{noise:?}: {ok} {coverage}");
-        }
     }
 }
 

@@ -5,6 +5,7 @@ mod models;
 mod problems;
 mod quadrature;
 mod refinement;
+mod rounded_data;
 mod samplers;
 mod simulated;
 mod simulation;

@@ -1,0 +1,82 @@
+//! Rows that were rounded or clipped, whose residuals understate their errors.
+
+use forward_models::faer::Mat;
+use forward_models::{Noise, Status};
+
+use crate::simulated::{Rows, SEEDS, curve, refine, share};
+
+#[test]
+fn tails_that_are_rounded_to_zero_say_nothing_of_the_noise() {
+    let line = curve(&[[100.0, 600.0], [2.0, 4.0]], 60, |x, band| {
+        x[0] * (-0.5 * ((band as f64 - 30.3) / x[1]).powi(2)).exp()
+    });
+    for seed in SEEDS {
+        let mut rows = Rows::new(&line, 200, 0.1, seed);
+        rows.y = Mat::from_fn(60, 200, |i, j| rows.y[(i, j)].round());
+        for noise in [Noise::None, Noise::Uniform(0.305)] {
+            let results = refine(&line, &rows.y, noise, seed);
+            let (ok, coverage) = (share(&results, Status::Ok), rows.coverage(&results));
+            assert!(ok > 0.98 && coverage > 0.85, "{noise:?}: {ok} {coverage}");
+        }
+    }
+}
+
+#[test]
+fn whole_numbers_that_fit_exactly_keep_their_rounding_error() {
+    let level = curve(&[[0.0, 100.0], [-10.0, 10.0]], 4, |x, band| {
+        x[0] + x[1] * (band as f64 - 1.5)
+    });
+    let y = Mat::from_fn(4, 1, |band, _| 40.0 + 2.0 * band as f64);
+    for seed in SEEDS {
+        let result = refine(&level, &y, Noise::None, seed).remove(0);
+        let ends = result.physical.quantiles(&[0.05, 0.95]).unwrap();
+        // The mean of four values, each with the sd 1/√12, and Student's quantile for 2 spare bands.
+        let expected = 2.0 * 2.92 / (12f64 * 4.0).sqrt();
+        let width = ends[1][0] - ends[0][0];
+        assert_eq!(result.status, Status::Ok);
+        assert!((0.7..2.0).contains(&(width / expected)), "{width}");
+    }
+}
+
+#[test]
+fn rounded_rows_with_few_bands_are_not_far_from_the_truth() {
+    let decay = curve(&[[20.0, 100.0], [0.5, 5.0]], 4, |x, band| {
+        x[0] * (-(band as f64) / x[1]).exp()
+    });
+    for seed in SEEDS {
+        let mut rows = Rows::new(&decay, 300, 0.0, seed);
+        rows.y = Mat::from_fn(4, 300, |i, j| rows.y[(i, j)].round());
+        let results = refine(&decay, &rows.y, Noise::None, seed);
+        assert!(share(&results, Status::Ok) > 0.98 && rows.coverage(&results) > 0.88);
+        for (result, truth) in results.iter().zip(rows.x.col_iter()) {
+            let error = (result.cube.mean()[0] - truth[0]).abs();
+            assert!(error < 4.0 * result.cube.sd()[0]);
+        }
+    }
+}
+
+#[test]
+fn an_empty_or_saturated_row_is_a_misfit_when_no_noise_is_given() {
+    let model = curve(&[[0.0, 300.0], [0.0, 2.0]], 12, |x, band| {
+        x[0] * (-x[1] * band as f64).exp()
+    });
+    let y = Mat::from_fn(12, 3, |_, row| [0.0, 255.0, 0.37][row]);
+    for seed in SEEDS {
+        let results = refine(&model, &y, Noise::None, seed);
+        assert_eq!(share(&results, Status::Misfit), 1.0);
+    }
+}
+
+#[test]
+fn a_line_that_was_clipped_at_zero_is_a_misfit() {
+    let line = curve(&[[-5.0, 5.0], [-5.0, 5.0]], 40, |x, band| {
+        x[0] + x[1] * band as f64 / 39.0
+    });
+    for seed in SEEDS {
+        let x = Mat::from_fn(2, 10, |j, _| [0.15, 0.95][j]);
+        let y = Rows::at(&line, x, 0.02, 0.0, seed).y;
+        let clipped = Mat::from_fn(40, 10, |i, j| y[(i, j)].max(0.0));
+        let results = refine(&line, &clipped, Noise::None, seed);
+        assert_eq!(share(&results, Status::Misfit), 1.0);
+    }
+}
