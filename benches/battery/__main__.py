@@ -11,6 +11,7 @@ import numpy as np
 import gllim
 
 from .models import PROBLEMS, Array, Problem
+from .more_models import MORE_PROBLEMS
 
 # The truth is outside the 99.99% interval if less than this lies beyond it.
 FAR_TAIL = 5e-5
@@ -102,13 +103,14 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--correlation", type=float, default=0, help="of neighbouring errors")
     parser.add_argument("--relative", action="store_true", help="errors follow the signal")
+    parser.add_argument("--second", action="store_true", help="the second set of models")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     columns = "`ok` | Cover | Far | Evaluations"
     print(f"| Model | Kind | L | Noise given: {columns} | Not given: {columns} |")
     print("|---|---|--:|" + "--:|" * 8)
     totals = [Tally(), Tally()]
-    for problem in PROBLEMS:
+    for problem in MORE_PROBLEMS if options.second else PROBLEMS:
         if not options.words or any(word in problem.name for word in options.words):
             pair = [run(problem, given, options) for given in (True, False)]
             totals = [total + tally for total, tally in zip(totals, pair, strict=True)]
