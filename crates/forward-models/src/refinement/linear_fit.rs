@@ -1,5 +1,7 @@
 //! The linear model about a best fit, on which errors can be tried without calling the model.
 
+use inverse_problem::Band;
+
 use crate::draws::{Points, positions};
 use crate::error::Error;
 use crate::optimise::{Optima, PRIOR_PRECISION, residuals_and_slopes_at};
@@ -12,8 +14,8 @@ pub(super) struct LinearFit {
     /// The variance of a residual.
     variance: f64,
     links: Vec<Link>,
-    /// The bands that are exactly 0, if they are many.
-    zeros: Vec<usize>,
+    /// The bands that are exactly 0, if they are many, and those that are tied.
+    equal: Vec<usize>,
     /// The bands, less the parameters that they determine better than the prior does.
     freedom: f64,
 }
@@ -43,14 +45,14 @@ impl LinearFit {
         );
         let residuals = columns.point(0);
         let estimate = |_| vecmath::dot(&residuals, &residuals) / spare_bands.max(1) as f64;
+        let is_zero = |band: &Band| target.has_many_zeros() && band.value == 0.0;
+        let mut equal = positions(target.row().bands.iter().map(is_zero));
+        equal.extend(target.ties().bands());
         let mut linear = Self {
             columns,
             variance: target.errors().unknown_scale.map_or(1.0, estimate),
             links: target.links().to_vec(),
-            zeros: positions(
-                (target.row().bands.iter())
-                    .map(|band| target.has_many_zeros() && band.value == 0.0),
-            ),
+            equal,
             freedom: spare_bands as f64,
         };
         linear.freedom += (target.coordinates().n_free as f64 - linear.n_determined()).max(0.0);
@@ -162,9 +164,9 @@ impl LinearFit {
 
     pub fn likelihood(&self, structure: &Structure) -> Option<RestrictedLikelihood> {
         let (parameters, mut structure) = (self.all_parameters(), structure.clone());
-        // Zeros would favour whatever gives them the least error, so they do not decide.
+        // Equal values would favour whatever gives them the least error, so they do not decide.
         if !structure.scales.is_empty() {
-            (self.zeros.iter()).for_each(|&band| structure.scales[band] = 1.0);
+            (self.equal.iter()).for_each(|&band| structure.scales[band] = 1.0);
         }
         let factor = self.factor(&self.whitened(&structure), &parameters)?;
         let volume = structure.log_volume(&self.links) + factor.log_pivots(0..parameters.len());

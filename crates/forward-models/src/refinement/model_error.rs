@@ -5,6 +5,7 @@ use run_control::Stream;
 
 use super::goodness::Goodness;
 use super::resolution::{LEAST_RELATIVE_ERROR, exact_chi2, rounding_error, size};
+use crate::draws::Points;
 use crate::error::Error;
 use crate::optimise::{NEGLIGIBLE_COST, Optima};
 use crate::target::{Errors, Target};
@@ -37,7 +38,10 @@ pub(super) fn first_errors(
             model_error,
             ..Errors::default()
         }),
-        None if stated => Some(Errors::default()),
+        None if stated => Some(Errors {
+            tied: true,
+            ..Errors::default()
+        }),
         None => (bands > n_free).then(|| estimated(row, n_free, FIRST_RELATIVE_ERROR * size(row))),
     }
 }
@@ -48,6 +52,7 @@ fn estimated(row: &Row, n_free: usize, model_error: f64) -> Errors {
     Errors {
         model_error,
         unknown_scale: Some(exact_chi2(row, model_error) + rounded),
+        tied: true,
         ..Errors::default()
     }
 }
@@ -113,7 +118,7 @@ pub(super) async fn fix_if_exact(
 /// The model error at which χ² at this prediction is D − L, by false position on their logs.
 fn balancing_error(target: &Target, prediction: &[f64]) -> Result<f64, Error> {
     let (row, freedom) = (target.row(), target.spare_bands() as f64);
-    let mut residuals = vec![0.0; row.bands.len()];
+    let mut residuals = Points::zeros(row.bands.len(), 1);
     let mut excess = |log_error: f64| {
         let likelihood = target
             .problem()
@@ -121,8 +126,10 @@ fn balancing_error(target: &Target, prediction: &[f64]) -> Result<f64, Error> {
             .condition(row, log_error.exp())?;
         likelihood.residuals(
             faer::MatRef::from_row_major_slice(prediction, 1, prediction.len()),
-            faer::MatMut::from_row_major_slice_mut(&mut residuals, 1, row.bands.len()),
+            residuals.columns_mut().transpose_mut(),
         );
+        target.ties().whiten(&mut residuals);
+        let residuals = residuals.point(0);
         Ok::<_, Error>((
             log_error,
             (vecmath::dot(&residuals, &residuals) / freedom).ln(),

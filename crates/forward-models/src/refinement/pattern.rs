@@ -37,8 +37,15 @@ pub(super) fn is_exact(target: &Target, residuals: &[f64]) -> bool {
     vecmath::dot(residuals, residuals) < least
 }
 
+/// Whether equal values show a rounding that residuals are no larger than. It can pass for any structure.
+pub(super) fn is_rounding(target: &Target, residuals: &[f64]) -> bool {
+    let variance = square(residuals) / target.spare_bands().max(1) as f64;
+    (target.ties()).explain(variance * target.errors().model_error.powi(2))
+}
+
 /// Whether residuals are a large part of the data and look as they do when the data have the wrong
-/// units, sign or order, or hold fill values. So is an empty or saturated row, which has no scatter.
+/// units, sign or order, or hold fill values. So is a row that has no scatter, or none
+/// where the model varies.
 pub(super) async fn is_gross_pattern(
     target: &mut Target<'_>,
     residuals: &[f64],
@@ -51,10 +58,18 @@ pub(super) async fn is_gross_pattern(
     }
     let fitted = target.in_present_bands(prediction);
     let missed = vecmath::squared_distance(&data, &fitted);
-    if is_exact(target, residuals) || missed <= GROSS_SHARE * square(&centred(&data)) {
+    if is_exact(target, residuals) {
         return Ok(false);
     }
-    let serial = serial_correlation(residuals, target.links());
+    let (serial, ties) = (serial_correlation(residuals, target.links()), target.ties());
+    // A row with ties is given no correlation, so a faint one is a misfit too.
+    let beyond_rounding = spare >= 3 && !ties.is_empty() && !is_rounding(target, residuals);
+    if ties.are_missed_by(&fitted) || (beyond_rounding && is_smooth(serial, spare)) {
+        return Ok(true);
+    }
+    if missed <= GROSS_SHARE * square(&centred(&data)) {
+        return Ok(false);
+    }
     // Zeros that the model misses count as other bands do.
     let missed_bands = effective_bands(residuals).saturating_sub(target.coordinates().n_free);
     let is_patterned = spare >= 3

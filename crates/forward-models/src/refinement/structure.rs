@@ -3,7 +3,7 @@
 use super::correlation::{find_correlation, may_be_correlated, serial_correlation};
 use super::counts::{count_scales, find_counts};
 use super::linear_fit::LinearFit;
-use super::pattern::is_exact;
+use super::pattern::{is_exact, is_rounding};
 use super::relative::{find_relative, powers, share_of_posterior};
 use crate::draws::Points;
 use crate::error::Error;
@@ -52,8 +52,8 @@ pub(super) async fn examine(
         .flatten();
     let prediction = Points::from_packed(prediction.len(), prediction);
     let residuals = target.unwhitened_residuals_of(&prediction).point(0);
-    // A run of zeros would pass for correlation.
-    let linkable = testable && !target.has_many_zeros();
+    // A run of equal values would pass for correlation.
+    let linkable = testable && !target.has_equal_values();
     let correlated = linkable && may_be_correlated(&residuals, target.links(), spare, stated);
     // A noise that was given keeps its weights.
     let relative = testable && !stated && target.error_is_only_a_scale();
@@ -62,7 +62,10 @@ pub(super) async fn examine(
         false => None,
     };
     let white = Structure::default();
-    let is_noise = |linear: &LinearFit| !is_exact(target, &linear.least_residuals(&white, None));
+    let is_noise = |linear: &LinearFit| {
+        let residuals = linear.least_residuals(&white, None);
+        !is_exact(target, &residuals) && !is_rounding(target, &residuals)
+    };
     let Some(linear) = linear.filter(is_noise) else {
         return Ok(Examination::default());
     };

@@ -6,6 +6,7 @@ mod neighbours;
 mod posterior;
 mod rounding;
 mod structure;
+mod ties;
 
 pub(crate) use batching::{Exchange, map_rows, run_alone};
 pub(crate) use coordinates::Coordinates;

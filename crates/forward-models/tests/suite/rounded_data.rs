@@ -1,7 +1,7 @@
 //! Rows that were rounded or clipped, whose residuals understate their errors.
 
 use forward_models::faer::Mat;
-use forward_models::{Noise, Status};
+use forward_models::{FunctionModel, Noise, Status};
 
 use crate::simulated::{Rows, SEEDS, curve, refine, share};
 
@@ -78,5 +78,67 @@ fn a_line_that_was_clipped_at_zero_is_a_misfit() {
         let clipped = Mat::from_fn(40, 10, |i, j| y[(i, j)].max(0.0));
         let results = refine(&line, &clipped, Noise::None, seed);
         assert_eq!(share(&results, Status::Misfit), 1.0);
+    }
+}
+
+/// A peak of a given width on a flat background.
+fn peak(bands: usize) -> FunctionModel {
+    let bounds = [[30.0, 150.0], [0.3, 0.7], [5.0, 30.0]];
+    curve(&bounds, bands, move |x, band| {
+        let offset = (band as f64 / (bands - 1) as f64 - x[1]) / 0.06;
+        x[0] * (-0.5 * offset * offset).exp() + x[2]
+    })
+}
+
+#[test]
+fn a_background_that_is_rounded_more_coarsely_than_its_noise_is_covered() {
+    for (seed, (bands, sd, step)) in
+        SEEDS
+            .into_iter()
+            .zip([(16, 0.0, 1.0), (100, 0.1, 1.0), (60, 0.01, 0.1)])
+    {
+        let mut rows = Rows::new(&peak(bands), 200, sd, seed);
+        rows.y = Mat::from_fn(bands, 200, |i, j| (rows.y[(i, j)] / step).round() * step);
+        // A noise that covers the worst rounding is generous for most rows.
+        for (noise, most) in [(Noise::None, 0.96), (Noise::Uniform(0.4 * step), 0.99)] {
+            let results = refine(&peak(bands), &rows.y, noise, seed);
+            let (ok, coverage) = (share(&results, Status::Ok), rows.coverage(&results));
+            assert!(
+                ok > 0.98 && (0.84..most).contains(&coverage),
+                "{bands}: {ok} {coverage}"
+            );
+        }
+    }
+}
+
+#[test]
+fn equal_values_hide_neither_a_clipped_peak_nor_a_wrong_shape() {
+    for seed in SEEDS {
+        let y = Rows::new(&peak(100), 10, 0.0, seed).y;
+        let changes: [&dyn Fn(usize, usize) -> f64; 2] = [
+            &|i, j| (y[(i, j)] + 0.4 * (2.4 * i as f64).sin()).min(y[(0, j)] + 15.0),
+            &|i, j| (y[(i, j)] + (y[(i, j)] - y[(0, j)]).abs().sqrt() * 2.0).round(),
+        ];
+        for change in changes {
+            let results = refine(
+                &peak(100),
+                &Mat::from_fn(100, 10, change),
+                Noise::None,
+                seed,
+            );
+            assert_eq!(share(&results, Status::Misfit), 1.0);
+        }
+    }
+}
+
+#[test]
+fn a_flat_stretch_that_was_simulated_without_noise_keeps_the_noise_that_is_given() {
+    let model = curve(&[[0.0, 3.0]], 32, |x, band| {
+        x[0] + (band.saturating_sub(24) as f64).sqrt()
+    });
+    for seed in SEEDS {
+        let y = Rows::at(&model, Mat::from_fn(1, 1, |_, _| 0.5), 0.0, 0.0, seed).y;
+        let result = refine(&model, &y, Noise::Uniform(0.05), seed).remove(0);
+        assert!((result.physical.sd()[0] * 32f64.sqrt() / 0.05 - 1.0).abs() < 0.1);
     }
 }

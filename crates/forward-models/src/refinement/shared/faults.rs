@@ -50,7 +50,7 @@ pub(super) fn supports(
     let is_gaussian = target.problem().likelihood.is_gaussian();
     let [is_linear, has_signal] = MOST_NOISE_POWERS.map(|most| is_gaussian && noise_share < most);
     [
-        (is_linear && !target.has_many_zeros()).then(|| correlated(target, linear)),
+        (is_linear && !target.has_equal_values()).then(|| correlated(target, linear)),
         is_linear.then(|| relative(target, linear, &fit.prediction)),
         has_signal.then(|| mildly_relative(target, linear, &fit.prediction)),
         is_stated(target).then(|| understated(target, linear, fit, rng)),

@@ -71,7 +71,8 @@ impl<'a> Target<'a> {
         predicted: MatRef<f64>,
         costs: &mut [f64],
     ) -> Result<(), Error> {
-        if self.errors.structure.is_white() && self.errors.unknown_scale.is_none() {
+        let is_white = self.errors.structure.is_white() && self.ties.is_empty();
+        if is_white && self.errors.unknown_scale.is_none() {
             self.likelihood.log_likelihood(predicted, costs)?;
             let saturated = self.likelihood.saturated().unwrap_or(0.0);
             costs.iter_mut().for_each(|cost| *cost = saturated - *cost);
@@ -89,6 +90,7 @@ impl<'a> Target<'a> {
     }
 
     fn whiten(&self, residuals: &mut Points) {
+        self.ties.whiten(residuals);
         if !self.errors.structure.is_white() {
             self.errors.structure.whiten(residuals, &self.links);
         }
@@ -112,7 +114,7 @@ impl<'a> Target<'a> {
     /// [`Self::residuals`] from the model's values, which have an axis for each of its bands.
     pub(crate) fn residuals_of(&self, predictions: &Points) -> Points {
         let mut residuals = self.unwhitened_residuals_of(predictions);
-        self.whiten(&mut residuals);
+        self.errors.structure.whiten(&mut residuals, &self.links);
         residuals
     }
 
@@ -122,6 +124,7 @@ impl<'a> Target<'a> {
         let out = residuals.columns_mut().transpose_mut();
         self.likelihood
             .residuals(predictions.columns().transpose(), out);
+        self.ties.whiten(&mut residuals);
         residuals
     }
 

@@ -10,6 +10,7 @@ use inverse_problem::{Likelihood, Row, RowLikelihood};
 use run_control::Observer;
 use statrs::function::gamma::ln_gamma;
 
+use super::ties::Ties;
 use super::{Coordinates, Exchange, Link, Neighbours, Rounding, Structure, run_alone};
 use crate::draws::Points;
 use crate::error::{Error, require_count};
@@ -38,6 +39,8 @@ pub(crate) struct Errors {
     /// A common factor of the errors is unknown, and integrated out under Jeffreys' prior. The
     /// likelihood is then ∝ (χ² + this)^(−D/2), and the term keeps it finite for exact data.
     pub unknown_scale: Option<f64>,
+    /// Equal values share an error.
+    pub tied: bool,
 }
 
 /// The lowest cost seen under the present errors, and where.
@@ -54,6 +57,7 @@ pub struct Target<'a> {
     links: Vec<Link>,
     /// How many values are exactly 0, if they are many. They fit better than any noise would.
     zeros: usize,
+    ties: Ties,
     errors: Errors,
     likelihood: Box<dyn RowLikelihood + 'a>,
     /// The log density at a cost of zero.
@@ -81,6 +85,7 @@ impl<'a> Target<'a> {
         let zeros = row.bands.iter().filter(|band| band.value == 0.0).count();
         let mut target = Self {
             zeros: zeros * usize::from(zeros >= MANY_ZEROS[0].max(row.bands.len() / MANY_ZEROS[1])),
+            ties: Ties::default(),
             likelihood: problem.likelihood.condition(&row, errors.model_error)?,
             links: problem.neighbours.among(&row),
             problem,
@@ -97,6 +102,9 @@ impl<'a> Target<'a> {
             values: Points::default(),
             residuals: Points::default(),
         };
+        if errors.tied && problem.likelihood.is_gaussian() {
+            target.ties = Ties::of(&target.row);
+        }
         target.set_errors(errors)?;
         Ok(target)
     }
@@ -178,17 +186,26 @@ impl<'a> Target<'a> {
         no_levels && self.problem.likelihood.is_gaussian()
     }
 
+    pub(crate) fn ties(&self) -> &Ties {
+        &self.ties
+    }
+
+    pub(crate) fn has_equal_values(&self) -> bool {
+        self.has_many_zeros() || !self.ties.is_empty()
+    }
+
     pub(crate) fn has_many_zeros(&self) -> bool {
         self.zeros > 0
     }
 
-    /// The bands that tell the size of the errors: D, less any zeros where no noise was given.
+    /// The bands that tell the size of the errors: D, less any zeros and ties where no noise was given.
     fn telling_bands(&self) -> usize {
-        let ignored = self.zeros > 0
+        let equal = self.zeros + self.ties.surplus;
+        let ignored = equal > 0
             && self.errors.unknown_scale.is_some()
             && self.row.bands.iter().all(|band| band.level == 0.0);
         let least = self.n_bands().min(self.coordinates().n_free + 1);
-        (self.n_bands() - self.zeros * usize::from(ignored)).max(least)
+        (self.n_bands() - equal * usize::from(ignored)).max(least)
     }
 
     /// Those less L, or 0.
@@ -229,13 +246,17 @@ impl<'a> Target<'a> {
         if errors.model_error != self.errors.model_error {
             self.likelihood = (self.problem.likelihood).condition(&self.row, errors.model_error)?;
         }
+        if !errors.tied {
+            self.ties = Ties::default();
+        }
         self.errors = errors;
         let (bands, errors) = (self.telling_bands() as f64, &self.errors);
         let scale_integral = |_| ln_gamma(bands / 2.0) - LN_2 - bands / 2.0 * (bands / 2.0).ln();
         self.log_constant = self.likelihood.saturated().unwrap_or(0.0)
             + self.coordinates().log_prior_constant()
             + errors.unknown_scale.map_or(0.0, scale_integral)
-            - errors.structure.log_volume(&self.links);
+            - errors.structure.log_volume(&self.links)
+            - self.ties.log_volume();
         (self.best, self.rounding) = (None, None);
         self.least_drawn = f64::INFINITY;
         Ok(())
