@@ -62,7 +62,10 @@ impl Goodness {
             return Ok(fit);
         }
         let mut scores = residuals.clone();
-        (target.likelihood()).normal_scores(&fit.prediction, rng, &mut scores);
+        // Only normal errors have ties, and scores would undo their whitening.
+        if target.ties().is_empty() {
+            (target.likelihood()).normal_scores(&fit.prediction, rng, &mut scores);
+        }
         // The fit takes up degrees of freedom only where it minimised the very sum that is tested.
         // With no band to spare, the best fit is at least as good as the truth, which has D.
         let minimised = target.spare_bands() > 0 && scores == residuals;

@@ -11,7 +11,7 @@ use crate::optimise::{NEGLIGIBLE_COST, Optima};
 use crate::target::{Errors, Target};
 
 /// Rounded values may be fitted exactly by chance, so χ² gains the rounding errors of so many bands.
-const ROUNDED_BANDS: f64 = 2.0;
+const ROUNDED_BANDS: usize = 2;
 /// With no noise given, the search starts under an error of this share of the data's size.
 const FIRST_RELATIVE_ERROR: f64 = 1e-3;
 /// A model error this close to the last leaves the bands' weights as they were.
@@ -48,10 +48,11 @@ pub(super) fn first_errors(
 
 /// Errors whose size comes from the residuals, and so is not taken as exact.
 fn estimated(row: &Row, n_free: usize, model_error: f64) -> Errors {
-    let rounded = ROUNDED_BANDS * (rounding_error(row, n_free) / model_error).powi(2);
+    let rounded = ROUNDED_BANDS as f64 * (rounding_error(row, n_free) / model_error).powi(2);
     Errors {
         model_error,
         unknown_scale: Some(exact_chi2(row, model_error) + rounded),
+        rounded_bands: if rounded > 0.0 { ROUNDED_BANDS } else { 0 },
         tied: true,
         ..Errors::default()
     }

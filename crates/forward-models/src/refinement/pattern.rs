@@ -82,9 +82,10 @@ pub(super) async fn is_gross_pattern(
             .iter()
             .zip(scales)
             .map(|(residual, scale)| residual / scale);
-        has_outliers(&Vec::from_iter(scaled), spare)
+        has_outliers(&Vec::from_iter(scaled), spare, 0.0)
     };
-    let is_spiky = has_outliers(residuals, spare)
+    let rounding = (ties.step / target.errors().model_error).powi(2) / 12.0;
+    let is_spiky = has_outliers(residuals, spare, rounding)
         && count_scales(target, prediction).is_none_or(beyond_counts);
     if is_patterned || is_spiky {
         return Ok(true);
@@ -137,10 +138,11 @@ fn has_one_sign(residuals: &[f64]) -> bool {
 
 /// Whether a few bands hold nearly all of χ². The share that k given bands leave follows a beta law,
 /// and the chance is summed over every choice of them (Bonferroni's bound).
-fn has_outliers(residuals: &[f64], spare: usize) -> bool {
+/// Each band gains the variance of the `rounding`, which brings some residuals too near 0.
+fn has_outliers(residuals: &[f64], spare: usize, rounding: f64) -> bool {
     let mut squares: Vec<f64> = residuals
         .iter()
-        .map(|residual| residual * residual)
+        .map(|residual| residual * residual + rounding)
         .collect();
     vecmath::order::sort(&mut squares);
     let (bands, mut total) = (squares.len(), 0.0);

@@ -111,6 +111,57 @@ fn a_background_that_is_rounded_more_coarsely_than_its_noise_is_covered() {
     }
 }
 
+/// The share of `ok` rows and their coverage, with a noise of `sd` steps and then whole numbers.
+fn rounded(model: &FunctionModel, sd: f64, noise: Noise, seed: u64) -> (f64, f64) {
+    let mut rows = Rows::new(model, 150, sd, seed);
+    rows.y = Mat::from_fn(rows.y.nrows(), 150, |i, j| rows.y[(i, j)].round());
+    let results = refine(model, &rows.y, noise, seed);
+    (share(&results, Status::Ok), rows.coverage(&results))
+}
+
+#[test]
+fn a_long_tail_is_covered_whether_or_not_noise_dithers_its_rounding() {
+    let bounds = [[10.0, 40.0], [0.05, 0.2], [5.0, 30.0]];
+    let model = curve(&bounds, 300, |x, band| {
+        x[0] * (-(band as f64) / 300.0 / x[1]).exp() + x[2]
+    });
+    for (seed, (sd, most)) in SEEDS
+        .into_iter()
+        .zip([(0.02, 1.0), (0.35, 0.96), (0.5, 0.95)])
+    {
+        for noise in [Noise::None, Noise::Uniform(f64::hypot(sd, 0.29))] {
+            let (ok, coverage) = rounded(&model, sd, noise, seed);
+            assert!(
+                ok > 0.95 && (0.85..=most).contains(&coverage),
+                "{sd}: {ok} {coverage}"
+            );
+        }
+    }
+}
+
+#[test]
+fn two_plateaus_are_known_only_to_their_rounding() {
+    let model = curve(&[[10.0, 30.0], [50.0, 90.0]], 40, |x, band| x[band / 20]);
+    for seed in SEEDS {
+        let (ok, coverage) = rounded(&model, 0.02, Noise::Uniform(0.3), seed);
+        assert!(ok > 0.95 && coverage > 0.85, "{ok} {coverage}");
+    }
+}
+
+#[test]
+fn values_that_noise_moved_by_a_step_are_no_outliers() {
+    let model = curve(&[[1.0, 4.0], [5.0, 30.0]], 200, |x, band| {
+        x[0] * (-0.5 * ((band as f64 - 90.0) / 12.0).powi(2)).exp() + x[1]
+    });
+    for (seed, sd) in SEEDS.into_iter().zip([0.3, 0.4, 0.5]) {
+        let (ok, coverage) = rounded(&model, sd, Noise::None, seed);
+        assert!(
+            ok > 0.98 && (0.85..0.97).contains(&coverage),
+            "{sd}: {ok} {coverage}"
+        );
+    }
+}
+
 #[test]
 fn equal_values_hide_neither_a_clipped_peak_nor_a_wrong_shape() {
     for seed in SEEDS {

@@ -39,6 +39,8 @@ pub(crate) struct Errors {
     /// A common factor of the errors is unknown, and integrated out under Jeffreys' prior. The
     /// likelihood is then ∝ (χ² + this)^(−D/2), and the term keeps it finite for exact data.
     pub unknown_scale: Option<f64>,
+    /// That term holds the rounding error of so many bands, for which equal values may count.
+    pub rounded_bands: usize,
     /// Equal values share an error.
     pub tied: bool,
 }
@@ -200,7 +202,7 @@ impl<'a> Target<'a> {
 
     /// The bands that tell the size of the errors: D, less any zeros and ties where no noise was given.
     fn telling_bands(&self) -> usize {
-        let equal = self.zeros + self.ties.surplus;
+        let equal = self.zeros + (self.ties.surplus).saturating_sub(self.errors.rounded_bands);
         let ignored = equal > 0
             && self.errors.unknown_scale.is_some()
             && self.row.bands.iter().all(|band| band.level == 0.0);
