@@ -61,11 +61,7 @@ impl Goodness {
             fit.patterned = is_gross_pattern(target, &residuals, &fit.prediction).await?;
             return Ok(fit);
         }
-        let mut scores = residuals.clone();
-        // Only normal errors have ties, and scores would undo their whitening.
-        if target.ties().is_empty() {
-            (target.likelihood()).normal_scores(&fit.prediction, rng, &mut scores);
-        }
+        let scores = target.normal_scores(&fit.prediction, rng);
         // The fit takes up degrees of freedom only where it minimised the very sum that is tested.
         // With no band to spare, the best fit is at least as good as the truth, which has D.
         let minimised = target.spare_bands() > 0 && scores == residuals;

@@ -26,7 +26,7 @@ const PROBES: usize = 32;
 const LEAST_VARIANCE_SHARE: f64 = 0.05;
 
 /// Whether residuals are too small to be noise.
-pub(super) fn is_exact(target: &Target, residuals: &[f64]) -> bool {
+fn is_exact(target: &Target, residuals: &[f64]) -> bool {
     let least = match target.errors() {
         errors if errors.unknown_scale.is_none() => {
             LEAST_VARIANCE_SHARE * target.spare_bands() as f64
@@ -38,9 +38,14 @@ pub(super) fn is_exact(target: &Target, residuals: &[f64]) -> bool {
 }
 
 /// Whether equal values show a rounding that residuals are no larger than. It can pass for any structure.
-pub(super) fn is_rounding(target: &Target, residuals: &[f64]) -> bool {
+fn is_rounding(target: &Target, residuals: &[f64]) -> bool {
     let variance = square(residuals) / target.spare_bands().max(1) as f64;
     (target.ties()).explain(variance * target.errors().model_error.powi(2))
+}
+
+/// Whether residuals can show the errors' structure.
+pub(super) fn is_noise(target: &Target, residuals: &[f64]) -> bool {
+    !is_exact(target, residuals) && !is_rounding(target, residuals)
 }
 
 /// Whether residuals are a large part of the data and look as they do when the data have the wrong
@@ -61,10 +66,11 @@ pub(super) async fn is_gross_pattern(
     if is_exact(target, residuals) {
         return Ok(false);
     }
-    let (serial, ties) = (serial_correlation(residuals, target.links()), target.ties());
+    let serial = || serial_correlation(residuals, target.links());
+    let ties = target.ties();
     // A row with ties is given no correlation, so a faint one is a misfit too.
     let beyond_rounding = spare >= 3 && !ties.is_empty() && !is_rounding(target, residuals);
-    if ties.are_missed_by(&fitted) || (beyond_rounding && is_smooth(serial, spare)) {
+    if ties.are_missed_by(&fitted) || (beyond_rounding && is_smooth(serial(), spare)) {
         return Ok(true);
     }
     if missed <= GROSS_SHARE * square(&centred(&data)) {
@@ -73,7 +79,7 @@ pub(super) async fn is_gross_pattern(
     // Zeros that the model misses count as other bands do.
     let missed_bands = effective_bands(residuals).saturating_sub(target.coordinates().n_free);
     let is_patterned = spare >= 3
-        && (is_smooth(serial, spare.max(missed_bands))
+        && (is_smooth(serial(), spare.max(missed_bands))
             || follows(&fitted, residuals, spare)
             || has_one_sign(residuals));
     // The brightest bands hold most of the errors of counts.

@@ -3,7 +3,7 @@
 use super::correlation::{find_correlation, may_be_correlated, serial_correlation};
 use super::counts::{count_scales, find_counts};
 use super::linear_fit::LinearFit;
-use super::pattern::{is_exact, is_rounding};
+use super::pattern::is_noise;
 use super::relative::{find_relative, powers, share_of_posterior};
 use crate::draws::Points;
 use crate::error::Error;
@@ -62,11 +62,8 @@ pub(super) async fn examine(
         false => None,
     };
     let white = Structure::default();
-    let is_noise = |linear: &LinearFit| {
-        let residuals = linear.least_residuals(&white, None);
-        !is_exact(target, &residuals) && !is_rounding(target, &residuals)
-    };
-    let Some(linear) = linear.filter(is_noise) else {
+    let leaves_noise = |linear: &LinearFit| is_noise(target, &linear.least_residuals(&white, None));
+    let Some(linear) = linear.filter(leaves_noise) else {
         return Ok(Examination::default());
     };
     let (usual, rival) = match counts.and_then(|scales| find_counts(&linear, scales)) {

@@ -80,6 +80,7 @@ impl Ties {
     pub fn of(row: &Row) -> Self {
         let value = |band: usize| row.bands[band].value;
         let mut order: Vec<usize> = (0..row.bands.len()).collect();
+        // The sort is stable, so each level has its bands in order.
         sort_by_key(&mut order, |&band| value(band));
         let mut levels: Vec<&[usize]> = order.chunk_by(|&a, &b| value(a) == value(b)).collect();
         let gap = |pair: &[&[usize]]| value(pair[1][0]) - value(pair[0][0]);
@@ -95,8 +96,7 @@ impl Ties {
         levels.sort_by_key(|equal| std::cmp::Reverse(equal.len()));
         let (mut is_free, mut shared) = (vec![true; order.len()], 0.0);
         for equal in levels {
-            let mut equal = Vec::from_iter(equal.iter().copied().filter(|&band| is_free[band]));
-            equal.sort_unstable();
+            let equal = Vec::from_iter(equal.iter().copied().filter(|&band| is_free[band]));
             let following = equal.windows(2).filter(|pair| pair[0] + 1 == pair[1]);
             if equal.len() < MANY_TIES[0] || 2 * following.count() < equal.len() {
                 continue;

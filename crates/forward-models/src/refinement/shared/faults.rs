@@ -3,7 +3,6 @@
 use run_control::Stream;
 use vecmath::dot;
 
-use crate::draws::Points;
 use crate::refinement::counts::count_scales;
 use crate::refinement::goodness::Goodness;
 use crate::refinement::linear_fit::LinearFit;
@@ -144,11 +143,7 @@ fn understated(
 ) -> Option<Support> {
     // Under heavy tails the deviance exceeds the normal scores' χ². A robust fit also leaves more in
     // those than least squares would, so their ratio is taken out twice.
-    let prediction = Points::from_packed(fit.prediction.len(), &fit.prediction);
-    let mut scores = target.residuals_of(&prediction).point(0);
-    target
-        .likelihood()
-        .normal_scores(&fit.prediction, rng, &mut scores);
+    let scores = target.normal_scores(&fit.prediction, rng);
     let shrinkage = (dot(&scores, &scores) / fit.chi2).min(1.0).powi(2);
     let variance = shrinkage * linear.likelihood(&Structure::default())?.variance;
     let (freedom, [bearable, tested]) = (linear.freedom(), DISPERSIONS);

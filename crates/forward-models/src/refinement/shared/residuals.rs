@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::optimise::{Optima, find_optima, search_harder};
 use crate::refinement::goodness::{Goodness, hopeless_cost};
 use crate::refinement::linear_fit::LinearFit;
-use crate::refinement::pattern::{is_exact, is_rounding};
+use crate::refinement::pattern::is_noise;
 use crate::target::{Structure, Target};
 
 /// Where χ² is this many times a hopeless cost, no observation like it passes by chance.
@@ -53,7 +53,7 @@ impl RowResiduals {
     fn of(target: &Target, linear: &LinearFit, fit: &Goodness, rng: &mut Stream) -> Option<Self> {
         let (row, spare_bands, stated) = (target.row(), target.spare_bands(), is_stated(target));
         let residuals = linear.least_residuals(&Structure::default(), None);
-        if !stated && (is_exact(target, &residuals) || is_rounding(target, &residuals)) {
+        if !stated && !is_noise(target, &residuals) {
             return None;
         }
         let length = dot(&residuals, &residuals).sqrt().max(f64::MIN_POSITIVE);

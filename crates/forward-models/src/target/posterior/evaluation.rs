@@ -1,6 +1,7 @@
 //! Calling the model, and turning its values into residuals and costs.
 
 use faer::{Mat, MatRef};
+use run_control::Stream;
 use vecmath::{LANES, Simd, Vector, with_simd};
 
 use super::{BestPoint, Target};
@@ -126,6 +127,18 @@ impl<'a> Target<'a> {
             .residuals(predictions.columns().transpose(), out);
         self.ties.whiten(&mut residuals);
         residuals
+    }
+
+    /// The residuals at one prediction, as values that are standard normal if the model is right.
+    pub(crate) fn normal_scores(&self, prediction: &[f64], rng: &mut Stream) -> Vec<f64> {
+        // Only normal errors have ties, and the likelihood's scores would leave them in.
+        if !self.ties.is_empty() {
+            let predictions = Points::from_packed(prediction.len(), prediction);
+            return self.residuals_of(&predictions).point(0);
+        }
+        let mut scores = vec![0.0; self.n_bands()];
+        self.likelihood.normal_scores(prediction, rng, &mut scores);
+        scores
     }
 
     /// The model's values, with an axis for each of its bands.
